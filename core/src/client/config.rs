@@ -1,0 +1,195 @@
+use crate::model::{DiscoverResult, Implementation, Json, JsonObject, LogLevel, ProtocolVersion, key};
+use core::str::FromStr;
+use core::time::Duration;
+use serde_json::json;
+
+/// How the protocol revision is chosen.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// Probe with `server/discover`, and fall back to `initialize`.
+    #[default]
+    Auto,
+    /// Start with `initialize`, for servers that the probe would harm.
+    Legacy,
+    /// Speak this revision or fail.
+    Pinned(ProtocolVersion),
+}
+
+impl FromStr for Mode {
+    type Err = crate::Error;
+
+    /// Reads `auto`, `legacy` or a revision's date.
+    fn from_str(text: &str) -> crate::Result<Self> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "legacy" => Ok(Self::Legacy),
+            _ => text.parse().map(Self::Pinned).map_err(|error| error.context("expected auto, legacy or a revision")),
+        }
+    }
+}
+
+/// Bounds on time and memory. Passing one gives an error that names it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Connecting and negotiating. 60 s.
+    pub connect_timeout: Duration,
+    /// A call without progress. 60 s.
+    pub call_timeout: Duration,
+    /// A call in all, with progress. 1 h.
+    pub total_timeout: Duration,
+    /// Ending an HTTP session. 2 s.
+    pub close_timeout: Duration,
+    /// How long a subprocess is given after its input is closed, and again after SIGTERM. 1 s.
+    pub exit_timeout: Duration,
+    /// The size of one message from the server. 128 MiB.
+    pub message_bytes: usize,
+    /// The nesting of one message. 128 levels; a higher value counts as 128.
+    pub depth: usize,
+    /// The pages of one listing. 10,000.
+    pub pages: usize,
+    /// The size of one listing in all. 256 MiB.
+    pub listing_bytes: usize,
+    /// The rounds of questions in one call. 16.
+    pub input_rounds: usize,
+    /// The questions that wait for an answer at one time. 1,024.
+    pub open_questions: usize,
+    /// The distinct changes that wait for a slow listener. 4,096.
+    pub waiting_changes: usize,
+    /// The size of the results in the cache, as they were sent. 16 MiB; 0 turns the cache off.
+    pub cache_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            connect_timeout: Duration::from_secs(60),
+            call_timeout: Duration::from_secs(60),
+            total_timeout: Duration::from_secs(3600),
+            close_timeout: Duration::from_secs(2),
+            exit_timeout: Duration::from_secs(1),
+            message_bytes: 128 << 20,
+            depth: 128,
+            pages: 10_000,
+            listing_bytes: 256 << 20,
+            input_rounds: 16,
+            open_questions: 1024,
+            waiting_changes: 4096,
+            cache_bytes: 16 << 20,
+        }
+    }
+}
+
+/// The settings of a [`ClientState`](super::ClientState). Start from `Default` and set fields.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// What the client says of itself.
+    pub client_info: Implementation,
+    /// How the revision is chosen.
+    pub mode: Mode,
+    /// A saved [`Connection::discovery`](super::Connection), to connect without a round trip.
+    pub discovery: Option<DiscoverResult>,
+    /// Bounds on time and memory.
+    pub limits: Limits,
+    /// Turns what would be a warning about the server into an error.
+    pub strict: bool,
+    /// The host can start the server again: see [`Transmit::Restart`](super::Transmit).
+    pub restartable: bool,
+    /// Reports every frame as an [`Event::Frame`](super::Event).
+    pub tap: bool,
+    /// The least severe log messages to ask for.
+    pub log_level: Option<LogLevel>,
+    /// The host answers [`Question::Form`](super::Question).
+    pub forms: bool,
+    /// The host answers [`Question::Url`](super::Question).
+    pub urls: bool,
+    /// The host answers [`Question::Sampling`](super::Question).
+    pub sampling: bool,
+    /// It does so also when the request has tools.
+    pub sampling_tools: bool,
+    /// The host answers [`Question::Roots`](super::Question).
+    pub roots: bool,
+    /// The server may answer a tool call with a task. On by default.
+    pub tasks: bool,
+    /// Further extensions to declare, with their settings.
+    pub extensions: JsonObject,
+    /// Checks structured content against the tool's output schema.
+    #[cfg(feature = "validate")]
+    pub validate_output: bool,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            client_info: Implementation::new("sansmcp", env!("CARGO_PKG_VERSION")),
+            mode: Mode::Auto,
+            discovery: None,
+            limits: Limits::default(),
+            strict: false,
+            restartable: false,
+            tap: false,
+            log_level: None,
+            forms: false,
+            urls: false,
+            sampling: false,
+            sampling_tools: false,
+            roots: false,
+            tasks: true,
+            extensions: JsonObject::new(),
+            #[cfg(feature = "validate")]
+            validate_output: false,
+        }
+    }
+}
+
+impl Config {
+    /// The capabilities to declare, as `version` spells them.
+    pub(super) fn capabilities(&self, version: ProtocolVersion) -> Json {
+        let flags = |flags: &[(&str, bool)]| {
+            let mut object = JsonObject::new();
+            flags.iter().filter(|(_, on)| *on).for_each(|(name, _)| object.insert(*name, Json::default()));
+            Json::of(&object)
+        };
+        let mut capabilities = JsonObject::new();
+        if self.forms || self.urls {
+            capabilities.insert("elicitation", flags(&[("form", self.forms), ("url", self.urls)]));
+        }
+        if self.sampling {
+            capabilities.insert("sampling", flags(&[("tools", self.sampling_tools)]));
+        }
+        if self.roots {
+            capabilities.insert("roots", if version.is_modern() { json!({}) } else { json!({"listChanged": true}) });
+        }
+        let mut extensions = self.extensions.clone();
+        if self.tasks && version.is_modern() {
+            extensions.insert(key::TASKS, Json::default());
+        }
+        if !extensions.is_empty() {
+            capabilities.insert("extensions", Json::of(&extensions));
+        }
+        Json::of(&capabilities)
+    }
+
+    /// What every request of `version` has in its `_meta`.
+    pub(super) fn standing_meta(&self, version: ProtocolVersion) -> JsonObject {
+        let mut meta = JsonObject::new();
+        if version.is_modern() {
+            meta.insert(key::PROTOCOL_VERSION, json!(version.as_str()));
+            meta.insert(key::CLIENT_INFO, Json::of(&self.client_info));
+            meta.insert(key::CLIENT_CAPABILITIES, self.capabilities(version));
+            if let Some(level) = &self.log_level {
+                meta.insert(key::LOG_LEVEL, Json::of(level));
+            }
+        }
+        meta
+    }
+
+    pub(super) fn validates(&self) -> bool {
+        #[cfg(feature = "validate")]
+        return self.validate_output;
+        #[cfg(not(feature = "validate"))]
+        false
+    }
+}

@@ -1,0 +1,157 @@
+use super::Response;
+use crate::error::{Error, Printable, Result};
+use crate::model::*;
+use crate::prelude::*;
+use core::fmt;
+
+/// Names one call, across its pages, input rounds and retries. Later calls compare greater.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId(pub(super) u64);
+
+/// Names one question of the server's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct AskId(pub(super) u64);
+
+/// Something for the application to know.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// A revision is agreed, at first and after each reconnection; see
+    /// [`ClientState::connection`](super::ClientState::connection).
+    Ready,
+    /// A call ended. Every call gets this event exactly once, and none after it.
+    Done {
+        /// The call.
+        call: CallId,
+        /// How it ended. A listener that the server ended cleanly gives [`Response::Empty`].
+        result: Result<Response>,
+    },
+    /// A call made progress, which also extended its timeout.
+    Progress {
+        /// The call.
+        call: CallId,
+        /// How far it has come.
+        progress: Progress,
+    },
+    /// The server asks something. The calls that may wait on it stop their clocks until the host
+    /// gives its [`answer`](super::ClientState::answer).
+    Ask {
+        /// The id to answer with.
+        ask: AskId,
+        /// The call that it belongs to, where that can be told.
+        call: Option<CallId>,
+        /// What is asked.
+        question: Box<Question>,
+    },
+    /// A question needs no answer any more.
+    Withdrawn(AskId),
+    /// The server acknowledged a listener. Changes may come before this.
+    Listening {
+        /// The listener.
+        call: CallId,
+        /// The part of its filter that the server will announce.
+        honoured: Filter,
+    },
+    /// A listener heard of a change.
+    Change {
+        /// The listener.
+        call: CallId,
+        /// What changed.
+        change: Change,
+    },
+    /// The server logged something.
+    Log(LogMessage),
+    /// A notification other than progress or a log message, whether or not a listener got it.
+    Notification(Notification),
+    /// Something was wrong, and the client went on.
+    Warning(Warning),
+    /// A frame was sent or received, if [`Config::tap`](super::Config) is set.
+    Frame(Direction, Vec<u8>),
+    /// The client is closed for good, with the reason if it was not a clean
+    /// [`close`](super::ClientState::close). Every call has ended.
+    Closed(Option<Error>),
+}
+
+/// Something for the transport to do.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Transmit {
+    /// Send this frame. It has no line break; on a byte stream, add a line feed.
+    Frame(Vec<u8>),
+    /// Start the server again, and send what follows to the new one. Only with
+    /// [`Config::restartable`](super::Config).
+    Restart,
+    /// End the connection once the frames before this are written. Report nothing more from it.
+    Disconnect,
+}
+
+/// Which way a frame went.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Direction {
+    /// To the server.
+    Sent,
+    /// From the server.
+    Received,
+}
+
+/// Something that was forgiven or worked around. Its text is safe to print.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Warning {
+    pub(super) call: Option<CallId>,
+    pub(super) message: String,
+}
+
+impl Warning {
+    /// The call that it concerns, if it concerns one.
+    pub fn call(&self) -> Option<CallId> {
+        self.call
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Printable(&self.message).fmt(f)
+    }
+}
+
+/// What a server can ask of the host, in either era.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Question {
+    /// Have a person fill a form in. Takes an [`Answer::Elicit`].
+    Form(FormElicitation),
+    /// Have a person visit a page. Takes an [`Answer::Elicit`].
+    Url(UrlElicitation),
+    /// Have a model continue a conversation. Takes an [`Answer::Sampling`].
+    Sampling(Box<SamplingRequest>),
+    /// Name the folders to work in. Takes an [`Answer::Roots`].
+    Roots,
+}
+
+/// The host's answer to a [`Question`].
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Answer {
+    /// What the person did.
+    Elicit(ElicitResult),
+    /// What the model said.
+    Sampling(SamplingResult),
+    /// The folders.
+    Roots(Vec<Root>),
+}
+
+/// What negotiation found out.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Connection {
+    /// The agreed revision.
+    pub protocol_version: ProtocolVersion,
+    /// What the server says of itself, if it does.
+    pub server_info: Option<Implementation>,
+    /// What it offers.
+    pub capabilities: ServerCapabilities,
+    /// How to use it, for a model.
+    pub instructions: Option<String>,
+    /// A modern server's whole description, to save for [`Config::discovery`](super::Config).
+    pub discovery: Option<DiscoverResult>,
+}

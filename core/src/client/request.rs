@@ -1,0 +1,402 @@
+use super::response::Shape;
+use crate::error::{Error, Result, excerpt};
+use crate::model::{Filter, Json, JsonObject, LogLevel, Reference, method};
+use crate::prelude::*;
+use crate::wire::write;
+use core::fmt;
+use core::time::Duration;
+use serde::Serialize;
+use serde_json::json;
+
+/// What a call asks for, with its options.
+///
+/// Making one cannot fail: arguments that cannot be sent end the call with
+/// [`ErrorKind::InvalidInput`](crate::ErrorKind) when it is started.
+#[derive(Clone)]
+#[must_use = "a request does nothing until it is started"]
+pub struct Request {
+    pub(super) verb: Verb,
+    /// The name, URI, task id or level that the request is about.
+    pub(super) subject: String,
+    /// A serialised object: the arguments of a tool or prompt, or else further parameters.
+    pub(super) body: Vec<u8>,
+    pub(super) repeatable: bool,
+    pub(super) progress: bool,
+    pub(super) cache: CachePolicy,
+    pub(super) rare: Option<Box<Rare>>,
+}
+
+/// What most requests do without, kept apart so that they stay small.
+#[derive(Clone, Default)]
+pub(super) struct Rare {
+    pub(super) invalid: Option<Error>,
+    pub(super) timeout: Option<Duration>,
+    pub(super) total_timeout: Option<Duration>,
+    pub(super) cursor: Option<String>,
+    pub(super) meta: JsonObject,
+    pub(super) filled: Option<Vec<u8>>,
+    pub(super) filter: Filter,
+    pub(super) raw_method: String,
+    #[cfg(feature = "skills")]
+    pub(super) skill: crate::model::Skill,
+}
+
+/// How a call uses the cache of results.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CachePolicy {
+    /// Take a fresh cached result, or fetch and store one.
+    #[default]
+    Use,
+    /// Fetch, and store the result.
+    Refresh,
+    /// Fetch, and leave the cache as it is.
+    Bypass,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verb {
+    ListPage(Listing),
+    ListAll(Listing),
+    CallTool,
+    StartTool,
+    ReadResource,
+    Subscribe,
+    Unsubscribe,
+    GetPrompt,
+    Complete,
+    Listen,
+    SetLogLevel,
+    Ping,
+    GetTask,
+    ResumeTask,
+    CancelTask,
+    #[cfg(feature = "skills")]
+    GetSkill,
+    #[cfg(feature = "skills")]
+    ReadSkill,
+    Raw,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Listing {
+    Tools,
+    Resources,
+    Templates,
+    Prompts,
+    #[cfg(feature = "skills")]
+    Skills,
+}
+
+/// How a request goes on the wire.
+#[derive(Clone, Copy)]
+pub(super) struct Form<'a> {
+    pub(super) method: &'a str,
+    /// The parameter that holds the subject.
+    pub(super) subject_key: Option<&'static str>,
+    pub(super) shape: Shape,
+}
+
+impl Verb {
+    /// The one table of the verbs' methods.
+    #[inline]
+    pub(super) fn form(self) -> Form<'static> {
+        let (method, subject_key, shape) = match self {
+            Self::ListPage(listing) | Self::ListAll(listing) => match listing {
+                Listing::Tools => (method::LIST_TOOLS, None, Shape::Tools),
+                Listing::Resources => (method::LIST_RESOURCES, None, Shape::Resources),
+                Listing::Templates => (method::LIST_TEMPLATES, None, Shape::Templates),
+                Listing::Prompts => (method::LIST_PROMPTS, None, Shape::Prompts),
+                #[cfg(feature = "skills")]
+                Listing::Skills => (method::LIST_SKILLS, None, Shape::Skills),
+            },
+            Self::CallTool | Self::StartTool => (method::CALL_TOOL, Some("name"), Shape::CallTool),
+            Self::ReadResource => (method::READ_RESOURCE, Some("uri"), Shape::ReadResource),
+            Self::Subscribe => (method::SUBSCRIBE, Some("uri"), Shape::Raw),
+            Self::Unsubscribe => (method::UNSUBSCRIBE, Some("uri"), Shape::Raw),
+            Self::GetPrompt => (method::GET_PROMPT, Some("name"), Shape::GetPrompt),
+            Self::Complete => (method::COMPLETE, None, Shape::Complete),
+            Self::Listen => (method::LISTEN, None, Shape::Raw),
+            Self::SetLogLevel => (method::SET_LOG_LEVEL, Some("level"), Shape::Raw),
+            Self::Ping => (method::PING, None, Shape::Raw),
+            Self::GetTask | Self::ResumeTask => (method::GET_TASK, Some("taskId"), Shape::Raw),
+            Self::CancelTask => (method::CANCEL_TASK, Some("taskId"), Shape::Raw),
+            #[cfg(feature = "skills")]
+            Self::GetSkill => (method::GET_SKILL, Some("uri"), Shape::Skill),
+            #[cfg(feature = "skills")]
+            Self::ReadSkill => (method::READ_RESOURCE, Some("uri"), Shape::ReadResource),
+            Self::Raw => ("", None, Shape::Raw),
+        };
+        Form { method, subject_key, shape }
+    }
+
+    pub(super) fn runs_tool(self) -> bool {
+        matches!(self, Self::CallTool | Self::StartTool)
+    }
+}
+
+macro_rules! listings {
+    ($($(#[$feature:meta])* $page:ident $all:ident $listing:ident $what:literal;)*) => {$(
+        #[doc = concat!("One page of ", $what, ": a [`Response::", stringify!($listing), "`](super::Response).")]
+        $(#[$feature])*
+        pub fn $page() -> Self {
+            Self::new(Verb::ListPage(Listing::$listing), "")
+        }
+
+        #[doc = concat!("Every page of ", $what, " as one, each entry once.")]
+        $(#[$feature])*
+        pub fn $all() -> Self {
+            Self::new(Verb::ListAll(Listing::$listing), "")
+        }
+    )*};
+}
+
+impl Request {
+    #[inline]
+    fn new(verb: Verb, subject: impl Into<String>) -> Self {
+        Self {
+            verb,
+            subject: subject.into(),
+            body: Vec::new(),
+            repeatable: !verb.runs_tool() && verb != Verb::Raw,
+            progress: verb.runs_tool(),
+            cache: CachePolicy::Use,
+            rare: None,
+        }
+    }
+
+    listings! {
+        list_tools list_all_tools Tools "tools";
+        list_resources list_all_resources Resources "resources";
+        list_resource_templates list_all_resource_templates Templates "resource templates";
+        list_prompts list_all_prompts Prompts "prompts";
+        #[cfg(feature = "skills")]
+        list_skills list_all_skills Skills "skills";
+    }
+
+    /// Runs a tool to its end, through any questions and task: a [`Response::CallTool`](super::Response).
+    /// `arguments` is an object, or `()` for none.
+    #[inline]
+    pub fn call_tool(name: impl Into<String>, arguments: impl Serialize) -> Self {
+        Self::new(Verb::CallTool, name).with_body(write::object(&arguments, "the arguments"))
+    }
+
+    /// Like [`call_tool`](Self::call_tool), but ends with a [`Response::Task`](super::Response) if the server makes one.
+    pub fn start_tool(name: impl Into<String>, arguments: impl Serialize) -> Self {
+        Self { verb: Verb::StartTool, ..Self::call_tool(name, arguments) }
+    }
+
+    /// The state of a task: a [`Response::Task`](super::Response).
+    pub fn get_task(id: impl Into<String>) -> Self {
+        Self::new(Verb::GetTask, id)
+    }
+
+    /// Follows a task to its end: a [`Response::CallTool`](super::Response). Cancelling the call cancels
+    /// the task; a timeout or a close leaves it running.
+    pub fn resume_task(id: impl Into<String>) -> Self {
+        Self::new(Verb::ResumeTask, id)
+    }
+
+    /// Asks the server to cancel a task.
+    pub fn cancel_task(id: impl Into<String>) -> Self {
+        Self::new(Verb::CancelTask, id)
+    }
+
+    /// Reads a resource: a [`Response::ReadResource`](super::Response).
+    pub fn read_resource(uri: impl Into<String>) -> Self {
+        Self::new(Verb::ReadResource, uri)
+    }
+
+    /// Subscribes to a resource of a legacy server; a modern one answers -32601.
+    /// [`listen`](Self::listen) works on both.
+    pub fn subscribe_resource(uri: impl Into<String>) -> Self {
+        Self::new(Verb::Subscribe, uri)
+    }
+
+    /// Undoes [`subscribe_resource`](Self::subscribe_resource).
+    pub fn unsubscribe_resource(uri: impl Into<String>) -> Self {
+        Self::new(Verb::Unsubscribe, uri)
+    }
+
+    /// Fills a prompt in: a [`Response::GetPrompt`](super::Response). `arguments` is an object of strings,
+    /// or `()`; numbers and booleans are sent as their text.
+    pub fn get_prompt(name: impl Into<String>, arguments: impl Serialize) -> Self {
+        Self::new(Verb::GetPrompt, name).with_body(strings(&arguments))
+    }
+
+    /// Suggests values for an argument that begins with `value`: a [`Response::Complete`](super::Response).
+    pub fn complete(reference: impl Into<Reference>, argument: &str, value: &str) -> Self {
+        let params = json!({"ref": reference.into(), "argument": {"name": argument, "value": value}});
+        Self::new(Verb::Complete, "").with_body(Ok(write::json(&params)))
+    }
+
+    /// Listens for changes until the call is cancelled; see [`Event::Listening`](super::Event).
+    pub fn listen(mut filter: Filter) -> Self {
+        filter.resource_subscriptions.sort();
+        filter.resource_subscriptions.dedup();
+        let mut request = Self::new(Verb::Listen, "");
+        request.body = [br#"{"notifications":"#, &write::json(&filter)[..], b"}"].concat();
+        request.rare_mut().filter = filter;
+        request
+    }
+
+    /// Asks for log messages of this level and above from now on, in the way of the server's era.
+    pub fn set_log_level(level: LogLevel) -> Self {
+        let known =
+            level.severity().map(|_| Vec::new()).ok_or_else(|| Error::input(format!("`{level}` is no log level")));
+        Self::new(Verb::SetLogLevel, level.as_str()).with_body(known)
+    }
+
+    /// Checks that the server answers: by `ping`, or by `server/discover` where there is none.
+    pub fn ping() -> Self {
+        Self::new(Verb::Ping, "")
+    }
+
+    /// The entry of the skill whose `SKILL.md` is at `uri`: a [`Response::Skill`](super::Response).
+    #[cfg(feature = "skills")]
+    pub fn get_skill(uri: impl Into<String>) -> Self {
+        Self::new(Verb::GetSkill, uri)
+    }
+
+    /// A file of `skill`, such as `SKILL.md`, verified against that entry: a [`Response::SkillFile`](super::Response).
+    #[cfg(feature = "skills")]
+    pub fn read_skill(skill: &crate::model::Skill, path: &str) -> Self {
+        let uri = skill.locate(path);
+        let mut request =
+            Self::new(Verb::ReadSkill, uri.clone().unwrap_or_default()).with_body(uri.map(|_| Vec::new()));
+        request.rare_mut().skill = skill.clone();
+        // A cached file may be older than the entry that it is checked against.
+        request.cache(CachePolicy::Bypass)
+    }
+
+    /// Any method, with `params` as given: a [`Response::Raw`](super::Response), whatever its `resultType`.
+    /// The revision's own `_meta` is added. It counts as having side effects.
+    pub fn raw(method: impl Into<String>, params: impl Serialize) -> Self {
+        let mut request = Self::new(Verb::Raw, "").with_body(write::object(&params, "the parameters"));
+        let mut params: JsonObject = serde_json::from_slice(&request.body).unwrap_or_default();
+        let method = method.into();
+        if let Some(subject) = routed_by(&method).and_then(|key| params.get(key)?.parse().ok()) {
+            request.subject = subject;
+        }
+        request.rare_mut().raw_method = method;
+        match params.remove("_meta") {
+            Some(meta) => Self { body: write::json(&params), ..request }.meta(meta),
+            None => request,
+        }
+    }
+
+    /// How long the call may go without progress, in place of [`Limits::call_timeout`](super::Limits).
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.rare_mut().timeout = Some(timeout);
+        self
+    }
+
+    /// How long it may take in all, in place of [`Limits::total_timeout`](super::Limits).
+    pub fn total_timeout(mut self, timeout: Duration) -> Self {
+        self.rare_mut().total_timeout = Some(timeout);
+        self
+    }
+
+    /// The page that a listing starts at.
+    pub fn cursor(mut self, cursor: impl Into<String>) -> Self {
+        self.rare_mut().cursor = Some(cursor.into());
+        self
+    }
+
+    /// The arguments that are already filled in, for a completion.
+    pub fn filled(mut self, arguments: impl Serialize) -> Self {
+        match strings(&arguments) {
+            Ok(arguments) => self.rare_mut().filled = Some(arguments),
+            Err(error) => self.rare_mut().invalid = Some(error),
+        }
+        self
+    }
+
+    /// Adds the members of an object to the request's `_meta`, such as `traceparent`.
+    /// With any but the trace keys there, the call bypasses the cache.
+    pub fn meta(mut self, meta: impl Serialize) -> Self {
+        let rare = self.rare_mut();
+        match members(&meta, "`_meta`") {
+            Ok(meta) => meta.iter().for_each(|(key, value)| rare.meta.insert(key, value.clone())),
+            Err(error) => rare.invalid = Some(error),
+        }
+        self
+    }
+
+    /// Asks the server to report progress. Tool calls always do.
+    pub fn with_progress(self) -> Self {
+        Self { progress: true, ..self }
+    }
+
+    /// Says that running this twice does no harm, so that it is sent again after a failure that
+    /// leaves its fate unknown. Reads always are.
+    pub fn repeatable(self) -> Self {
+        Self { repeatable: true, ..self }
+    }
+
+    /// How the call uses the cache.
+    pub fn cache(self, cache: CachePolicy) -> Self {
+        Self { cache, ..self }
+    }
+
+    #[inline]
+    fn with_body(mut self, body: Result<Vec<u8>>) -> Self {
+        match body {
+            Ok(body) => self.body = body,
+            Err(error) => self.rare_mut().invalid = Some(error),
+        }
+        self
+    }
+
+    pub(super) fn rare_mut(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
+    }
+
+    #[inline]
+    pub(super) fn form(&self) -> Form<'_> {
+        match (self.verb, &self.rare) {
+            (Verb::Raw, Some(rare)) => Form { method: &rare.raw_method, ..Verb::Raw.form() },
+            (verb, _) => verb.form(),
+        }
+    }
+}
+
+impl fmt::Debug for Request {
+    /// Leaves the arguments out: they may be secret.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request")
+            .field("method", &self.form().method)
+            .field("subject", &self.subject)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The parameter that the `Mcp-Name` header mirrors, for the methods that have one.
+pub(super) fn routed_by(method: &str) -> Option<&'static str> {
+    match method {
+        method::CALL_TOOL | method::GET_PROMPT => Some("name"),
+        method::READ_RESOURCE => Some("uri"),
+        method::GET_TASK | method::UPDATE_TASK | method::CANCEL_TASK => Some("taskId"),
+        _ => None,
+    }
+}
+
+fn members(value: &impl Serialize, what: &str) -> Result<JsonObject> {
+    serde_json::from_slice(&write::object(value, what)?)
+        .map_err(|error| Error::input(format!("cannot read {what}: {error}")))
+}
+
+/// Serialises `arguments` as the object of strings that prompts and completions take.
+fn strings(arguments: &impl Serialize) -> Result<Vec<u8>> {
+    let mut strings = JsonObject::new();
+    for (name, value) in members(arguments, "the arguments")?.iter().filter(|(_, value)| !value.is_null()) {
+        match value.as_str() {
+            text if text.starts_with('"') => strings.push(name.into(), value.clone()),
+            text if text.starts_with(['{', '[']) => {
+                return Err(Error::input(format!("the argument `{}` must be a string", excerpt(name))));
+            }
+            text => strings.push(name.into(), Json::of(&text)),
+        }
+    }
+    Ok(write::json(&strings))
+}

@@ -1,0 +1,102 @@
+use crate::model::decode::{self, Notes, Seed};
+use crate::model::*;
+use crate::prelude::*;
+use serde::de::MapAccess;
+
+macro_rules! responses {
+    ($($(#[cfg($feature:meta)])? $variant:ident($type:ty) $doc:literal;)*) => {
+        /// The result of a call. Each constructor of [`Request`](super::Request) says which it gives.
+        #[derive(Debug, Clone, PartialEq)]
+        #[non_exhaustive]
+        pub enum Response {
+            $(#[doc = $doc] $(#[cfg($feature)])? $variant($type),)*
+            /// The state of a task.
+            Task(Box<Task>),
+            /// The verified bytes of a skill's file.
+            #[cfg(feature = "skills")]
+            SkillFile(Vec<u8>),
+            /// The result of a raw request.
+            Raw(Json),
+            /// Success, with nothing to tell.
+            Empty,
+        }
+
+        /// The type to decode a result as. The pending request says which, so nothing is guessed.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub(super) enum Shape {
+            $($(#[cfg($feature)])? $variant,)*
+            Raw,
+        }
+
+        impl Shape {
+            /// Decodes the next value of `map`, the quick way.
+            #[inline]
+            pub(super) fn read<'de, A: MapAccess<'de>>(self, map: &mut A, notes: &mut Notes) -> Result<Response, A::Error> {
+                match self {
+                    $($(#[cfg($feature)])? Self::$variant => map.next_value_seed(Seed::new(notes)).map(Response::$variant),)*
+                    Self::Raw => map.next_value().map(Response::Raw),
+                }
+            }
+
+            /// Decodes `result` the careful way.
+            pub(super) fn salvage(self, result: &str) -> Result<(Response, Vec<String>), String> {
+                match self {
+                    $($(#[cfg($feature)])? Self::$variant => {
+                        decode::generously(result).map(|(value, notes)| (Response::$variant(value), notes))
+                    })*
+                    Self::Raw => decode::generously(result).map(|(value, notes)| (Response::Raw(value), notes)),
+                }
+            }
+        }
+
+        impl Response {
+            /// The `resultType` of a typed result, and the members that its type does not know.
+            #[inline]
+            pub(super) fn envelope(&mut self) -> Option<(Option<&ResultType>, &mut JsonObject)> {
+                match self {
+                    $($(#[cfg($feature)])? Self::$variant(result) => Some((result.result_type.as_ref(), &mut result.extra)),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+responses! {
+    Tools(ListToolsResult) "Tools.";
+    Resources(ListResourcesResult) "Resources.";
+    Templates(ListResourceTemplatesResult) "Resource templates.";
+    Prompts(ListPromptsResult) "Prompts.";
+    CallTool(CallToolResult) "What a tool gave.";
+    ReadResource(ReadResourceResult) "The contents of a resource.";
+    GetPrompt(GetPromptResult) "A prompt's messages.";
+    Complete(CompleteResult) "Suggestions for an argument.";
+    #[cfg(feature = "skills")]
+    Skills(ListSkillsResult) "Skills.";
+    #[cfg(feature = "skills")]
+    Skill(GetSkillResult) "The entry of one skill.";
+}
+
+impl Response {
+    /// The `ttlMs` and `cacheScope` of a result of a kind that has them.
+    #[inline]
+    pub(super) fn cache_hints(&self) -> Option<(Option<u64>, Option<&CacheScope>)> {
+        macro_rules! hints {
+            ($result:ident) => {
+                Some(($result.ttl_ms, $result.cache_scope.as_ref()))
+            };
+        }
+        match self {
+            Self::Tools(result) => hints!(result),
+            Self::Resources(result) => hints!(result),
+            Self::Templates(result) => hints!(result),
+            Self::Prompts(result) => hints!(result),
+            Self::ReadResource(result) => hints!(result),
+            #[cfg(feature = "skills")]
+            Self::Skills(result) => hints!(result),
+            #[cfg(feature = "skills")]
+            Self::Skill(result) => hints!(result),
+            _ => None,
+        }
+    }
+}

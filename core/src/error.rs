@@ -1,0 +1,190 @@
+use crate::model::RpcError;
+use crate::prelude::*;
+use core::fmt::{self, Write};
+use core::time::Duration;
+
+/// A result whose error is this crate's.
+pub type Result<T, E = Error> = core::result::Result<T, E>;
+
+/// Why a connection or a call failed.
+///
+/// A tool that fails is no `Error`: it is a result with `is_error` set. The text of an error is
+/// safe to print: what a server wrote is cut short and has its control characters escaped.
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    rpc: Option<RpcError>,
+    http_status: Option<u16>,
+    retry_after: Option<Duration>,
+    may_have_run: bool,
+}
+
+/// The class of an [`Error`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The server answered with a JSON-RPC error; see [`Error::rpc`].
+    Rpc,
+    /// A deadline passed.
+    Timeout,
+    /// The call was cancelled, by the caller or by the server.
+    Cancelled,
+    /// The client was closed.
+    Closed,
+    /// The server could not be started or reached, went away, or sent an HTTP error.
+    Transport,
+    /// Client and server did not agree on a protocol revision.
+    Negotiation,
+    /// The server sent something that cannot be used, or that strict mode refuses.
+    Protocol,
+    /// One of the [`Limits`](crate::Limits) was passed.
+    Limit,
+    /// The server wants credentials, or refused the ones that it got.
+    Unauthorized,
+    /// The server asked a question that the host has no handler for, or that the handler refused.
+    Unanswered,
+    /// Data does not match its schema, its digest or the type that the caller asked for.
+    InvalidData,
+    /// The caller's own input is wrong: a URL, a header, arguments or a configuration.
+    InvalidInput,
+}
+
+impl Error {
+    /// Makes an error, for hosts that report a failure of their own transport.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self(Box::new(Details { kind, message, rpc: None, http_status: None, retry_after: None, may_have_run: false }))
+    }
+
+    /// The class of the error.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The server's JSON-RPC error, with its code, message and data, if it sent one.
+    pub fn rpc(&self) -> Option<&RpcError> {
+        self.0.rpc.as_ref()
+    }
+
+    /// The status of the HTTP response that carried the failure.
+    pub fn http_status(&self) -> Option<u16> {
+        self.0.http_status
+    }
+
+    /// How long the server asked the client to stay away, by `Retry-After`.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
+    }
+
+    /// Whether a call with side effects reached the server, or may have, without an answer.
+    pub fn may_have_run(&self) -> bool {
+        self.0.may_have_run
+    }
+
+    pub(crate) fn protocol(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Protocol, message)
+    }
+
+    pub(crate) fn input(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn data(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidData, message)
+    }
+
+    /// `name` is the field of `Limits` that was passed.
+    pub(crate) fn limit(what: &str, name: &str, value: usize) -> Self {
+        Self::new(ErrorKind::Limit, format!("{what}: over the limit `{name}` of {value}"))
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    pub(crate) fn context(mut self, what: impl fmt::Display) -> Self {
+        self.0.message = format!("{what}: {}", self.0.message);
+        self
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn with_http(mut self, status: u16, retry_after: Option<Duration>) -> Self {
+        self.0.http_status = Some(status);
+        self.0.retry_after = retry_after;
+        self
+    }
+
+    pub(crate) fn in_doubt(mut self, may_have_run: bool) -> Self {
+        self.0.may_have_run |= may_have_run;
+        self
+    }
+}
+
+impl From<RpcError> for Error {
+    fn from(rpc: RpcError) -> Self {
+        let mut error = Self::new(ErrorKind::Rpc, format!("the server answered {rpc}"));
+        error.0.rpc = Some(rpc);
+        error
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", Printable(&self.0.message))?;
+        if self.0.may_have_run {
+            f.write_str(" (the call may have run)")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.0.kind)
+    }
+}
+
+impl core::error::Error for Error {}
+
+/// Displays a server's text so that it cannot steer a terminal.
+///
+/// Line feeds and tabs stay. Other control characters, and those that reverse the direction of
+/// text, are written as escapes.
+#[derive(Debug, Clone, Copy)]
+pub struct Printable<'a>(pub &'a str);
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let steers = |c: char| {
+            (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        };
+        let mut rest = self.0;
+        while let Some((at, found)) = rest.char_indices().find(|(_, c)| steers(*c)) {
+            f.write_str(&rest[..at])?;
+            rest = &rest[at + found.len_utf8()..];
+            if !(found == '\r' && rest.starts_with('\n')) {
+                found.escape_default().try_for_each(|c| f.write_char(c))?;
+            }
+        }
+        f.write_str(rest)
+    }
+}
+
+/// The start of what a server sent, for a message.
+pub(crate) fn excerpt(text: impl AsRef<[u8]>) -> String {
+    const LENGTH: usize = 300;
+    let text = text.as_ref().trim_ascii();
+    let start = String::from_utf8_lossy(&text[..text.len().min(LENGTH)]);
+    format!("{}{}", Printable(&start), if text.len() > LENGTH { "…" } else { "" })
+}
+
+/// What serde found wrong, without a position that means nothing outside the fragment it read.
+pub(crate) fn reason(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    excerpt(text.rsplit_once(" at line ").map_or(&*text, |(reason, _)| reason))
+}

@@ -1,0 +1,101 @@
+use alloc::collections::VecDeque;
+
+/// A map whose keys only ever grow, as the ids of calls and requests do.
+///
+/// Such keys arrive sorted, so a queue does the work of a tree without allocating for each entry.
+#[derive(Debug)]
+pub struct IdMap<K, V> {
+    slots: VecDeque<(K, Option<V>)>,
+    len: usize,
+}
+
+impl<K, V> Default for IdMap<K, V> {
+    fn default() -> Self {
+        Self { slots: VecDeque::new(), len: 0 }
+    }
+}
+
+impl<K: Copy + Ord, V> IdMap<K, V> {
+    /// Adds an entry whose key is greater than every key before it.
+    #[inline]
+    pub fn push(&mut self, key: K, value: V) {
+        debug_assert!(self.slots.back().is_none_or(|(last, _)| *last < key));
+        self.slots.push_back((key, Some(value)));
+        self.len += 1;
+    }
+
+    #[inline]
+    fn position(&self, key: K) -> Option<usize> {
+        // Replies mostly come in order.
+        if self.slots.front()?.0 == key {
+            return Some(0);
+        }
+        self.slots.binary_search_by_key(&key, |(key, _)| *key).ok()
+    }
+
+    /// The value under `key`.
+    #[inline]
+    pub fn get(&self, key: K) -> Option<&V> {
+        self.slots[self.position(key)?].1.as_ref()
+    }
+
+    /// The value under `key`, to change.
+    #[inline]
+    pub fn get_mut(&mut self, key: K) -> Option<&mut V> {
+        let position = self.position(key)?;
+        self.slots[position].1.as_mut()
+    }
+
+    /// Takes the value under `key` out.
+    #[inline]
+    pub fn remove(&mut self, key: K) -> Option<V> {
+        let position = self.position(key)?;
+        let value = self.slots[position].1.take()?;
+        self.len -= 1;
+        while let Some((_, None)) = self.slots.front() {
+            self.slots.pop_front();
+        }
+        if self.slots.len() > 2 * self.len + 16 {
+            self.slots.retain(|(_, value)| value.is_some());
+        }
+        Some(value)
+    }
+
+    /// How many entries there are.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there is no entry.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The entries, oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = (K, &V)> {
+        self.slots.iter().filter_map(|(key, value)| Some((*key, value.as_ref()?)))
+    }
+
+    /// The keys of the entries that pass `test`, collected so that the map may change meanwhile.
+    pub fn keys_where(&self, mut test: impl FnMut(&V) -> bool) -> alloc::vec::Vec<K> {
+        self.iter().filter(|(_, value)| test(value)).map(|(key, _)| key).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::IdMap;
+
+    #[test]
+    fn an_old_entry_does_not_keep_dead_slots_alive() {
+        let mut map = IdMap::default();
+        map.push(0, "listener");
+        for key in 1..10_000 {
+            map.push(key, "call");
+            assert_eq!(map.remove(key), Some("call"));
+            assert_eq!(map.remove(key), None);
+        }
+        assert_eq!((map.len(), map.get(0)), (1, Some(&"listener")));
+        assert!(map.slots.len() < 20);
+    }
+}

@@ -1,0 +1,311 @@
+//! Generous decoding that says what it forgave.
+//!
+//! A value is first read *quickly*: straight into its type, forgiving only nulls and missing
+//! members. If that fails it is read again *carefully*: each member and list entry on its own, so
+//! that a bad one can be mended or left out without costing its neighbours.
+
+use crate::error::reason;
+use crate::prelude::*;
+use core::fmt::{self, Write};
+use core::marker::PhantomData;
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+/// One message yields at most this many notes, however broken it is.
+const MAX_NOTES: usize = 16;
+
+/// The way of reading, and what was forgiven so far.
+#[derive(Default)]
+pub(crate) struct Notes {
+    pub(crate) careful: bool,
+    /// How many content blocks enclose the value being read.
+    pub(crate) block_depth: u8,
+    pub(crate) found: Vec<String>,
+    path: String,
+}
+
+impl Notes {
+    pub(crate) fn careful() -> Self {
+        Self { careful: true, ..Self::default() }
+    }
+
+    #[cold]
+    pub(crate) fn note(&mut self, what: fmt::Arguments<'_>) {
+        if self.found.len() < MAX_NOTES {
+            let path = self.path.trim_start_matches('.');
+            let note = if path.is_empty() { what.to_string() } else { format!("{path}: {what}") };
+            if !self.found.contains(&note) {
+                self.found.push(note);
+            }
+        }
+    }
+
+    /// Reads one value carefully, with `step` added to the path. A `droppable` value that cannot
+    /// be read is noted and left out.
+    fn salvage<T: Decode>(
+        &mut self,
+        step: fmt::Arguments<'_>,
+        raw: &str,
+        droppable: bool,
+    ) -> Result<Option<T>, String> {
+        let outer = self.path.len();
+        let _ = self.path.write_fmt(step);
+        let noted = self.found.len();
+        let salvaged = match from_str(raw, self) {
+            Ok(value) => Ok(Some(value)),
+            Err(error) => {
+                self.found.truncate(noted);
+                let why = reason(&error);
+                match T::coerce(raw, self) {
+                    Some(value) => {
+                        self.note(format_args!("{why}; accepted"));
+                        Ok(Some(value))
+                    }
+                    None if droppable => {
+                        self.note(format_args!("{why}; skipped"));
+                        Ok(None)
+                    }
+                    None => Err(why),
+                }
+            }
+        };
+        self.path.truncate(outer);
+        salvaged
+    }
+}
+
+/// `Deserialize` with [`Notes`].
+pub(crate) trait Decode: Sized {
+    fn decode<'de, D: Deserializer<'de>>(from: D, notes: &mut Notes) -> Result<Self, D::Error>;
+
+    /// The one sensible reading of JSON that `decode` refused, if there is one.
+    fn coerce(_raw: &str, _notes: &mut Notes) -> Option<Self> {
+        None
+    }
+
+    /// What null stands for where the schema gives it a meaning.
+    fn null() -> Option<Self> {
+        None
+    }
+}
+
+pub(crate) fn from_str<T: Decode>(text: &str, notes: &mut Notes) -> serde_json::Result<T> {
+    T::decode(&mut serde_json::Deserializer::from_str(text), notes)
+}
+
+/// Reads `text` carefully. Gives the value with what was forgiven, or why it cannot be used.
+pub(crate) fn generously<T: Decode>(text: &str) -> Result<(T, Vec<String>), String> {
+    let mut notes = Notes::careful();
+    let value = from_str(text, &mut notes).map_err(|error| reason(&error))?;
+    Ok((value, notes.found))
+}
+
+pub(crate) struct Seed<'n, T>(&'n mut Notes, PhantomData<T>);
+
+impl<'n, T> Seed<'n, T> {
+    pub(crate) fn new(notes: &'n mut Notes) -> Self {
+        Self(notes, PhantomData)
+    }
+}
+
+impl<'de, T: Decode> DeserializeSeed<'de> for Seed<'_, T> {
+    type Value = T;
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<T, D::Error> {
+        T::decode(from, self.0)
+    }
+}
+
+/// Reads a value, or `None` for null.
+pub(crate) struct OrNull<S>(pub(crate) S);
+
+impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for OrNull<S> {
+    type Value = Option<S::Value>;
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Self::Value, D::Error> {
+        from.deserialize_option(self)
+    }
+}
+
+impl<'de, S: DeserializeSeed<'de>> Visitor<'de> for OrNull<S> {
+    type Value = Option<S::Value>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a value or null")
+    }
+
+    fn visit_none<E>(self) -> Result<Self::Value, E> {
+        Ok(None)
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, from: D) -> Result<Self::Value, D::Error> {
+        self.0.deserialize(from).map(Some)
+    }
+}
+
+/// Reads a string without copying it, unless it has escapes.
+pub(crate) struct Text;
+
+impl<'de> DeserializeSeed<'de> for Text {
+    type Value = Cow<'de, str>;
+
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Self::Value, D::Error> {
+        from.deserialize_str(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Text {
+    type Value = Cow<'de, str>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    #[inline]
+    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
+        Ok(Cow::Borrowed(text))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(Cow::Owned(text.into()))
+    }
+}
+
+/// What the schema says of a member, and so what its absence or a bad value means.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Need {
+    /// The object is useless without it.
+    Required,
+    /// The schema requires it, but its default is a sensible reading.
+    Expected,
+    Optional,
+    /// Optional, and null is a value of its own.
+    Nullable,
+}
+
+/// Reads the value of the member `name` of the type `owner`; `None` counts as absent.
+#[inline]
+pub(crate) fn member<'de, T: Decode, A: MapAccess<'de>>(
+    map: &mut A,
+    notes: &mut Notes,
+    (owner, name, need): (&str, &str, Need),
+) -> Result<Option<T>, A::Error> {
+    if notes.careful {
+        if let Some(raw) = map.next_value::<Option<&RawValue>>()? {
+            return careful_member(raw.get(), notes, name, need).map_err(de::Error::custom);
+        }
+    } else if let Some(value) = map.next_value_seed(OrNull(Seed::new(notes)))? {
+        return Ok(Some(value));
+    }
+    match need {
+        Need::Nullable => return Ok(T::null()),
+        Need::Optional => notes.note(format_args!("`{name}` of {owner} is null; read as absent")),
+        Need::Required | Need::Expected => {}
+    }
+    Ok(None)
+}
+
+#[cold]
+fn careful_member<T: Decode>(raw: &str, notes: &mut Notes, name: &str, need: Need) -> Result<Option<T>, String> {
+    let droppable = matches!(need, Need::Optional | Need::Nullable);
+    notes.salvage(format_args!(".{name}"), raw, droppable).map_err(|why| format!("`{name}`: {why}"))
+}
+
+/// Deals with the absence of a member that the schema requires.
+#[cold]
+pub(crate) fn missing<E: de::Error>(notes: &mut Notes, (owner, name, need): (&str, &str, Need)) -> Result<(), E> {
+    if need == Need::Required {
+        return Err(E::custom(format_args!("{owner} has no `{name}`")));
+    }
+    notes.note(format_args!("{owner} has no `{name}`; read as empty"));
+    Ok(())
+}
+
+impl<T: Decode> Decode for Option<T> {
+    #[inline]
+    fn decode<'de, D: Deserializer<'de>>(from: D, notes: &mut Notes) -> Result<Self, D::Error> {
+        T::decode(from, notes).map(Some)
+    }
+
+    fn coerce(raw: &str, notes: &mut Notes) -> Option<Self> {
+        // Where a number stands for optional text, such as a cursor, its digits are meant.
+        let digits = raw.parse::<f64>().is_ok().then(|| format!("\"{raw}\""));
+        T::coerce(raw, notes).or_else(|| from_str(&digits?, notes).ok()).map(Some)
+    }
+
+    fn null() -> Option<Self> {
+        Some(T::null())
+    }
+}
+
+impl<T: Decode> Decode for Vec<T> {
+    fn decode<'de, D: Deserializer<'de>>(from: D, notes: &mut Notes) -> Result<Self, D::Error> {
+        from.deserialize_seq(Entries(notes, PhantomData))
+    }
+
+    fn coerce(raw: &str, notes: &mut Notes) -> Option<Self> {
+        if raw == "{}" {
+            return Some(Vec::new());
+        }
+        let only = from_str(raw, notes).ok().or_else(|| T::coerce(raw, notes))?;
+        Some(vec![only])
+    }
+}
+
+pub(crate) struct Entries<'n, T>(pub(crate) &'n mut Notes, pub(crate) PhantomData<T>);
+
+impl<'de, T: Decode> Visitor<'de> for Entries<'_, T> {
+    type Value = Vec<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
+        let (notes, mut entries) = (self.0, Vec::new());
+        if !notes.careful {
+            while let Some(entry) = list.next_element_seed(Seed::new(notes))? {
+                entries.push(entry);
+            }
+            return Ok(entries);
+        }
+        for index in 0_usize.. {
+            let Some(raw) = list.next_element::<&RawValue>()? else { break };
+            entries.extend(notes.salvage(format_args!("[{index}]"), raw.get(), true).ok().flatten());
+        }
+        Ok(entries)
+    }
+}
+
+macro_rules! leaf {
+    ($($type:ty: $coerce:expr;)*) => {$(
+        impl Decode for $type {
+            #[inline]
+            fn decode<'de, D: Deserializer<'de>>(from: D, _: &mut Notes) -> Result<Self, D::Error> {
+                Self::deserialize(from)
+            }
+
+            fn coerce(raw: &str, _: &mut Notes) -> Option<Self> {
+                let coerce: fn(&str) -> Option<Self> = $coerce;
+                coerce(raw.trim_matches('"'))
+            }
+        }
+    )*};
+}
+
+leaf! {
+    String: |_| None;
+    bool: |text| match text {
+        "true" | "True" | "1" => Some(true),
+        "false" | "False" | "0" => Some(false),
+        _ => None,
+    };
+    f64: finite;
+    u64: |text| finite(text).map(|number| number as u64);
+    i64: |text| finite(text).map(|number| number as i64);
+}
+
+fn finite(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| number.is_finite())
+}

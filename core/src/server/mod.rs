@@ -1,0 +1,246 @@
+//! A small MCP server, as pure as the client: for tests, examples and embedding.
+//!
+//! It is no server framework. Its handlers are closures, it serves one connection, and it checks
+//! arguments only by decoding them.
+//!
+//! ```
+//! use sansmcp_core::model::{Prompt, Resource, Tool};
+//! use sansmcp_core::server::{Reply, Server};
+//! use std::collections::HashMap;
+//!
+//! let server = Server::new("Calculator", "1.0")
+//!     .tool(Tool::new("double"), |_, args: HashMap<String, i64>| {
+//!         let n = args.get("n").ok_or("give me an n")?;
+//!         Reply::structured(sansmcp_core::json!({"twice": 2 * n}))
+//!     })
+//!     .resource(Resource::new("calc://pi", "pi"), |_, ()| Ok(Reply::text("3.14159")))
+//!     .prompt(Prompt::new("drill"), |_, ()| Ok(Reply::text("Ask me a times table.")));
+//! ```
+
+mod dispatch;
+mod pending;
+mod reply;
+mod template;
+
+pub use reply::{Completing, Context, HandlerError, Reply};
+
+use crate::model::*;
+use crate::prelude::*;
+use crate::time::Instant;
+use alloc::collections::{BTreeSet, VecDeque};
+use core::fmt;
+use serde::de::DeserializeOwned;
+
+type Handler = Box<dyn FnMut(&mut Context, &Json) -> Result<Reply, HandlerError> + Send>;
+type Completer = Box<dyn FnMut(&Completing) -> Vec<String> + Send>;
+
+/// A server made of closures. Hand it to a client, or drive it like a [`ClientState`](crate::ClientState):
+/// `handle_*` says what happened, and `poll_*` what to do.
+///
+/// A handler is given a [`Context`] and its arguments, decoded as any type; `()` ignores them. An
+/// [`RpcError`] that it returns goes to the client as it is. Any other error of a tool's is a result
+/// with `is_error`, as are bad arguments and an unknown tool; that of another handler is
+/// "Internal server error".
+pub struct Server {
+    info: Implementation,
+    instructions: Option<String>,
+    versions: Vec<ProtocolVersion>,
+    page_size: usize,
+    ttl_ms: u64,
+    reveal_errors: bool,
+    tools: Vec<(Tool, Handler)>,
+    resources: Vec<(Resource, Handler)>,
+    templates: Vec<(ResourceTemplate, Handler)>,
+    prompts: Vec<(Prompt, Handler)>,
+    completer: Option<Completer>,
+
+    /// What a legacy client settled by its handshake and since.
+    session: Option<Session>,
+    /// Modern clients' listeners: the id of each request, as JSON, and its filter.
+    listeners: Vec<(String, Filter)>,
+    pending: pending::Pending,
+    /// The request whose handler is running, for the case that it panics.
+    running: Option<Ticket>,
+    outgoing: VecDeque<Vec<u8>>,
+}
+
+struct Session {
+    version: ProtocolVersion,
+    log_level: Option<LogLevel>,
+    subscriptions: BTreeSet<String>,
+}
+
+/// All that is needed to answer a request.
+#[derive(Clone)]
+struct Ticket {
+    /// Its id, as JSON.
+    id: String,
+    method: String,
+    /// The URI that it reads, if it reads one.
+    uri: String,
+    version: ProtocolVersion,
+    meta: JsonObject,
+}
+
+impl Server {
+    /// A server with nothing to offer yet, which speaks every revision.
+    pub fn new(name: impl Into<String>, version: impl Into<String>) -> Self {
+        Self {
+            info: Implementation::new(name, version),
+            instructions: None,
+            versions: ProtocolVersion::ALL.into(),
+            page_size: usize::MAX,
+            ttl_ms: 0,
+            reveal_errors: false,
+            tools: Vec::new(),
+            resources: Vec::new(),
+            templates: Vec::new(),
+            prompts: Vec::new(),
+            completer: None,
+            session: None,
+            listeners: Vec::new(),
+            pending: pending::Pending::default(),
+            running: None,
+            outgoing: VecDeque::new(),
+        }
+    }
+
+    /// Says how to use the server.
+    pub fn instructions(self, text: impl Into<String>) -> Self {
+        Self { instructions: Some(text.into()), ..self }
+    }
+
+    /// Speaks only these revisions.
+    pub fn versions(self, versions: impl IntoIterator<Item = ProtocolVersion>) -> Self {
+        Self { versions: versions.into_iter().collect(), ..self }
+    }
+
+    /// Lists at most this many entries on a page.
+    pub fn page_size(self, entries: usize) -> Self {
+        Self { page_size: entries.max(1), ..self }
+    }
+
+    /// Lets modern clients cache lists and resources for this long.
+    pub fn ttl(self, ttl: core::time::Duration) -> Self {
+        Self { ttl_ms: ttl.as_millis().try_into().unwrap_or(u64::MAX), ..self }
+    }
+
+    /// Sends the real cause of a crash in place of "Internal server error". For tests.
+    pub fn reveal_errors(self) -> Self {
+        Self { reveal_errors: true, ..self }
+    }
+
+    /// Adds a tool.
+    pub fn tool<A: DeserializeOwned>(
+        mut self,
+        tool: Tool,
+        handler: impl FnMut(&mut Context, A) -> Result<Reply, HandlerError> + Send + 'static,
+    ) -> Self {
+        self.tools.retain(|(old, _)| old.name != tool.name);
+        self.tools.push((tool, erase(handler, |why| why.into())));
+        self
+    }
+
+    /// Adds a resource. Its handler has no arguments.
+    pub fn resource(
+        mut self,
+        resource: Resource,
+        handler: impl FnMut(&mut Context, ()) -> Result<Reply, HandlerError> + Send + 'static,
+    ) -> Self {
+        self.resources.retain(|(old, _)| old.uri != resource.uri);
+        self.resources.push((resource, erase(handler, invalid_params)));
+        self
+    }
+
+    /// Adds a resource template. Its handler's arguments are the variables, as strings. The pattern
+    /// may have `{name}`, `{+name}`, `{/name}` and `{?a,b}`.
+    pub fn template<A: DeserializeOwned>(
+        mut self,
+        template: ResourceTemplate,
+        handler: impl FnMut(&mut Context, A) -> Result<Reply, HandlerError> + Send + 'static,
+    ) -> Self {
+        self.templates.push((template, erase(handler, invalid_params)));
+        self
+    }
+
+    /// Adds a prompt.
+    pub fn prompt<A: DeserializeOwned>(
+        mut self,
+        prompt: Prompt,
+        handler: impl FnMut(&mut Context, A) -> Result<Reply, HandlerError> + Send + 'static,
+    ) -> Self {
+        self.prompts.retain(|(old, _)| old.name != prompt.name);
+        self.prompts.push((prompt, erase(handler, invalid_params)));
+        self
+    }
+
+    /// Completes the arguments of prompts and templates.
+    pub fn completions(self, handler: impl FnMut(&Completing) -> Vec<String> + Send + 'static) -> Self {
+        Self { completer: Some(Box::new(handler)), ..self }
+    }
+
+    /// Takes one frame from the client, and runs its handler.
+    pub fn handle_frame(&mut self, now: Instant, frame: &[u8]) {
+        self.dispatch(now, frame);
+        self.running = None;
+    }
+
+    /// Takes the passing of time, and goes on with the replies that are due.
+    pub fn handle_timeout(&mut self, now: Instant) {
+        self.resume_due(now);
+        self.running = None;
+    }
+
+    /// Polls the futures of [`Reply::when`]. Call it after each `handle_*`, and when `waker` is woken.
+    pub fn handle_wake(&mut self, now: Instant, waker: &core::task::Waker) {
+        self.resume_woken(now, waker);
+        self.running = None;
+    }
+
+    /// Answers the request whose handler panicked, after the host has caught the panic.
+    pub fn handle_panic(&mut self, message: &str) {
+        if let Some(ticket) = self.running.take() {
+            self.fail(&ticket, format!("the handler panicked: {message}").into());
+        }
+    }
+
+    /// The next frame for the client.
+    pub fn poll_transmit(&mut self) -> Option<Vec<u8>> {
+        self.outgoing.pop_front()
+    }
+
+    /// When to call [`handle_timeout`](Self::handle_timeout) next.
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        self.pending.due()
+    }
+
+    /// Whether a reply that was put off is still to come without the client's help.
+    pub fn is_busy(&self) -> bool {
+        self.pending.is_busy()
+    }
+}
+
+fn invalid_params(why: String) -> HandlerError {
+    Box::new(RpcError::new(RpcError::INVALID_PARAMS, why))
+}
+
+/// Wraps a handler so that it decodes its own arguments; `refuse` says what bad ones are.
+fn erase<A: DeserializeOwned>(
+    mut handler: impl FnMut(&mut Context, A) -> Result<Reply, HandlerError> + Send + 'static,
+    refuse: fn(String) -> HandlerError,
+) -> Handler {
+    Box::new(move |context, arguments| {
+        let decoded =
+            serde_json::from_str(arguments.as_str()).or_else(|error| serde_json::from_str("null").map_err(|_| error));
+        handler(
+            context,
+            decoded.map_err(|error| refuse(format!("Invalid arguments: {}", crate::error::reason(&error))))?,
+        )
+    })
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("info", &self.info).field("versions", &self.versions).finish_non_exhaustive()
+    }
+}

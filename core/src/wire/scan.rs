@@ -1,0 +1,66 @@
+//! Quick looks at JSON text that do not parse it.
+
+use memchr::{memchr_iter, memchr2, memmem};
+
+/// Whether arrays and objects nest deeper than `limit`.
+///
+/// serde_json checks the depth only of what it decodes, and schemas and structured content stay raw.
+#[inline]
+pub(crate) fn nests_deeper(json: &[u8], limit: usize) -> bool {
+    json.len() > 2 * limit
+        && memchr_iter(b'{', json).count() + memchr_iter(b'[', json).count() > limit
+        && measures_deeper(json, limit)
+}
+
+fn measures_deeper(json: &[u8], limit: usize) -> bool {
+    let (mut at, mut depth) = (0, 0_usize);
+    while let Some(byte) = json.get(at) {
+        at += 1;
+        match byte {
+            b'"' => at = end_of_string(json, at),
+            b'{' | b'[' if depth == limit => return true,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    false
+}
+
+/// The position after the closing quote of the string whose contents begin at `at`.
+#[inline]
+fn end_of_string(json: &[u8], mut at: usize) -> usize {
+    while let Some(found) = json.get(at..).and_then(|rest| memchr2(b'"', b'\\', rest)) {
+        at += found + 1;
+        if json[at - 1] == b'"' {
+            return at;
+        }
+        at += 1;
+    }
+    json.len()
+}
+
+/// The number that a JSON-RPC id stands for, if it could be one of ours. `"7"` and `7.0` are 7.
+#[inline]
+pub(crate) fn own_id(id: &str) -> Option<u64> {
+    id.parse().ok().or_else(|| id.trim_matches('"').trim_end_matches(".0").parse().ok())
+}
+
+/// The id at the very end of a frame, where the TypeScript SDK puts it.
+pub(crate) fn trailing_id(frame: &str) -> Option<u64> {
+    let front = frame.strip_suffix('}')?;
+    let before = front.trim_end_matches(|c: char| c.is_ascii_digit());
+    before.trim_end().ends_with(r#""id":"#).then(|| front[before.len()..].parse().ok())?
+}
+
+/// The id of a response that is broken or cut short, if it can be told from its first bytes.
+pub(crate) fn leading_id(frame: &[u8]) -> Option<u64> {
+    let head = &frame[..frame.len().min(256)];
+    let payload = memmem::find(head, br#""result""#).into_iter().chain(memmem::find(head, br#""error""#)).min()?;
+    let members = str::from_utf8(head[..payload].strip_prefix(b"{")?).ok()?;
+    if members.contains(['{', '[']) {
+        return None;
+    }
+    let id = members.split(',').find_map(|member| member.trim().strip_prefix(r#""id""#))?;
+    own_id(id.trim_start().strip_prefix(':')?.trim())
+}
