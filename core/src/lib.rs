@@ -63,6 +63,8 @@ extern crate std;
 
 #[macro_use]
 pub mod model;
+#[cfg(feature = "oauth")]
+pub mod auth;
 mod client;
 mod error;
 #[cfg(feature = "http")]

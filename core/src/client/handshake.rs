@@ -45,6 +45,7 @@ enum Step {
     },
     Initializing(ProtocolVersion),
     /// The server is busy; the probe, or `initialize` with this version, is repeated at `until`.
+    #[cfg_attr(not(feature = "http"), expect(dead_code))]
     Resting {
         until: Instant,
         initialize: Option<ProtocolVersion>,

@@ -25,7 +25,7 @@ pub use request::{CachePolicy, Request};
 pub use response::Response;
 
 #[cfg(feature = "http")]
-pub(crate) use {listen::Push, recovery::Fault, send::Route};
+pub(crate) use {listen::Push, receive::rpc_error, recovery::Fault, send::Route};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::id_map::IdMap;
@@ -200,7 +200,7 @@ impl ClientState {
     }
 
     /// Sends any notification, as it is given. `params` is an object, or `()`.
-    pub fn notify(&mut self, method: &str, params: impl Serialize) -> Result<()> {
+    pub fn notify(&mut self, _now: Instant, method: &str, params: impl Serialize) -> Result<()> {
         let params = write::object(&params, "the parameters")?;
         match self.phase {
             Phase::Ready => self.send_notification(String::from(method), &params),
@@ -211,7 +211,7 @@ impl ClientState {
     }
 
     /// Tells a legacy server that the roots have changed. A modern one asks anew in each call.
-    pub fn notify_roots_changed(&mut self) {
+    pub fn notify_roots_changed(&mut self, _now: Instant) {
         if matches!(self.phase, Phase::Ready) && self.config.roots && !self.is_modern() {
             self.send_notification(method::ROOTS_CHANGED, b"");
         }
@@ -336,6 +336,19 @@ impl ClientState {
 
     pub(crate) fn awaits(&self, id: u64) -> bool {
         self.awaited.get(id).is_some()
+    }
+
+    pub(crate) fn is_initialize(&self, id: u64) -> bool {
+        self.awaited.get(id).is_some_and(|awaited| awaited.sender == Sender::Initialize)
+    }
+
+    /// Whether a request is of the era in which streams can be resumed.
+    pub(crate) fn resumes(&self, id: u64) -> bool {
+        self.is_initialize(id) || (self.call_of(id).is_some() && !self.is_modern())
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        matches!(self.phase, Phase::Closed)
     }
 
     pub(crate) fn limits(&self) -> &Limits {

@@ -204,12 +204,20 @@ impl ClientState {
         }
         self.phase = Phase::Closed;
         // What is left was sent to tidy up, such as the cancelling of a task, and is let go its way.
-        self.calls = Default::default();
+        // Over HTTP its headers have yet to be written.
+        if !self.over_http {
+            self.forget_calls();
+        }
         self.timers.clear();
         self.cache.clear();
         self.health.cause_of_death.clone_from(&why);
         self.outgoing.push_back(Outgoing::Disconnect);
         self.events.push_back(Event::Closed(why.or_else(|| self.violation.take())));
+    }
+
+    pub(crate) fn forget_calls(&mut self) {
+        (self.calls, self.awaited) = Default::default();
+        self.timers.clear();
     }
 
     /// Negotiates anew if a refusal casts doubt on the revision. `certain` says that the server
@@ -248,6 +256,7 @@ impl ClientState {
         let refused = error.http_status().is_some_and(|status| (400..500).contains(&status));
         let in_doubt = call.task().is_some() || (call.may_have_run() && reached && !refused);
         let may_retry = match fault {
+            _ if self.is_closed() => false,
             Fault::Unsent => true,
             Fault::Broken | Fault::Busy(_) => call.is_repeatable() && !listening,
             Fault::Refused | Fault::Failed | Fault::Barred => false,

@@ -1,0 +1,190 @@
+//! The command line.
+
+use clap::{Args, Parser, Subcommand};
+use sansmcp::Mode;
+use std::path::PathBuf;
+use std::time::Duration;
+
+const EXAMPLES: &str = "\
+Examples:
+  sansmcp tools --server https://example.com/mcp
+  sansmcp call lookup_book title=Dune -- python bookshop.py
+  sansmcp call search limit=5 'tags:=[\"a\", \"b\"]' --json --server bookshop
+  sansmcp read 'catalog://genres/{genre}' genre=poetry --server bookshop
+  sansmcp servers
+
+Exit status:
+  0 success          2 bad usage or configuration   4 connection, protocol or limit   6 authorization
+  1 the tool failed  3 JSON-RPC error               5 timeout";
+
+/// Talks to any Model Context Protocol server.
+#[derive(Parser)]
+#[command(name = "sansmcp", version, after_help = EXAMPLES)]
+#[command(override_usage = "sansmcp COMMAND [ARGS] [OPTIONS] (--server URL|NAME | -- PROGRAM [ARG...])")]
+pub struct Usage {
+    #[command(subcommand)]
+    pub action: Action,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Subcommand)]
+pub enum Action {
+    #[command(flatten)]
+    Ask(Ask),
+    /// List the servers in your config files, and launch nothing
+    Servers,
+    /// Sign in to a server, and store the sign-in
+    Login {
+        /// Print the address of the sign-in page instead of opening it; needs no terminal
+        #[arg(long)]
+        no_browser: bool,
+    },
+    /// Forget the stored sign-in for a server
+    Logout,
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// What needs a connection.
+#[derive(Subcommand)]
+pub enum Ask {
+    /// Show the server's name, protocol version, capabilities and instructions
+    Info,
+    /// List the tools
+    Tools,
+    /// Call a tool
+    Call {
+        tool: String,
+        /// key=text takes its type from the tool's schema; key:=json is literal
+        #[arg(value_name = "KEY=TEXT | KEY:=JSON")]
+        arguments: Vec<String>,
+        /// Read a JSON object of arguments from a file, or from stdin with -
+        #[arg(long, short, value_name = "FILE")]
+        input: Option<PathBuf>,
+        /// Save images, sounds and blobs, or else the text, to this file or folder
+        #[arg(long, short, value_name = "PATH")]
+        output: Option<PathBuf>,
+    },
+    /// List the resources
+    Resources,
+    /// List the resource templates
+    Templates,
+    /// Read a resource
+    Read {
+        /// A URI, or a template
+        uri: String,
+        /// The template's variables
+        #[arg(value_name = "KEY=TEXT")]
+        variables: Vec<String>,
+        /// Save the contents, byte for byte, to this file or folder
+        #[arg(long, short, value_name = "PATH")]
+        output: Option<PathBuf>,
+    },
+    /// List the prompts
+    Prompts,
+    /// Fill a prompt in
+    Prompt {
+        name: String,
+        #[arg(value_name = "KEY=TEXT")]
+        arguments: Vec<String>,
+    },
+    /// Suggest values for an argument of a prompt or template
+    Complete {
+        /// A prompt's name, or a template such as 'catalog://genres/{genre}'
+        reference: String,
+        /// The argument, and what is typed of it
+        #[arg(value_name = "KEY[=START]")]
+        argument: String,
+        /// The arguments that are already filled in
+        #[arg(value_name = "KEY=TEXT")]
+        filled: Vec<String>,
+    },
+    /// Print each change that the server announces; by default, those to its lists
+    Listen {
+        /// Resources whose contents to watch
+        #[arg(value_name = "URI")]
+        uris: Vec<String>,
+        /// Watch the list of tools
+        #[arg(long)]
+        tools: bool,
+        /// Watch the list of prompts
+        #[arg(long)]
+        prompts: bool,
+        /// Watch the list of resources
+        #[arg(long)]
+        resources: bool,
+        /// Stop after this many changes
+        #[arg(long, value_name = "N")]
+        count: Option<usize>,
+    },
+    /// Send any request, and print its result
+    Request {
+        method: String,
+        /// The parameters as a JSON object, or - to read them from stdin
+        #[arg(value_name = "JSON")]
+        params: Option<String>,
+    },
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options for every command")]
+pub struct Options {
+    /// The server's URL, or its name in a config file
+    #[arg(long, short, global = true, value_name = "URL|NAME")]
+    pub server: Option<String>,
+    /// Look names up in this file only
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Print the result as one JSON document
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// How long connecting may take, and a call without progress [default: 60]
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// Send an HTTP header
+    #[arg(long, short = 'H', global = true, value_name = "NAME: VALUE")]
+    pub header: Vec<String>,
+    /// auto, legacy, or a protocol revision such as 2026-07-28
+    #[arg(long, global = true, default_value = "auto")]
+    pub mode: Mode,
+    /// Fail on whatever would be a warning about the server
+    #[arg(long, global = true)]
+    pub strict: bool,
+    /// Show the frames and the server's stderr, with secrets masked
+    #[arg(long, short, global = true)]
+    pub verbose: bool,
+    /// Show the server's log messages of this level and above
+    #[arg(long, global = true, value_name = "LEVEL")]
+    #[arg(value_parser = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"])]
+    pub log_level: Option<String>,
+    /// Answer this field of any form that the server shows
+    #[arg(long, global = true, value_name = "KEY=TEXT | KEY:=JSON")]
+    pub answer: Vec<String>,
+    /// Read such answers from a JSON object in a file
+    #[arg(long, global = true, value_name = "FILE")]
+    pub answers: Option<PathBuf>,
+    /// Also trust the certificates in this PEM file
+    #[arg(long, global = true, value_name = "FILE")]
+    pub cacert: Option<PathBuf>,
+    /// Show the server the client certificate in this PEM file
+    #[arg(long, global = true, value_name = "FILE")]
+    pub cert: Option<PathBuf>,
+    /// Its private key, if that is in another file
+    #[arg(long, global = true, value_name = "FILE", requires = "cert")]
+    pub key: Option<PathBuf>,
+    /// Sign in as this registered client; its secret, if any, is read from SANSMCP_CLIENT_SECRET
+    #[arg(long, global = true, value_name = "ID", env = "SANSMCP_CLIENT_ID")]
+    pub client_id: Option<String>,
+    /// Ask for this scope when signing in
+    #[arg(long, global = true)]
+    pub scope: Vec<String>,
+    /// The port on 127.0.0.1 that the sign-in redirects to
+    #[arg(long, global = true, value_name = "PORT")]
+    pub redirect_port: Option<u16>,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let span = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    span.filter(|span| !span.is_zero()).ok_or("expected a number of seconds above 0")
+}

@@ -1,0 +1,241 @@
+use crate::driver::{Driver, News, on_machine};
+use crate::{Builder, Call, Listener, Target};
+use sansmcp_core::model::*;
+use sansmcp_core::{Error, ErrorKind, Request, Response, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+/// How a client waits: [`Blocking`](crate::blocking::Blocking), or `smol::Async`. No other type can implement it.
+pub trait Flavor: sealed::Sealed + Send + Sync + Unpin + 'static {}
+
+pub(crate) mod sealed {
+    pub trait Sealed {
+        const RUNTIME: &'static crate::driver::Runtime;
+    }
+}
+
+/// A connection to an MCP server. Name it as [`blocking::Client`](crate::blocking::Client) or `smol::Client`.
+///
+/// It is connected from the moment it exists. Clones share the connection, and any number of
+/// calls may be under way at once. It disconnects when it is closed, or when the last clone is
+/// dropped; the client that a handler is given does not count. A closed client stays closed.
+///
+/// Each verb gives a [`Call`], which takes options and is then waited for or awaited.
+pub struct Client<F: Flavor> {
+    pub(crate) driver: Arc<Driver>,
+    owner: Option<Arc<Owner>>,
+    flavor: PhantomData<F>,
+}
+
+struct Owner(Arc<Driver>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.close();
+        (self.0.runtime.after_drop)(&self.0);
+    }
+}
+
+/// A call whose value is taken out of the one kind of response that its request can have.
+macro_rules! call {
+    ($client:expr, $request:expr, $($response:pat => $value:expr),+) => {
+        Call::new($client, $request, |_, _, news| match news {
+            $(News::Done(Ok($response)) => Ok($value),)+
+            News::Done(Err(error)) => Err(error),
+            _ => Err(Error::new(ErrorKind::Protocol, "the result is not of the kind that was asked for")),
+        })
+    };
+}
+
+macro_rules! listings {
+    ($($(#[$feature:meta])* $what:literal: $page:ident $result:ty, $all:ident $entry:ty, $variant:ident.$entries:ident;)*) => {$(
+        #[doc = concat!("One page of ", $what, ". Give its `next_cursor` to [`Call::cursor`] for the next.")]
+        $(#[$feature])*
+        pub fn $page(&self) -> Call<'static, $result, F> {
+            call!(self, Request::$page(), Response::$variant(page) => page)
+        }
+
+        #[doc = concat!("All the ", $what, ", from every page.")]
+        $(#[$feature])*
+        pub fn $all(&self) -> Call<'static, Vec<$entry>, F> {
+            call!(self, Request::$all(), Response::$variant(all) => all.$entries)
+        }
+    )*};
+}
+
+impl<F: Flavor> Client<F> {
+    /// The way to connect with other settings than the defaults.
+    pub fn builder(target: impl Into<Target>) -> Builder<F> {
+        Builder::new(target.into())
+    }
+
+    pub(crate) fn owning(driver: Arc<Driver>) -> Self {
+        Self { owner: Some(Arc::new(Owner(driver.clone()))), ..Self::lent(driver) }
+    }
+
+    /// A client that does not keep the connection alive.
+    pub(crate) fn lent(driver: Arc<Driver>) -> Self {
+        Self { driver, owner: None, flavor: PhantomData }
+    }
+
+    /// The revision that was agreed on.
+    pub fn protocol_version(&self) -> ProtocolVersion {
+        self.driver.connection(|connection| connection.protocol_version)
+    }
+
+    /// What the server says of itself, if it does.
+    pub fn server_info(&self) -> Option<Implementation> {
+        self.driver.connection(|connection| connection.server_info.clone())
+    }
+
+    /// What the server offers.
+    pub fn server_capabilities(&self) -> ServerCapabilities {
+        self.driver.connection(|connection| connection.capabilities.clone())
+    }
+
+    /// How to use the server, for a model.
+    pub fn instructions(&self) -> Option<String> {
+        self.driver.connection(|connection| connection.instructions.clone())
+    }
+
+    /// A modern server's description of itself, to save as JSON for [`Builder::discovery`].
+    pub fn discovery(&self) -> Option<DiscoverResult> {
+        self.driver.connection(|connection| connection.discovery.clone())
+    }
+
+    listings! {
+        "tools": list_tools ListToolsResult, list_all_tools Tool, Tools.tools;
+        "resources": list_resources ListResourcesResult, list_all_resources Resource, Resources.resources;
+        "resource templates": list_resource_templates ListResourceTemplatesResult,
+            list_all_resource_templates ResourceTemplate, Templates.resource_templates;
+        "prompts": list_prompts ListPromptsResult, list_all_prompts Prompt, Prompts.prompts;
+        #[cfg(feature = "skills")]
+        "skills": list_skills ListSkillsResult, list_all_skills Skill, Skills.skills;
+    }
+
+    /// Runs a tool to its end, through any questions and task. `arguments` is an object, or `()`.
+    ///
+    /// A tool that fails gives a result with `is_error`, not an `Err`.
+    #[inline]
+    pub fn call_tool(&self, name: &str, arguments: impl Serialize) -> Call<'static, CallToolResult, F> {
+        call!(self, Request::call_tool(name, arguments), Response::CallTool(result) => result)
+    }
+
+    /// Like [`call_tool`](Self::call_tool), but if the server makes a task of it, gives that and does not follow it.
+    pub fn start_tool(&self, name: &str, arguments: impl Serialize) -> Call<'static, ToolOutcome, F> {
+        call!(self, Request::start_tool(name, arguments),
+            Response::CallTool(result) => ToolOutcome::Finished(result), Response::Task(task) => ToolOutcome::Task(task))
+    }
+
+    /// The state of a task.
+    pub fn get_task(&self, id: &str) -> Call<'static, Task, F> {
+        call!(self, Request::get_task(id), Response::Task(task) => *task)
+    }
+
+    /// Follows a task to its result, in this process or another. Cancelling or dropping the call
+    /// cancels the task; a timeout or a close leaves it running.
+    pub fn resume_task(&self, id: &str) -> Call<'static, CallToolResult, F> {
+        call!(self, Request::resume_task(id), Response::CallTool(result) => result)
+    }
+
+    /// Asks the server to cancel a task.
+    pub fn cancel_task(&self, id: &str) -> Call<'static, (), F> {
+        call!(self, Request::cancel_task(id), _ => ())
+    }
+
+    /// Reads a resource.
+    pub fn read_resource(&self, uri: &str) -> Call<'static, ReadResourceResult, F> {
+        call!(self, Request::read_resource(uri), Response::ReadResource(result) => result)
+    }
+
+    /// Subscribes to a resource of a legacy server, whose updates then reach
+    /// [`Builder::on_notification`]. A modern server answers -32601; [`listen`](Self::listen) works on both.
+    pub fn subscribe_resource(&self, uri: &str) -> Call<'static, (), F> {
+        call!(self, Request::subscribe_resource(uri), _ => ())
+    }
+
+    /// Undoes [`subscribe_resource`](Self::subscribe_resource).
+    pub fn unsubscribe_resource(&self, uri: &str) -> Call<'static, (), F> {
+        call!(self, Request::unsubscribe_resource(uri), _ => ())
+    }
+
+    /// Fills a prompt in. `arguments` is an object of strings, or `()`.
+    pub fn get_prompt(&self, name: &str, arguments: impl Serialize) -> Call<'static, GetPromptResult, F> {
+        call!(self, Request::get_prompt(name, arguments), Response::GetPrompt(result) => result)
+    }
+
+    /// Suggests values that begin with `value` for an argument of a prompt or a template.
+    /// [`Call::filled`] takes the arguments that are already filled in.
+    pub fn complete(
+        &self,
+        reference: impl Into<Reference>,
+        argument: &str,
+        value: &str,
+    ) -> Call<'static, Completion, F> {
+        call!(self, Request::complete(reference, argument, value), Response::Complete(result) => result.completion)
+    }
+
+    /// Listens for changes. The call ends once the server has acknowledged.
+    pub fn listen(&self, filter: Filter) -> Call<'static, Listener<F>, F> {
+        Call::new(self, Request::listen(filter), Listener::new)
+    }
+
+    /// Asks for log messages of this level and above, which reach [`Builder::on_log`].
+    pub fn set_log_level(&self, level: LogLevel) -> Call<'static, (), F> {
+        call!(self, Request::set_log_level(level), _ => ())
+    }
+
+    /// Checks that the server answers.
+    pub fn ping(&self) -> Call<'static, (), F> {
+        call!(self, Request::ping(), _ => ())
+    }
+
+    /// The entry of the skill whose `SKILL.md` is at `uri`.
+    #[cfg(feature = "skills")]
+    pub fn get_skill(&self, uri: &str) -> Call<'static, Skill, F> {
+        call!(self, Request::get_skill(uri), Response::Skill(result) => result.skill)
+    }
+
+    /// A file of a skill, such as `SKILL.md`, verified against the size, digest and front matter of its entry.
+    #[cfg(feature = "skills")]
+    pub fn read_skill(&self, skill: &Skill, path: &str) -> Call<'static, Vec<u8>, F> {
+        call!(self, Request::read_skill(skill, path), Response::SkillFile(bytes) => bytes)
+    }
+
+    /// Any method, with `params` as given. The result is decoded as any `T`; [`Json`] leaves it raw.
+    pub fn request<T: DeserializeOwned>(&self, method: &str, params: impl Serialize) -> Call<'static, T, F> {
+        call!(self, Request::raw(method, params), Response::Raw(result) => result.parse()?)
+    }
+
+    /// Sends any notification, without waiting.
+    pub fn notify(&self, method: &str, params: impl Serialize) -> Result<()> {
+        // The caller's `Serialize` must not run under the lock.
+        let params = Json::new(params)?;
+        self.driver.update(|state, now| on_machine!(&mut state.link, machine => machine.notify(now, method, params)))
+    }
+
+    /// Tells the server that the handler for roots would now answer otherwise.
+    pub fn notify_roots_changed(&self) {
+        self.driver.update(|state, now| on_machine!(&mut state.link, machine => machine.notify_roots_changed(now)));
+    }
+}
+
+impl<F: Flavor> Clone for Client<F> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { driver: self.driver.clone(), owner: self.owner.clone(), flavor: PhantomData }
+    }
+}
+
+impl<F: Flavor> fmt::Debug for Client<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let connection = self.driver.with(|state| on_machine!(&state.link, machine => machine.connection().cloned()));
+        f.debug_struct("Client")
+            .field("protocol_version", &connection.as_ref().map(|connection| connection.protocol_version))
+            .field("server_info", &connection.and_then(|connection| connection.server_info))
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,393 @@
+//! Drives a machine of the core: a mutex around it, and wakers for those who wait on it.
+//!
+//! Every change goes through [`Driver::update`], which afterwards carries out what the machine
+//! asks for. Nothing here blocks, and no code of the user's runs under the lock.
+
+mod frames;
+#[cfg(feature = "http")]
+mod http;
+mod observers;
+mod outbox;
+mod questions;
+mod slots;
+mod workers;
+
+pub(crate) use frames::{FrameLink, Stop, Wire};
+#[cfg(feature = "http")]
+pub(crate) use http::{Chores, HttpLink, Stack, Stacked};
+pub(crate) use observers::Hooks;
+pub(crate) use outbox::Outbox;
+pub(crate) use questions::Handlers;
+pub(crate) use slots::{News, Slots};
+pub(crate) use workers::Workers;
+
+use crate::clock::{Clock, Sleeper};
+use crate::sync::{BoxFuture, Signal, Wakers, lock};
+use observers::{Note, Observers};
+use sansmcp_core::{AskId, CallId, Connection, Error, ErrorKind, Event, Instant, Limits, Request, Result};
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::ops::ControlFlow;
+use std::process::{ChildStdin, ChildStdout};
+use std::sync::{Arc, Mutex};
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+/// How long a result waits for the observers to see what came before it.
+const OBSERVER_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Stops the reading and writing of a pair of pipes.
+pub(crate) type LetGo = Box<dyn Fn() + Send + Sync>;
+
+/// What differs between the blocking and the async client.
+#[derive(Debug)]
+pub struct Runtime {
+    /// Runs a future that calls a handler of the user's.
+    pub(crate) spawn: fn(&Driver, BoxFuture<()>) -> Result<()>,
+    /// Calls [`Driver::tick`] whenever it is due.
+    pub(crate) keep_time: fn(Arc<Driver>) -> Result<()>,
+    /// Reads and writes a subprocess.
+    pub(crate) attach_pipes: fn(&Wire, ChildStdin, ChildStdout) -> Result<LetGo>,
+    #[cfg(feature = "http")]
+    pub(crate) http: fn(crate::net::Net) -> Stacked,
+    /// Waits for the end of a client that was dropped, if this flavor may block.
+    pub(crate) after_drop: fn(&Driver),
+}
+
+/// Lets a blocking caller do its own I/O, which costs less than being woken by another thread.
+pub(crate) trait Assist: Send + Sync {
+    /// Works on this thread for as long as the call's answer seems near.
+    fn assist(self: Arc<Self>, driver: &Arc<Driver>, call: CallId);
+    /// A call has been started whose caller will not assist.
+    fn summon(&self) {}
+}
+
+#[cfg_attr(feature = "http", expect(clippy::large_enum_variant, reason = "there is one, and it never moves"))]
+pub(crate) enum Link {
+    Frames(FrameLink),
+    #[cfg(feature = "http")]
+    Http(HttpLink),
+}
+
+/// Does the same with either machine.
+macro_rules! on_machine {
+    ($link:expr, $machine:ident => $work:expr) => {
+        match $link {
+            $crate::driver::Link::Frames($crate::driver::FrameLink { machine: $machine, .. }) => $work,
+            #[cfg(feature = "http")]
+            $crate::driver::Link::Http($crate::driver::HttpLink { machine: $machine, .. }) => $work,
+        }
+    };
+}
+pub(crate) use on_machine;
+
+pub(crate) struct Driver {
+    state: Mutex<State>,
+    pub(crate) clock: Clock,
+    pub(crate) limits: Limits,
+    pub(crate) runtime: &'static Runtime,
+    pub(crate) workers: Workers,
+    handlers: Handlers,
+    observers: Observers,
+}
+
+pub(crate) struct State {
+    pub(crate) link: Link,
+    pub(crate) slots: Slots,
+    pub(crate) assist: Option<Arc<dyn Assist>>,
+    /// The call whose caller offers to assist, while it is being started.
+    volunteer: Option<CallId>,
+    /// The questions whose handlers run, each with the signal that withdraws it.
+    questions: BTreeMap<AskId, Signal>,
+    ready: bool,
+    closed: Option<Result<()>>,
+    status_wakers: Wakers,
+    /// When the timekeeper will next tick of its own accord.
+    tick_at: Option<Instant>,
+    timekeeper: Option<Waker>,
+    /// When results are given out whatever the observers are doing.
+    release_at: Option<Instant>,
+}
+
+/// Those whom an update has news for. They are woken when this is dropped, outside the lock.
+#[derive(Default)]
+pub(crate) struct Woken(Vec<Waker>);
+
+impl Woken {
+    #[cfg(unix)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Drop for Woken {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.drain(..).for_each(Waker::wake);
+    }
+}
+
+pub(crate) fn transport_error(what: impl std::fmt::Display, cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Transport, format!("{what}: {cause}"))
+}
+
+impl State {
+    #[inline]
+    fn due(&self) -> Option<Instant> {
+        let machine = on_machine!(&self.link, machine => machine.poll_timeout());
+        self.release_at.map_or(machine, |release| Some(machine.map_or(release, |due| due.min(release))))
+    }
+}
+
+impl Driver {
+    pub(crate) fn new(
+        link: Link,
+        clock: Clock,
+        limits: Limits,
+        runtime: &'static Runtime,
+        handlers: Handlers,
+        hooks: Hooks,
+    ) -> Arc<Self> {
+        let state = Mutex::new(State {
+            link,
+            slots: Slots::new(limits.waiting_changes),
+            assist: None,
+            volunteer: None,
+            questions: BTreeMap::new(),
+            ready: false,
+            closed: None,
+            status_wakers: Wakers::default(),
+            tick_at: None,
+            timekeeper: None,
+            release_at: None,
+        });
+        Arc::new(Self {
+            state,
+            clock,
+            limits,
+            runtime,
+            workers: Workers::default(),
+            handlers,
+            observers: Observers::new(hooks),
+        })
+    }
+
+    /// Starts what runs for as long as the client does.
+    pub(crate) fn launch(self: &Arc<Self>) -> Result<()> {
+        observers::launch(self)?;
+        match &self.clock {
+            Clock::Real(_) => (self.runtime.keep_time)(self.clone()),
+            Clock::Manual(clock) => {
+                clock.attach(Arc::<Self>::downgrade(self));
+                Ok(())
+            }
+        }
+    }
+
+    /// Looks at the state, or changes what the machine knows nothing of.
+    #[inline]
+    pub(crate) fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
+        work(&mut lock(&self.state))
+    }
+
+    /// Tells the machine something, and carries out all that follows.
+    #[inline]
+    pub(crate) fn update<T>(self: &Arc<Self>, work: impl FnOnce(&mut State, Instant) -> T) -> T {
+        let mut woken = Woken::default();
+        self.with(|state| {
+            let now = self.clock.now();
+            let outcome = work(state, now);
+            self.pump(state, now, &mut woken);
+            outcome
+        })
+    }
+
+    fn pump(self: &Arc<Self>, state: &mut State, now: Instant, woken: &mut Woken) {
+        match &mut state.link {
+            Link::Frames(link) => link.transmit(self, now, state.slots.unfinished()),
+            #[cfg(feature = "http")]
+            Link::Http(link) => link.transmit(self, now, state.volunteer),
+        }
+        state.volunteer = None;
+        let mut answered = false;
+        while let Some(event) = on_machine!(&mut state.link, machine => machine.poll_event()) {
+            match event {
+                Event::Done { call, result } => {
+                    let held = self.observers.hold(call);
+                    if held {
+                        state.release_at.get_or_insert(now + OBSERVER_PATIENCE);
+                    }
+                    woken.0.extend(state.slots.finish(call, result, held));
+                }
+                event => answered |= self.on_event(state, now, event, woken),
+            }
+        }
+        if answered {
+            return self.pump(state, now, woken);
+        }
+        if let Some(due) = state.due()
+            && state.tick_at.is_none_or(|tick| due < tick)
+        {
+            state.tick_at = Some(due);
+            woken.0.extend(state.timekeeper.clone());
+        }
+    }
+
+    /// Returns whether the machine was told something in turn.
+    fn on_event(self: &Arc<Self>, state: &mut State, now: Instant, event: Event, woken: &mut Woken) -> bool {
+        match event {
+            Event::Ready => {
+                state.ready = true;
+                state.status_wakers.wake();
+            }
+            Event::Closed(failure) => {
+                state.closed = Some(failure.map_or(Ok(()), Err));
+                state.assist = None;
+                #[cfg(feature = "http")]
+                if let Link::Http(link) = &mut state.link {
+                    link.shut_down();
+                }
+                self.observers.close();
+                state.status_wakers.wake();
+                woken.0.extend(state.timekeeper.take());
+            }
+            Event::Progress { call, progress } => woken.0.extend(state.slots.progress(call, progress)),
+            Event::Listening { call, honoured } => woken.0.extend(state.slots.listening(call, honoured)),
+            Event::Change { call, change } => {
+                let (waker, overflowed) = state.slots.change(call, change);
+                woken.0.extend(waker);
+                if overflowed {
+                    on_machine!(&mut state.link, machine => machine.cancel(now, call));
+                    return true;
+                }
+            }
+            Event::Ask { ask, question, .. } => {
+                if let Err(refusal) = questions::ask(self, &mut state.questions, ask, *question) {
+                    on_machine!(&mut state.link, machine => machine.answer(now, ask, Err(refusal)));
+                    return true;
+                }
+            }
+            Event::Withdrawn(ask) => state.questions.get(&ask).into_iter().for_each(Signal::set),
+            Event::Log(message) => self.observers.post(Note::Log(message)),
+            Event::Notification(notification) => self.observers.post(Note::Notification(notification)),
+            Event::Warning(warning) => self.observers.post(Note::Warning(warning)),
+            Event::Frame(direction, frame) => self.observers.post(Note::Frame(direction, frame)),
+            _ => {}
+        }
+        false
+    }
+
+    /// Starts a call. If the caller `volunteers`, it must then use what this gives to assist.
+    #[inline]
+    pub(crate) fn start(
+        self: &Arc<Self>,
+        request: Request,
+        watched: bool,
+        volunteers: bool,
+    ) -> (CallId, Option<Arc<dyn Assist>>) {
+        let (call, assist) = self.update(|state, now| {
+            let call = on_machine!(&mut state.link, machine => machine.start(now, request));
+            state.slots.open(call, watched, self.observers.is_this_thread());
+            state.volunteer = volunteers.then_some(call);
+            (call, state.assist.clone())
+        });
+        if let Some(assist) = assist.as_ref().filter(|_| !volunteers) {
+            assist.summon();
+        }
+        (call, assist.filter(|_| volunteers))
+    }
+
+    pub(crate) fn cancel(self: &Arc<Self>, call: CallId) {
+        self.update(|state, now| on_machine!(&mut state.link, machine => machine.cancel(now, call)));
+    }
+
+    /// Cancels a call whose outcome nobody wants.
+    pub(crate) fn forget(self: &Arc<Self>, call: CallId) {
+        self.with(|state| state.slots.remove(call));
+        self.cancel(call);
+    }
+
+    pub(crate) fn close(self: &Arc<Self>) {
+        self.update(|state, now| on_machine!(&mut state.link, machine => machine.close(now)));
+    }
+
+    /// Reads what negotiation found out.
+    pub(crate) fn connection<T>(&self, read: impl FnOnce(&Connection) -> T) -> T {
+        self.with(|state| {
+            read(
+                on_machine!(&state.link, machine => machine.connection())
+                    .expect("a client exists only once it is connected"),
+            )
+        })
+    }
+
+    /// Fires the timers that are due. Gives the time until the next, or `Break` when the client is
+    /// closed. `waker` is woken if the next tick must come sooner.
+    pub(crate) fn tick(self: &Arc<Self>, waker: &Waker) -> ControlFlow<(), Option<Duration>> {
+        let released = self.update(|state, now| {
+            // Whatever the machine wants next is read below, so there is no need to be woken for it.
+            state.tick_at = Some(Instant::ZERO);
+            on_machine!(&mut state.link, machine => machine.handle_timeout(now));
+            Woken(state.release_at.take_if(|due| *due <= now).map(|_| state.slots.release_all()).unwrap_or_default())
+        });
+        drop(released);
+        self.with(|state| {
+            if state.closed.is_some() && state.release_at.is_none() {
+                return ControlFlow::Break(());
+            }
+            (state.tick_at, state.timekeeper) = (state.due(), Some(waker.clone()));
+            ControlFlow::Continue(state.tick_at.map(|due| due - self.clock.now()))
+        })
+    }
+
+    /// Waits for the end of the first negotiation.
+    pub(crate) async fn ready(&self) -> Result<()> {
+        self.status(|state| match &state.closed {
+            _ if state.ready => Some(Ok(())),
+            Some(Ok(())) => Some(Err(Error::new(ErrorKind::Cancelled, "connecting was cancelled"))),
+            closed => closed.clone(),
+        })
+        .await
+    }
+
+    /// Waits until the session and the subprocess have ended, and tells how that went.
+    pub(crate) async fn closed(&self) -> Result<()> {
+        let closed = self.status(|state| state.closed.clone()).await;
+        closed.and(self.workers.cleanup_done().await)
+    }
+
+    async fn status<T>(&self, read: impl Fn(&State) -> Option<T>) -> T {
+        poll_fn(|cx| {
+            self.with(|state| {
+                read(state).map(Poll::Ready).unwrap_or_else(|| {
+                    state.status_wakers.register(cx.waker());
+                    Poll::Pending
+                })
+            })
+        })
+        .await
+    }
+
+    /// Closes the client, unless it has connected.
+    pub(crate) fn give_up(self: &Arc<Self>) {
+        self.update(|state, now| {
+            if !state.ready {
+                on_machine!(&mut state.link, machine => machine.close(now));
+            }
+        });
+    }
+
+    pub(crate) fn server_said(&self, line: &[u8]) {
+        self.observers.post(Note::Stderr(String::from_utf8_lossy(line).into_owned()));
+    }
+}
+
+impl Sleeper for Driver {
+    fn settle(self: Arc<Self>) {
+        let _ = self.tick(Waker::noop());
+    }
+
+    fn due(&self) -> Option<Instant> {
+        self.with(|state| state.due())
+    }
+}

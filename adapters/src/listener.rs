@@ -1,0 +1,67 @@
+use crate::driver::{Driver, News};
+use crate::{Client, Flavor};
+use sansmcp_core::model::{Change, Filter};
+use sansmcp_core::{CallId, ErrorKind, Result};
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+/// The changes that a server announces: an `Iterator` when blocking, and a `Stream` on smol.
+///
+/// It just ends if the server ends it cleanly, or if it is cancelled. If it is lost, or its client
+/// is closed, its last item is the error. Equal changes that wait to be read count as one.
+/// Dropping it unsubscribes.
+#[must_use = "dropping a listener unsubscribes"]
+pub struct Listener<F: Flavor> {
+    driver: Arc<Driver>,
+    /// Until it has ended.
+    call: Option<CallId>,
+    honoured: Filter,
+    flavor: PhantomData<F>,
+}
+
+impl<F: Flavor> Listener<F> {
+    pub(crate) fn new(client: &Client<F>, call: CallId, news: News) -> Result<Self> {
+        let (call, honoured) = match news {
+            News::Listening(honoured) => (Some(call), *honoured),
+            News::Done(Err(error)) => return Err(error),
+            _ => (None, Filter::new()),
+        };
+        Ok(Self { driver: client.driver.clone(), call, honoured, flavor: PhantomData })
+    }
+
+    /// The part of the filter that the server agreed to announce.
+    pub fn honoured(&self) -> &Filter {
+        &self.honoured
+    }
+
+    pub(crate) fn poll_change(&mut self, waker: &Waker) -> Poll<Option<Result<Change>>> {
+        while let Some(call) = self.call {
+            match self.driver.with(|state| state.slots.take(call, true, Some(waker))) {
+                None => return Poll::Pending,
+                Some(News::Change(change)) => return Poll::Ready(Some(Ok(change))),
+                Some(News::Done(result)) => {
+                    self.call = None;
+                    return Poll::Ready(result.err().filter(|error| error.kind() != ErrorKind::Cancelled).map(Err));
+                }
+                Some(News::Progress(_) | News::Listening(_)) => {}
+            }
+        }
+        Poll::Ready(None)
+    }
+}
+
+impl<F: Flavor> Drop for Listener<F> {
+    fn drop(&mut self) {
+        if let Some(call) = self.call {
+            self.driver.forget(call);
+        }
+    }
+}
+
+impl<F: Flavor> fmt::Debug for Listener<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Listener").field("honoured", &self.honoured).finish_non_exhaustive()
+    }
+}

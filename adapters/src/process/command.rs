@@ -1,0 +1,120 @@
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::process::{self, Stdio};
+use std::{env, fmt};
+
+/// What a program needs to find its tools, its files and its language. Nothing here is a secret.
+#[cfg(unix)]
+const ALLOWED: &[&str] =
+    &["HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
+#[cfg(windows)]
+const ALLOWED: &[&str] = &[
+    "APPDATA",
+    "COMSPEC",
+    "HOMEDRIVE",
+    "HOMEPATH",
+    "LOCALAPPDATA",
+    "PATH",
+    "PATHEXT",
+    "PROCESSOR_ARCHITECTURE",
+    "PROGRAMFILES",
+    "SYSTEMDRIVE",
+    "SYSTEMROOT",
+    "TEMP",
+    "TMP",
+    "USERNAME",
+    "USERPROFILE",
+];
+
+/// A server that runs as a subprocess, and speaks on its standard input and output.
+///
+/// No shell is involved. The program gets only a few harmless variables, such as `PATH` and `HOME`,
+/// and those that you add. It is ended with the client, along with all that it has started.
+#[derive(Clone, PartialEq, Eq)]
+#[must_use = "a command does nothing until a client connects to it"]
+pub struct Command {
+    pub(super) program: OsString,
+    args: Vec<OsString>,
+    env: Vec<(OsString, OsString)>,
+    inherit_env: bool,
+    pub(super) dir: Option<PathBuf>,
+}
+
+impl Command {
+    /// The program, by its path or by a name in `PATH`.
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        Self { program: program.as_ref().into(), args: Vec::new(), env: Vec::new(), inherit_env: false, dir: None }
+    }
+
+    /// Adds an argument.
+    pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.args([arg])
+    }
+
+    /// Adds arguments.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().into()));
+        self
+    }
+
+    /// Sets a variable.
+    pub fn env(self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.envs([(name, value)])
+    }
+
+    /// Sets variables.
+    pub fn envs(mut self, variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) -> Self {
+        self.env.extend(variables.into_iter().map(|(name, value)| (name.as_ref().into(), value.as_ref().into())));
+        self
+    }
+
+    /// Passes on every variable of this process, with any secrets in them.
+    pub fn inherit_env(self) -> Self {
+        Self { inherit_env: true, ..self }
+    }
+
+    /// Sets the working directory.
+    pub fn current_dir(self, dir: impl Into<PathBuf>) -> Self {
+        Self { dir: Some(dir.into()), ..self }
+    }
+
+    /// The variables that have been set.
+    pub fn get_envs(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        self.env.iter().map(|(name, value)| (&**name, &**value))
+    }
+
+    pub(super) fn prepare(&self) -> process::Command {
+        let mut command = process::Command::new(self.locate());
+        if !self.inherit_env {
+            command.env_clear().envs(ALLOWED.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+        }
+        command.args(&self.args).envs(self.env.iter().cloned());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        if let Some(dir) = &self.dir {
+            command.current_dir(dir);
+        }
+        command
+    }
+
+    #[cfg(unix)]
+    fn locate(&self) -> &OsStr {
+        &self.program
+    }
+
+    /// Windows itself tries only `.exe`, and `npx` is `npx.cmd`. std quotes a batch file's arguments safely.
+    #[cfg(windows)]
+    fn locate(&self) -> OsString {
+        let own_path = self.env.iter().rev().find(|(name, _)| name.eq_ignore_ascii_case("PATH"));
+        let path = own_path.map(|(_, path)| path.clone()).or_else(|| env::var_os("PATH"));
+        let dir = self.dir.clone().or_else(|| env::current_dir().ok()).unwrap_or_default();
+        which::which_in(&self.program, path, dir).map_or_else(|_| self.program.clone(), PathBuf::into_os_string)
+    }
+}
+
+impl fmt::Debug for Command {
+    /// Arguments and the values of variables may be secrets.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let env: Vec<_> = self.env.iter().map(|(name, _)| name).collect();
+        f.debug_struct("Command").field("program", &self.program).field("env", &env).finish_non_exhaustive()
+    }
+}

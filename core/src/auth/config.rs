@@ -1,0 +1,171 @@
+use crate::error::{Error, Result};
+use crate::model::Json;
+use crate::prelude::*;
+use alloc::sync::Arc;
+use core::fmt;
+use core::time::Duration;
+
+/// The time of day and randomness, which a pure machine cannot get for itself.
+pub trait Environment: Send + 'static {
+    /// The seconds since 1970.
+    fn unix_time(&mut self) -> u64;
+
+    /// Fills `bytes` from a cryptographically secure source.
+    fn fill_random(&mut self, bytes: &mut [u8]) -> Result<()>;
+}
+
+/// A private key that signs JWTs. It is called inside the machine, so it should be quick.
+pub trait Signer: Send + Sync + 'static {
+    /// The JWS algorithm, such as `ES256`.
+    fn algorithm(&self) -> &str;
+
+    /// The public key as a JWK. Its `kid`, if it has one, goes into a client assertion's header.
+    fn public_jwk(&self) -> Json;
+
+    /// The signature of `message`, in the form that JWS has for the algorithm.
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>>;
+}
+
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub(super) enum Grant {
+    Person,
+    ClientCredentials,
+    JwtBearer,
+    Enterprise { token_endpoint: String, client_id: String },
+}
+
+/// How a client signs in. Each constructor is one grant.
+#[derive(Clone)]
+pub struct OAuth {
+    pub(super) grant: Grant,
+    pub(super) client_name: String,
+    pub(super) client_id: Option<String>,
+    pub(super) client_secret: Option<String>,
+    pub(super) client_key: Option<Arc<dyn Signer>>,
+    pub(super) provider_secret: Option<String>,
+    pub(super) issuer: Option<String>,
+    pub(super) metadata_url: Option<String>,
+    pub(super) scopes: Vec<String>,
+    pub(super) dpop: Option<Arc<dyn Signer>>,
+    pub(super) interactive: bool,
+    pub(super) sign_in_timeout: Duration,
+}
+
+impl OAuth {
+    /// A person signs in through a browser, and is shown `client_name`. The client registers
+    /// itself, unless it has a [`client_id`](Self::client_id) or a [`metadata_url`](Self::metadata_url).
+    pub fn person(client_name: impl Into<String>) -> Self {
+        Self {
+            grant: Grant::Person,
+            client_name: client_name.into(),
+            client_id: None,
+            client_secret: None,
+            client_key: None,
+            provider_secret: None,
+            issuer: None,
+            metadata_url: None,
+            scopes: Vec::new(),
+            dpop: None,
+            interactive: true,
+            sign_in_timeout: Duration::from_secs(600),
+        }
+    }
+
+    /// A program signs in as itself, with a [`client_secret`](Self::client_secret) or a
+    /// [`client_key`](Self::client_key).
+    pub fn client_credentials(client_id: impl Into<String>) -> Self {
+        Self { grant: Grant::ClientCredentials, ..Self::person("").client_id(client_id) }
+    }
+
+    /// A workload presents a JWT that its platform gave it (RFC 7523). The host is asked for it each time.
+    pub fn jwt_bearer() -> Self {
+        Self { grant: Grant::JwtBearer, ..Self::person("") }
+    }
+
+    /// Enterprise-managed authorization: the host gives a person's ID token, which the company's
+    /// identity provider exchanges for a grant. The arguments are the provider's token endpoint and
+    /// this client's id there.
+    pub fn enterprise(token_endpoint: impl Into<String>, client_id: impl Into<String>) -> Self {
+        let grant = Grant::Enterprise { token_endpoint: token_endpoint.into(), client_id: client_id.into() };
+        Self { grant, ..Self::person("") }
+    }
+
+    /// The id that the client was registered with beforehand.
+    pub fn client_id(self, id: impl Into<String>) -> Self {
+        Self { client_id: Some(id.into()), ..self }
+    }
+
+    /// The secret that goes with the id.
+    pub fn client_secret(self, secret: impl Into<String>) -> Self {
+        Self { client_secret: Some(secret.into()), ..self }
+    }
+
+    /// The key with which the client proves its id, by a signed JWT.
+    pub fn client_key(self, key: impl Signer) -> Self {
+        Self { client_key: Some(Arc::new(key)), ..self }
+    }
+
+    /// This client's secret at the identity provider of [`enterprise`](Self::enterprise).
+    pub fn provider_secret(self, secret: impl Into<String>) -> Self {
+        Self { provider_secret: Some(secret.into()), ..self }
+    }
+
+    /// The only authorization server to use. Without it, a secret goes to the first one that the
+    /// server names, and then to no other.
+    pub fn issuer(self, issuer: impl Into<String>) -> Self {
+        Self { issuer: Some(issuer.into()), ..self }
+    }
+
+    /// The HTTPS URL of the client's ID metadata document, which is its id where that is supported.
+    pub fn metadata_url(self, url: impl Into<String>) -> Self {
+        Self { metadata_url: Some(url.into()), ..self }
+    }
+
+    /// Asks for this scope, beside those that a challenge names and in place of all that the server lists.
+    pub fn scope(mut self, scope: &str) -> Self {
+        self.scopes.extend(scope.split_whitespace().map(Into::into));
+        self
+    }
+
+    /// Binds tokens to `key` by DPoP (RFC 9449), where the authorization server supports it.
+    pub fn dpop(self, key: impl Signer) -> Self {
+        Self { dpop: Some(Arc::new(key)), ..self }
+    }
+
+    /// Uses and refreshes a stored sign-in, but fails where a person would be needed.
+    pub fn unattended(self) -> Self {
+        Self { interactive: false, ..self }
+    }
+
+    /// How long a person has to sign in. 10 minutes.
+    pub fn sign_in_timeout(self, sign_in_timeout: Duration) -> Self {
+        Self { sign_in_timeout, ..self }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let has_proof = self.client_secret.is_some() || self.client_key.is_some();
+        let is_document =
+            |url: &String| url::Url::parse(url).is_ok_and(|url| url.scheme() == "https" && url.path() != "/");
+        let fault = if self.grant == Grant::ClientCredentials && !has_proof {
+            "client credentials need a secret or a key"
+        } else if self.client_secret.is_some() && self.client_id.is_none() {
+            "a client secret needs a client id"
+        } else if !self.metadata_url.as_ref().is_none_or(is_document) {
+            "the URL of a client ID metadata document must be HTTPS and have a path"
+        } else {
+            return Ok(());
+        };
+        Err(Error::input(fault))
+    }
+}
+
+impl fmt::Debug for OAuth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OAuth")
+            .field("grant", &self.grant)
+            .field("client_id", &self.client_id)
+            .field("issuer", &self.issuer)
+            .field("scopes", &self.scopes)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,140 @@
+//! A flow's view of the world: each `await` here is one step that the machine's host takes.
+
+use super::{Environment, OAuth, jwt};
+use crate::error::{Error, ErrorKind, Result};
+use crate::http::{AGENT, Bytes, Chore, Outcome, Step};
+use crate::prelude::*;
+use core::future::poll_fn;
+use core::mem;
+use core::task::Poll;
+use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use url::Url;
+
+pub(super) type Response = http::Response<Vec<u8>>;
+
+pub(super) struct Host {
+    pub(super) server: Url,
+    pub(super) config: OAuth,
+    /// Never contended: it only lets the flow and its machine share this.
+    desk: Mutex<Desk>,
+}
+
+struct Desk {
+    environment: Box<dyn Environment>,
+    step: Option<Step>,
+    outcome: Option<Outcome>,
+    notes: Vec<String>,
+    locked: bool,
+    /// The issuer that the configured credentials have gone to.
+    issuer: Option<String>,
+}
+
+pub(super) fn denied(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Unauthorized, message)
+}
+
+/// A GET, or a POST of a body with its media type.
+pub(super) fn request(url: &Url, body: Option<(&'static str, String)>) -> Result<http::Request<Bytes>> {
+    let request = http::Request::get(url.as_str()).header(ACCEPT, "application/json").header(USER_AGENT, AGENT);
+    match body {
+        Some((kind, body)) => request.method("POST").header(CONTENT_TYPE, kind).body(body.into()),
+        None => request.body(Bytes::new()),
+    }
+    .map_err(|error| denied(format!("cannot make a request to {}: {error}", super::guard::shown(url))))
+}
+
+impl Host {
+    pub(super) fn new(server: Url, config: OAuth, environment: Box<dyn Environment>) -> Self {
+        let issuer = config.issuer.clone();
+        let desk = Desk { environment, step: None, outcome: None, notes: Vec::new(), locked: false, issuer };
+        Self { server, config, desk: Mutex::new(desk) }
+    }
+
+    fn desk(&self) -> MutexGuard<'_, Desk> {
+        self.desk.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn take_step(&self) -> Option<Step> {
+        self.desk().step.take()
+    }
+
+    pub(super) fn deliver(&self, outcome: Outcome) {
+        self.desk().outcome = Some(outcome);
+    }
+
+    /// Gives the flow's notes.
+    pub(super) fn end_flow(&self) -> Vec<String> {
+        let mut desk = self.desk();
+        desk.locked = false;
+        mem::take(&mut desk.notes)
+    }
+
+    pub(super) fn is_locked(&self) -> bool {
+        self.desk().locked
+    }
+
+    pub(super) fn note(&self, note: String) {
+        self.desk().notes.push(note);
+    }
+
+    pub(super) fn bound_issuer(&self) -> Option<String> {
+        self.desk().issuer.clone()
+    }
+
+    pub(super) fn bind_issuer(&self, issuer: &str) {
+        self.desk().issuer.get_or_insert_with(|| issuer.into());
+    }
+
+    pub(super) fn unix_time(&self) -> u64 {
+        self.desk().environment.unix_time()
+    }
+
+    /// 256 random bits, as text that is safe in a URL.
+    pub(super) fn random(&self) -> Result<String> {
+        let mut bytes = [0; 32];
+        self.desk().environment.fill_random(&mut bytes)?;
+        Ok(jwt::encode(bytes))
+    }
+
+    async fn take(&self, step: Step) -> Outcome {
+        self.desk().step = Some(step);
+        poll_fn(|_| self.desk().outcome.take().map_or(Poll::Pending, Poll::Ready)).await
+    }
+
+    pub(super) async fn fetch(&self, request: http::Request<Bytes>) -> Result<Response> {
+        let place = request.uri().authority().map(ToString::to_string).unwrap_or_default();
+        let error = match self.take(Step::Fetch(Box::new(request))).await {
+            Outcome::Fetched(Ok(response)) => return Ok(response),
+            Outcome::Fetched(Err(error)) | Outcome::Done(Err(error)) => error,
+            Outcome::Done(Ok(_)) => Error::protocol("no response"),
+        };
+        Err(error.with_kind(ErrorKind::Transport).context(place))
+    }
+
+    pub(super) async fn chore(&self, chore: Chore) -> Result<Option<String>> {
+        self.desk().locked |= matches!(chore, Chore::Load { lock: true, .. });
+        let step = match chore {
+            Chore::Browse { .. } => Step::Person(chore, self.config.sign_in_timeout),
+            _ => Step::Chore(chore),
+        };
+        match self.take(step).await {
+            Outcome::Done(result) => result,
+            Outcome::Fetched(_) => Ok(None),
+        }
+    }
+
+    /// Lets go of the store's lock, which must not be held while a person is waited for.
+    pub(super) async fn unlock(&self) {
+        if mem::take(&mut self.desk().locked) {
+            let key = super::saved::key_of(&self.server);
+            drop(self.chore(Chore::Load { key, lock: false }).await);
+        }
+    }
+
+    /// Does a chore that must give something; `what` names that.
+    pub(super) async fn get(&self, chore: Chore, what: &str) -> Result<String> {
+        let given = self.chore(chore).await.and_then(|given| given.ok_or_else(|| denied("none was given")));
+        given.map_err(|error| error.with_kind(ErrorKind::Unauthorized).context(what))
+    }
+}

@@ -1,0 +1,158 @@
+//! OAuth sign-in, as a part of the HTTP machine.
+//!
+//! Give an [`OAuth`] to [`Endpoint::oauth`](crate::http::Endpoint::oauth). The machine then makes
+//! its requests to authorization servers like any other, and asks its host to open a browser, load
+//! and store through [`Chore`](crate::http::Chore)s. It signs through a [`Signer`], and gets the
+//! time of day and randomness from an [`Environment`].
+
+mod challenge;
+mod config;
+mod discovery;
+mod flow;
+mod grants;
+mod guard;
+mod host;
+mod jwt;
+mod registration;
+mod saved;
+
+pub use config::{Environment, OAuth, Signer};
+pub use saved::store_key;
+
+use crate::error::{Error, Result};
+use crate::http::{Bytes, Outcome, Step, secret};
+use crate::prelude::*;
+use alloc::sync::Arc;
+use challenge::Challenge;
+use core::pin::Pin;
+use core::task::{Context, Poll, Waker};
+use flow::Cause;
+use host::Host;
+use http::header::AUTHORIZATION;
+use saved::Tokens;
+
+/// How often one request may lead to a wider scope.
+const MAX_STEP_UPS: u8 = 2;
+
+type Flow = Pin<Box<dyn Future<Output = Result<Option<Held>>> + Send>>;
+
+/// Holds the token, and runs the flow that obtains the next one.
+///
+/// A flow is a sequence of requests, so it is written as an `async fn`. No executor runs it: it is
+/// polled here, once for each outcome that the host reports.
+pub(crate) struct Machine {
+    host: Arc<Host>,
+    flow: Option<Flow>,
+    held: Option<Held>,
+    /// The store has been looked at.
+    started: bool,
+    /// The server's DPoP nonce.
+    nonce: Option<String>,
+}
+
+/// The token in use.
+#[derive(Clone)]
+struct Held {
+    tokens: Tokens,
+    standing: Standing,
+}
+
+/// What is known of a token, which says what to try if it is refused.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    /// It was stored, or the server has taken it: it may have expired since.
+    Known,
+    /// It was refreshed just now, so refreshing again will not help.
+    Refreshed,
+    /// It was granted just now, so nothing will help.
+    Granted,
+}
+
+impl Machine {
+    pub(crate) fn new(server: &str, config: OAuth, environment: Box<dyn Environment>) -> Result<Self> {
+        config.check()?;
+        let host = Arc::new(Host::new(guard::parse(server, "the server's URL")?, config, environment));
+        Ok(Self { host, flow: None, held: None, started: false, nonce: None })
+    }
+
+    /// Whether the store is yet to be read, or the token is about to expire and can be renewed.
+    pub(crate) fn is_due(&self) -> bool {
+        !self.started || self.held.as_ref().is_some_and(|held| held.tokens.is_due(self.host.unix_time()))
+    }
+
+    pub(crate) fn renew(&mut self) -> Step {
+        self.begin(Cause::Due)
+    }
+
+    /// Takes a 401 or 403 for the current token. Gives the first step of a flow, or `None` if the
+    /// request need only be sent again, or why nothing can be done.
+    pub(crate) fn remedy(&mut self, head: &http::Response<()>, refusals: u8) -> Result<Option<Step>, &'static str> {
+        let challenge = Challenge::of(head.headers());
+        let held = self.held.as_ref();
+        let cause = match challenge.error.as_deref() {
+            Some("use_dpop_nonce") if held.is_some_and(|held| held.tokens.is_bound()) => return Ok(None),
+            Some("insufficient_scope") => {
+                let lacking = |held: &Held| challenge.scopes.iter().any(|scope| !held.tokens.was_asked_for(scope));
+                if refusals > MAX_STEP_UPS || !held.is_none_or(lacking) {
+                    return Err("the token lacks a scope, and asking for it did not help");
+                }
+                Cause::Scope(challenge)
+            }
+            _ if head.status() == 403 => return Err("access is denied"),
+            _ if held.is_some_and(|held| held.standing == Standing::Granted) => {
+                self.held = None;
+                return Err("the server refuses the token that was just issued for it");
+            }
+            _ => Cause::Refused(challenge),
+        };
+        Ok(Some(self.begin(cause)))
+    }
+
+    fn begin(&mut self, cause: Cause) -> Step {
+        self.started = true;
+        self.flow = Some(Box::pin(flow::obtain(self.host.clone(), cause, self.held.clone())));
+        self.poll()
+    }
+
+    pub(crate) fn resume(&mut self, outcome: Outcome) -> Step {
+        self.host.deliver(outcome);
+        self.poll()
+    }
+
+    fn poll(&mut self) -> Step {
+        let polled = self.flow.as_mut().map(|flow| flow.as_mut().poll(&mut Context::from_waker(Waker::noop())));
+        let result = match (polled, self.host.take_step()) {
+            (Some(Poll::Pending), Some(step)) => return step,
+            (Some(Poll::Ready(result)), _) => result,
+            _ => Err(Error::protocol("the sign-in is out of step")),
+        };
+        self.flow = None;
+        Step::Done(result.map(|held| self.held = held), self.host.end_flow())
+    }
+
+    /// Whether stopping the flow now could lose a refresh token that has been rotated.
+    pub(crate) fn must_finish(&self) -> bool {
+        self.flow.is_some() && self.host.is_locked()
+    }
+
+    pub(crate) fn observe(&mut self, current: bool, head: &http::Response<()>) {
+        if let Some(held) = self.held.as_mut().filter(|_| current && head.status() != 401) {
+            held.standing = Standing::Known;
+        }
+        if let Some(nonce) = jwt::nonce_in(head.headers()) {
+            self.nonce = Some(nonce);
+        }
+    }
+
+    pub(crate) fn authorize(&mut self, request: &mut http::Request<Bytes>) -> Result<()> {
+        let Some(Held { tokens, .. }) = &self.held else { return Ok(()) };
+        let scheme = if tokens.is_bound() { "DPoP" } else { "Bearer" };
+        request
+            .headers_mut()
+            .extend(secret(&format!("{scheme} {}", tokens.access_token)).map(|value| (AUTHORIZATION, value)));
+        if tokens.is_bound() {
+            jwt::add_proof(&self.host, request, Some(&tokens.access_token), self.nonce.as_deref())?;
+        }
+        Ok(())
+    }
+}

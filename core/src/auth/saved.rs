@@ -1,0 +1,143 @@
+//! What is stored of a sign-in. `docs/authorization.md` states the format; every release must read it.
+
+use super::guard;
+use super::host::{Host, denied};
+use crate::error::{Result, reason};
+use crate::http::Chore;
+use crate::model::{Json, JsonObject};
+use crate::prelude::*;
+use url::{Position, Url};
+
+const VERSION: u64 = 1;
+
+record! {
+    /// All that is kept for one MCP server.
+    pub struct Saved {
+        /// The version of the format.
+        Required "version" version: u64,
+        /// The server's URL, for people who look at the file.
+        Optional "server" server: String,
+        /// The client's registrations, one for each issuer.
+        Optional "clients" clients: Vec<Registration>,
+        /// The current tokens.
+        Optional "tokens" tokens: Option<Tokens>,
+    }
+
+    /// Who the client is to one authorization server.
+    pub struct Registration {
+        /// That server.
+        Required "issuer" issuer: String,
+        /// The client's id there.
+        Required "client_id" client_id: String,
+        /// The secret that dynamic registration gave. One that was configured is not stored.
+        Optional "client_secret" client_secret: Option<String>,
+        /// When that secret expires, in seconds since 1970.
+        Optional "client_secret_expires_at" secret_expires_at: Option<u64>,
+        /// How the client proves its id.
+        Optional "token_endpoint_auth_method" method: String,
+        /// The redirect URI that it signed in with.
+        Optional "redirect_uri" redirect_uri: Option<String>,
+        /// Whether the client registered itself.
+        Optional "dynamic" dynamic: bool,
+    }
+
+    /// An access token, with all that is needed to refresh it.
+    pub struct Tokens {
+        /// Who issued it.
+        Required "issuer" issuer: String,
+        /// To whom.
+        Optional "client_id" client_id: String,
+        /// For what.
+        Required "resource" resource: String,
+        /// Where.
+        Required "token_endpoint" token_endpoint: String,
+        /// The token.
+        Required "access_token" access_token: String,
+        /// `Bearer` or `DPoP`.
+        Required "token_type" token_type: String,
+        /// The refresh token.
+        Optional "refresh_token" refresh_token: Option<String>,
+        /// When to get a new one, in seconds since 1970: a little before it expires.
+        Optional "renew_at" renew_at: Option<u64>,
+        /// The scopes that were asked for.
+        Optional "scopes" scopes: Vec<String>,
+    }
+}
+
+impl Tokens {
+    pub(super) fn is_bound(&self) -> bool {
+        self.token_type.eq_ignore_ascii_case("dpop")
+    }
+
+    pub(super) fn is_due(&self, now: u64) -> bool {
+        self.renew_at.is_some_and(|due| due <= now)
+    }
+
+    pub(super) fn was_asked_for(&self, scope: &String) -> bool {
+        self.scopes.contains(scope)
+    }
+}
+
+/// The key under which the sign-in for the server at `url` is stored.
+pub fn store_key(url: &str) -> Result<String> {
+    let endpoint = crate::http::Endpoint::new(url)?;
+    Ok(key_of(&guard::parse(&endpoint.uri().to_string(), "the server's URL")?))
+}
+
+pub(super) fn key_of(server: &Url) -> String {
+    server[..Position::AfterPath].trim_end_matches('/').into()
+}
+
+impl Saved {
+    /// With `lock`, no other client reads for a change until the flow ends or unlocks.
+    pub(super) async fn load(host: &Host, lock: bool) -> Result<Self> {
+        let server = key_of(&host.server);
+        let unreadable =
+            |why: &str| denied(format!("the stored sign-in for {server} cannot be read, and is left as it is: {why}"));
+        let loaded = host.chore(Chore::Load { key: server.clone(), lock }).await;
+        let Some(document) = loaded.map_err(|error| unreadable(&error.to_string()))? else {
+            return Ok(Self { version: VERSION, server, ..Self::default() });
+        };
+        let document = document.trim_start_matches('\u{feff}');
+        let members: JsonObject = serde_json::from_str(document).map_err(|_| unreadable("it is no JSON object"))?;
+        match members.get("version").map(Json::parse::<u64>) {
+            Some(Ok(VERSION)) => {}
+            Some(Ok(other)) => {
+                return Err(unreadable(&format!("its format has version {other}, and this release reads {VERSION}")));
+            }
+            _ => return Err(unreadable("it has no version")),
+        }
+        // What serde says of a value of the wrong type may quote a token.
+        serde_json::from_str(document)
+            .map_err(|error| unreadable(reason(&error).split(['"', ':']).next().unwrap_or_default()))
+    }
+
+    /// A failure to store costs the next run a sign-in, but is no reason to fail this one.
+    pub(super) async fn save(&self, host: &Host) {
+        let (key, document) = (key_of(&host.server), Json::of(self).to_string());
+        if let Err(error) = host.chore(Chore::Save { key, document }).await {
+            host.note(format!("cannot store the sign-in: {error}"));
+        }
+    }
+
+    pub(super) fn client_at(&self, issuer: &str) -> Option<&Registration> {
+        self.clients.iter().find(|client| client.issuer == issuer)
+    }
+
+    pub(super) fn remember(&mut self, client: Registration) {
+        self.clients.retain(|known| known.issuer != client.issuer);
+        self.clients.push(client);
+    }
+
+    /// The stored tokens, if this client can use them with this server.
+    pub(super) fn usable_tokens(&self, host: &Host) -> Option<Tokens> {
+        let config = &host.config;
+        let usable = |tokens: &&Tokens| {
+            guard::covers(&tokens.resource, &host.server)
+                && config.client_id.as_ref().is_none_or(|id| *id == tokens.client_id)
+                && config.issuer.as_ref().is_none_or(|issuer| *issuer == tokens.issuer)
+                && (config.dpop.is_some() || !tokens.is_bound())
+        };
+        self.tokens.as_ref().filter(usable).cloned()
+    }
+}
