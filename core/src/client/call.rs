@@ -305,7 +305,7 @@ impl ClientState {
     /// Ends a call that the server may still be working on, and tells it to stop.
     pub(super) fn abandon(&mut self, now: Instant, id: CallId, why: Error) {
         let Some(call) = self.calls.get(id) else { return };
-        let may_have_run = call.may_have_run();
+        let (may_have_run, runs_tool) = (call.may_have_run(), call.request.verb.runs_tool());
         // A task that was only resumed belongs to whoever holds its id.
         let owns_task = call.request.verb == Verb::CallTool || why.kind() == ErrorKind::Cancelled;
         let task = call.task().map(|task| task.id.clone());
@@ -320,6 +320,9 @@ impl ClientState {
                     method::CANCELLED,
                     &write::json(&json!({"requestId": request, "reason": reason})),
                 );
+            }
+            if runs_tool && task.is_none() {
+                self.orphans.add(request);
             }
             self.outgoing.push_back(Outgoing::Abandon(request));
         }

@@ -78,6 +78,7 @@ pub struct ClientState {
     listeners: listen::Listeners,
     cache: cache::Cache,
     catalog: catalog::Catalog,
+    orphans: tasks::Orphans,
     /// In strict mode, a fault that no call was there to take.
     violation: Option<Error>,
 
@@ -161,6 +162,7 @@ impl ClientState {
             listeners: listen::Listeners::default(),
             cache: cache::Cache::new(config.limits.cache_bytes),
             catalog: catalog::Catalog::default(),
+            orphans: tasks::Orphans::default(),
             violation: None,
             counters: Counters::default(),
             lines: LineDecoder::new(config.limits.message_bytes),
@@ -345,6 +347,10 @@ impl ClientState {
     /// Whether a request is of the era in which streams can be resumed.
     pub(crate) fn resumes(&self, id: u64) -> bool {
         self.is_initialize(id) || (self.call_of(id).is_some() && !self.is_modern())
+    }
+
+    pub(crate) fn takes_questions(&self) -> bool {
+        self.config.forms || self.config.urls || self.config.sampling || self.config.roots
     }
 
     pub(crate) fn is_closed(&self) -> bool {

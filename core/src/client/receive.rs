@@ -239,7 +239,9 @@ impl ClientState {
             return self.warn(now, None, format!("skipped a response to no request: {}", excerpt(arrival.text)));
         };
         // The answer to a cancelled request may still come.
-        let Some(awaited) = self.awaited.get(id).copied() else { return };
+        let Some(awaited) = self.awaited.get(id).copied() else {
+            return self.on_late_result(now, id, message.result.map_or("null", RawValue::get));
+        };
         if let Some(error) = too_deep {
             return self.on_unusable(now, id, error);
         }

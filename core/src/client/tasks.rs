@@ -2,16 +2,17 @@
 
 use super::request::Verb;
 use super::response::Shape;
-use super::{CallId, ClientState, Response};
+use super::{CallId, ClientState, Owner, Request, Response};
 use crate::error::{Error, ErrorKind, excerpt};
 use crate::model::decode::generously;
-use crate::model::{JsonObject, Progress, Task, TaskStatus};
+use crate::model::{JsonObject, Progress, ResultType, Task, TaskStatus};
 use crate::prelude::*;
 use crate::time::Instant;
-use alloc::collections::BTreeSet;
+use alloc::collections::{BTreeSet, VecDeque};
 use core::time::Duration;
 
 const DEFAULT_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_ORPHANS: usize = 256;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 
 /// The task that a call follows.
@@ -27,7 +28,32 @@ pub(super) struct Following {
     messages: u32,
 }
 
+/// The latest tool calls that were given up before their response, which may yet be a task.
+#[derive(Default)]
+pub(super) struct Orphans(VecDeque<u64>);
+
+impl Orphans {
+    pub(super) fn add(&mut self, request: u64) {
+        if self.0.len() == MAX_ORPHANS {
+            self.0.pop_front();
+        }
+        self.0.push_back(request);
+    }
+}
+
 impl ClientState {
+    /// Takes a result that nobody waits for. If it made a task, nobody else can cancel that.
+    pub(super) fn on_late_result(&mut self, now: Instant, request: u64, result: &str) {
+        if let Some(position) = self.orphans.0.iter().position(|orphan| *orphan == request) {
+            self.orphans.0.remove(position);
+            if let Ok((task, _)) = generously::<Task>(result)
+                && task.result_type == Some(ResultType::Task)
+            {
+                self.start_for(now, Owner::Nobody, Request::cancel_task(task.task_id));
+            }
+        }
+    }
+
     /// Takes the result that made a task, or that of a poll or an update.
     pub(super) fn on_task_result(&mut self, now: Instant, id: CallId, response: Response) {
         let (Some(call), Response::Raw(result)) = (self.calls.get_mut(id), response) else { return };

@@ -332,7 +332,10 @@ impl HttpState {
         if busy && now < self.close_due(closing) {
             return;
         }
-        let ending = self.exchanges.iter().any(|(_, exchange)| exchange.errand.purpose == Purpose::Farewell);
+        let ending = self
+            .exchanges
+            .iter()
+            .any(|(_, exchange)| exchange.errand.purpose == Purpose::Farewell && exchange.head.is_none());
         if self.session.id.is_some() && now < closing.deadline {
             self.send(now, Errand::new(Purpose::Farewell, Vec::new()));
             self.session.id = None;

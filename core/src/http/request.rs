@@ -90,7 +90,12 @@ impl HttpState {
         }
         let must_wait = match &errand.purpose {
             Purpose::Farewell => false,
-            Purpose::Request(_) => self.lacks_token(now) || self.session.greeting || self.streams.lacks_endpoint(),
+            Purpose::Request(_) => {
+                self.lacks_token(now)
+                    || self.session.greeting
+                    || self.streams.has_head_start()
+                    || self.streams.lacks_endpoint()
+            }
             Purpose::Notice(_) => {
                 self.lacks_token(now) || self.notices_out >= MAX_NOTICES_OUT || self.streams.lacks_endpoint()
             }

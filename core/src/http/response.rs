@@ -227,6 +227,10 @@ impl HttpState {
             Purpose::Resume(_) | Purpose::Push if matches!(fault, Fault::Unsent | Fault::Broken | Fault::Busy(_)) => {
                 self.on_stream_end(now, errand, Some(error));
             }
+            // It may have overtaken the end of the handshake.
+            Purpose::Push if error.http_status() == Some(400) && errand.cursor.is_fresh() => {
+                self.on_stream_end(now, errand, Some(error))
+            }
             Purpose::Resume(request) => {
                 let error =
                     Error::new(ErrorKind::Transport, format!("the stream broke off and cannot be resumed: {error}"));

@@ -8,6 +8,7 @@ use crate::prelude::*;
 use crate::time::{Instant, backoff};
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
+use core::mem;
 use core::time::Duration;
 use http::{HeaderValue, Uri};
 
@@ -20,6 +21,9 @@ const MAX_FAILURES: u32 = 5;
 const STABLE: Duration = Duration::from_secs(5);
 /// Some servers send the head of the GET stream only with its first event.
 const PUSH_HEAD_WAIT: Duration = Duration::from_secs(1);
+/// A question that a server sends on the GET stream is lost if that is not open yet. So a client
+/// that takes questions lets the stream's request go ahead of its first call, by this much at most.
+const PUSH_HEAD_START: Duration = Duration::from_millis(250);
 const ENDPOINT_WAIT: Duration = Duration::from_secs(5);
 
 /// How far a stream has come.
@@ -43,6 +47,10 @@ impl Cursor {
         HeaderValue::from_bytes(self.id.as_ref()?.as_bytes()).ok()
     }
 
+    pub(super) fn is_fresh(&self) -> bool {
+        self.failures == 0
+    }
+
     /// Counts an end of the stream, and gives the wait before it is opened again, if it is to be.
     fn next_wait(&mut self) -> Option<Duration> {
         self.failures += 1;
@@ -56,12 +64,13 @@ pub(super) struct Streams {
     /// The streams that wait to be opened again, by when, and by their request; 0 is the GET stream.
     resting: BTreeMap<(Instant, u64), Errand>,
     push: PushState,
-    /// When the GET stream last opened in this session.
+    /// Set once the GET stream has been open in this session: since when, or `NEVER` if it has ended.
     pushed_at: Option<Instant>,
     /// Set once the server is taken to speak the HTTP+SSE transport.
     old: Option<Old>,
     /// When to stop waiting for the head of the GET stream, or for the old transport's endpoint.
     wait_until: Option<Instant>,
+    head_start: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -87,7 +96,7 @@ struct Old {
 impl Streams {
     #[inline]
     pub(super) fn due(&self) -> Option<Instant> {
-        self.resting.keys().next().map(|(due, _)| *due).into_iter().chain(self.wait_until).min()
+        self.resting.keys().next().map(|(due, _)| *due).into_iter().chain(self.wait_until).chain(self.head_start).min()
     }
 
     pub(super) fn forget(&mut self, request: u64) {
@@ -106,6 +115,10 @@ impl Streams {
         self.is_old() && self.old_endpoint().is_none()
     }
 
+    pub(super) fn has_head_start(&self) -> bool {
+        self.head_start.is_some()
+    }
+
     pub(super) fn may_push(&self) -> bool {
         self.push == PushState::Active
     }
@@ -117,6 +130,7 @@ impl Streams {
 
 impl HttpState {
     pub(super) fn stream_timeouts(&mut self, now: Instant) {
+        self.stirred |= self.streams.head_start.take_if(|until| *until <= now).is_some();
         if self.streams.wait_until.take_if(|until| *until <= now).is_some() {
             match self.streams.is_old() {
                 true => self.old_stream_lost(
@@ -161,8 +175,9 @@ impl HttpState {
                 }
             }
             Purpose::Push => {
-                if let Some(opened) = self.streams.pushed_at.as_mut().filter(|opened| now - **opened >= STABLE) {
-                    (cursor.failures, *opened) = (0, Instant::NEVER);
+                let opened = self.streams.pushed_at.as_mut().map(|opened| mem::replace(opened, Instant::NEVER));
+                if opened.is_some_and(|opened| now - opened >= STABLE) {
+                    cursor.failures = 0;
                 }
                 match cursor.next_wait() {
                     Some(wait) => rest(Purpose::Push, 0, cursor, wait),
@@ -190,7 +205,7 @@ impl HttpState {
     #[inline]
     pub(super) fn wants_push(&self) -> bool {
         match self.streams.push {
-            PushState::Wanted => !self.session.greeting,
+            PushState::Wanted => true,
             PushState::GivenUp => self.client.has_listeners(),
             PushState::Absent | PushState::Active => false,
         }
@@ -198,6 +213,9 @@ impl HttpState {
 
     pub(super) fn open_push(&mut self, now: Instant) {
         (self.streams.push, self.streams.wait_until) = (PushState::Active, Some(now + PUSH_HEAD_WAIT));
+        if self.session.greeting && self.client.takes_questions() {
+            self.streams.head_start = Some(now + PUSH_HEAD_START);
+        }
         self.send(now, Errand::new(Purpose::Push, Vec::new()));
     }
 
@@ -206,7 +224,7 @@ impl HttpState {
         if self.streams.pushed_at.replace(now).is_some() && !resumed {
             self.client.push_had_gap();
         }
-        self.streams.wait_until = None;
+        (self.streams.wait_until, self.streams.head_start, self.stirred) = (None, None, true);
         self.client.set_push(Push::Open);
     }
 
@@ -218,6 +236,7 @@ impl HttpState {
     pub(super) fn close_push(&mut self) {
         let streams = &mut self.streams;
         (streams.push, streams.pushed_at, streams.wait_until) = (PushState::Absent, None, None);
+        self.stirred |= streams.head_start.take().is_some();
         streams.forget(0);
         self.drop_errands(&Purpose::Push);
     }

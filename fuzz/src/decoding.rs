@@ -1,0 +1,91 @@
+//! Framing and decoding.
+
+use crate::ledger::{config, good_result, request};
+use crate::pieces;
+use sansmcp_core::http::{End, Endpoint, HttpState, Transmit, types};
+use sansmcp_core::model::{Content, FormElicitation, Json};
+use sansmcp_core::wire::{Line, LineDecoder};
+use sansmcp_core::{ClientState, Event, Instant, Response, json};
+
+const NOW: Instant = Instant::ZERO;
+
+/// The first two bytes are the limit and the way of splitting.
+pub fn lines(input: &[u8]) {
+    let [limit, split, stream @ ..] = input else { return };
+    let (limit, mut found) = (usize::from(*limit), Vec::new());
+    let mut note = |line: Line<'_>| found.push(if let Line::Whole(bytes) = line { Some(bytes.to_vec()) } else { None });
+    let mut decoder = LineDecoder::new(limit);
+    pieces(stream, *split).for_each(|piece| decoder.feed(piece, &mut note));
+    decoder.finish(&mut note);
+    let bare = stream.split_inclusive(|byte| *byte == b'\n').map(|line| line.strip_suffix(b"\n").unwrap_or(line));
+    let expected = bare.map(|line| (line.len() <= limit).then(|| line.strip_suffix(b"\r").unwrap_or(line).to_vec()));
+    assert_eq!(found, expected.collect::<Vec<_>>());
+}
+
+/// The body of a tool call's response, whose id is 2, after a byte of settings and one for the way of splitting.
+pub fn sse(input: &[u8]) {
+    let [settings, split, stream @ ..] = input else { return };
+    let outcome = |split| {
+        let config = config(usize::from(*settings) & 0b100101);
+        let opening = if config.mode == sansmcp_core::Mode::Legacy { "initialize" } else { "server/discover" };
+        let mut machine = HttpState::new(NOW, config, Endpoint::new("https://shop.example/").unwrap());
+        machine.start(NOW, request(0, 0));
+        let mut trace = Vec::new();
+        while let Some(transmit) = machine.poll_transmit() {
+            let Transmit::Request { exchange, call, request } = transmit else { continue };
+            trace.push(format!("{request:?}"));
+            let head = types::Response::builder().header("content-type", "text/event-stream");
+            machine.handle_head(NOW, exchange, head.body(()).unwrap());
+            if trace.len() == 1 {
+                machine.handle_body(NOW, exchange, format!(r#"{{"jsonrpc":"2.0","id":1,"result":{}}}"#, good_result(opening)).as_bytes());
+            } else if call.is_some() && trace.len() < 6 {
+                pieces(stream, split).for_each(|piece| machine.handle_body(NOW, exchange, piece));
+            }
+            machine.handle_end(NOW, exchange, End::Complete);
+        }
+        trace.extend(std::iter::from_fn(|| machine.poll_event()).map(|event| format!("{event:?}")));
+        (trace, machine.poll_timeout())
+    };
+    assert_eq!(outcome(0), outcome(*split | 1), "the way that the input is split matters");
+}
+
+/// What a modern client makes of `frame` as the response to a request, if that ends its call.
+fn decode(verb: usize, frame: &[u8]) -> Option<Result<Response, sansmcp_core::ErrorKind>> {
+    let mut settings = config(0);
+    settings.discovery = serde_json::from_str(&good_result("server/discover")).ok();
+    let mut client = ClientState::new(NOW, settings);
+    client.start(NOW, request(verb, 0));
+    client.handle_frame(NOW, frame);
+    let mut events = std::iter::from_fn(|| client.poll_event());
+    events.find_map(|event| if let Event::Done { result, .. } = event { Some(result.map_err(|error| error.kind())) } else { None })
+}
+
+/// The first byte chooses the request, and the rest is its result.
+pub fn results(input: &[u8]) {
+    let [verb, result @ ..] = input else { return };
+    let verb = usize::from(verb.wrapping_sub(b'0'));
+    let quick = decode(verb, &[br#"{"jsonrpc":"2.0","id":1,"result":"#, result, b"}"].concat());
+    if let Some(json) = str::from_utf8(result).ok().filter(|text| !text.contains("\\u") && text.len() < 250).and_then(|text| text.parse::<Json>().ok()) {
+        let careful = decode(verb, format!(r#"{{"result":{json},"id":1,"jsonrpc":"2.0"}}"#).as_bytes());
+        assert_eq!(quick, careful, "the order of the members matters");
+        serde_json::from_str::<FormElicitation>(json.as_str()).iter().for_each(|form| drop(form.fields()));
+    }
+    match quick {
+        Some(Ok(Response::CallTool(result))) => {
+            drop(result.structured::<serde_json::Value>());
+            for block in &result.content {
+                match block {
+                    Content::Image(media) | Content::Audio(media) => drop(media.bytes()),
+                    Content::Resource(embedded) => drop(embedded.resource.bytes()),
+                    _ => {}
+                }
+            }
+            assert!(serde_json::to_string(&result).unwrap().parse::<Json>().is_ok());
+        }
+        Some(Ok(Response::Templates(page))) => {
+            page.resource_templates.iter().for_each(|template| drop((template.variables(), template.expand(json!({"a": "é/", "b": [1], "c": {"d": 2}})))));
+        }
+        Some(Ok(Response::Skills(page))) => page.skills.iter().for_each(|skill| assert!(skill.files().is_ok())),
+        _ => {}
+    }
+}

@@ -1,0 +1,165 @@
+//! What the application does, and what must hold whatever the transport does.
+
+use crate::pick;
+use sansmcp_core::model::*;
+use sansmcp_core::{Answer, AskId, CachePolicy, CallId, Config, Event, Mode, Question, Request, json};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+pub const PAUSES: [Duration; 6] = [
+    Duration::from_millis(20),
+    Duration::from_millis(300),
+    Duration::from_secs(1),
+    Duration::from_secs(5),
+    Duration::from_secs(61),
+    Duration::from_secs(4000),
+];
+
+pub fn config(choice: usize) -> Config {
+    let mut config = Config::default();
+    let bit = |n: usize| choice >> n & 1 == 1;
+    config.mode = if bit(0) { Mode::Legacy } else { Mode::Auto };
+    (config.restartable, config.strict, config.validate_output) = (!bit(1), bit(2), bit(3));
+    (config.forms, config.urls, config.sampling, config.sampling_tools, config.roots) = (true, true, true, bit(4), true);
+    config.log_level = bit(4).then_some(LogLevel::Info);
+    if bit(5) {
+        let limits = &mut config.limits;
+        (limits.message_bytes, limits.depth, limits.pages, limits.cache_bytes) = (400, 8, 3, 1500);
+        (limits.input_rounds, limits.open_questions, limits.listing_bytes) = (2, 2, 900);
+    }
+    config
+}
+
+pub const SKILL: &str = r#"{"uri":"skill://a/SKILL.md","frontmatter":{"name":"a","description":"d"},"resources":"dynamic"}"#;
+
+/// A tool call has `marker` as its argument, by which it is known on the wire.
+pub fn request(choice: usize, marker: usize) -> Request {
+    let arguments = json!({"marker": marker, "text": "é\n"});
+    match choice % 21 {
+        0 => Request::call_tool("a", arguments),
+        1 => Request::list_all_tools(),
+        2 => Request::listen(Filter::new().tools().resources().resource("a://b")),
+        3 => Request::read_resource("a://b"),
+        4 => Request::get_prompt("a", json!({"b": 1})),
+        5 => Request::start_tool("a", arguments).timeout(PAUSES[2]),
+        6 => Request::resume_task("t"),
+        7 => Request::subscribe_resource("a://b"),
+        8 => Request::unsubscribe_resource("a://b"),
+        9 => Request::set_log_level(LogLevel::Debug),
+        10 => Request::list_all_resources().cache(CachePolicy::Refresh),
+        11 => Request::list_resource_templates().cursor("c"),
+        12 => Request::list_all_prompts().with_progress(),
+        13 => Request::complete(Reference::prompt("a"), "b", "c").filled(json!({"d": "e"})),
+        14 => Request::raw("tools/call", json!({"name": "a", "arguments": arguments, "_meta": {"x": 1}})),
+        15 => Request::call_tool("a", ()).repeatable(),
+        16 => Request::list_all_skills(),
+        17 => Request::get_skill("skill://a/SKILL.md"),
+        18 => Request::read_skill(&serde_json::from_str(SKILL).unwrap(), "SKILL.md"),
+        19 => Request::get_task("t"),
+        _ => Request::ping(),
+    }
+}
+
+/// A good result for a request, so that the fuzzer gets deep without spelling each out.
+pub fn good_result(method: &str) -> String {
+    let capabilities = r#""capabilities":{"tools":{"listChanged":true},"resources":{"subscribe":true},"logging":{},"extensions":{"io.modelcontextprotocol/skills":{}}}"#;
+    let members = match method {
+        "server/discover" => &format!(r#""supportedVersions":["2026-07-28"],{capabilities}"#),
+        "initialize" => &format!(r#""protocolVersion":"2025-11-25","serverInfo":{{"name":"a","version":"1"}},{capabilities}"#),
+        "tools/list" => r#""tools":[{"name":"a","inputSchema":{"properties":{"text":{"type":"string","x-mcp-header":"T"}}}}]"#,
+        "resources/read" => r#""contents":[]"#,
+        _ => r#""content":[]"#,
+    };
+    format!(r#"{{{members},"resultType":"complete","ttlMs":2000,"cacheScope":"public"}}"#)
+}
+
+/// A request that was sent.
+#[derive(Clone, Default)]
+pub struct Sent {
+    pub id: u64,
+    pub method: String,
+    pub marker: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub open: Vec<CallId>,
+    pub asks: Vec<(AskId, Question)>,
+    pub requests: Vec<Sent>,
+    /// By marker: whether that tool call may be sent again.
+    excused: BTreeMap<usize, bool>,
+    pub closed: bool,
+    /// All that came out, to compare runs by.
+    pub trace: Vec<String>,
+}
+
+impl Ledger {
+    /// Checks a frame of the client's, and gives it if it is a request. `again` says that it is the same one, repeated.
+    pub fn sent(&mut self, frame: &[u8], again: bool) -> Option<Sent> {
+        assert!(!frame.contains(&b'\n') && !frame.contains(&b'\r'), "a frame has a line break");
+        let message: JsonObject = serde_json::from_slice(frame).expect("a frame is a JSON object");
+        self.trace.push(format!("{message:?}"));
+        assert_eq!(message.get("jsonrpc").unwrap().as_str(), r#""2.0""#);
+        assert_eq!(["method", "result", "error"].iter().filter_map(|key| message.get(key)).count(), 1);
+        let method = message.get("method")?.parse().unwrap();
+        let params: JsonObject = message.get("params").unwrap().parse().unwrap();
+        let id = message.get("id")?.parse().unwrap();
+        assert!(again || self.requests.iter().all(|earlier| earlier.id != id), "an id is used twice");
+        let marker = params.get("arguments").and_then(|arguments| arguments.get("marker")?.parse().ok());
+        if let Some(marker) = marker {
+            assert_ne!(self.excused.insert(marker, false), Some(false), "a tool call that may have run is sent again");
+        }
+        self.requests.push(Sent { id, method, marker });
+        self.requests.last().cloned()
+    }
+
+    pub fn excuse(&mut self, marker: Option<usize>) {
+        self.excused.extend(marker.map(|marker| (marker, true)));
+    }
+
+    /// Whatever may ask for another round, or refuse for a version or headers, excuses a repeat.
+    pub fn heard(&mut self, bytes: &[u8]) {
+        let text = String::from_utf8_lossy(bytes).replace('.', "");
+        if ["input_required", "\\u", "32022", "32020"].iter().any(|sign| text.contains(sign)) {
+            self.excused.values_mut().for_each(|excused| *excused = true);
+        }
+    }
+
+    /// The request that a choice names, counted from the latest.
+    pub fn recent(&self, choice: usize) -> Sent {
+        self.requests.iter().rev().nth(choice % 8).cloned().unwrap_or_default()
+    }
+
+    pub fn event(&mut self, event: Event) {
+        self.trace.push(format!("{event:?}"));
+        match event {
+            Event::Done { call, result } => {
+                self.open.remove(self.open.iter().position(|open| *open == call).expect("a call ends twice"));
+                assert!(result.is_ok() || !result.unwrap_err().to_string().contains(['\u{1b}', '\u{9b}', '\r']));
+            }
+            Event::Progress { call, .. } | Event::Listening { call, .. } | Event::Change { call, .. } => {
+                assert!(self.open.contains(&call), "news of a call that has ended");
+            }
+            Event::Ask { ask, question, .. } => self.asks.push((ask, *question)),
+            Event::Withdrawn(withdrawn) => self.asks.retain(|(ask, _)| *ask != withdrawn),
+            Event::Closed(_) => assert!(!std::mem::replace(&mut self.closed, true), "it closes twice"),
+            _ => {}
+        }
+    }
+
+    pub fn answer(&mut self, choice: usize) -> Option<(AskId, Result<Answer, RpcError>)> {
+        let (ask, question) = pick(&self.asks, choice)?;
+        self.asks.retain(|(open, _)| *open != ask);
+        let answer = match question {
+            _ if choice % 7 == 6 => return Some((ask, Err(RpcError::new(-1, "no")))),
+            Question::Form(_) | Question::Url(_) if choice % 7 != 5 => Answer::Elicit(ElicitResult::consent()),
+            Question::Sampling(_) => Answer::Sampling(SamplingResult::new("m", vec![Content::text("a"), Content::text("b")])),
+            _ => Answer::Roots(vec![Root::new("file:///")]),
+        };
+        Some((ask, Ok(answer)))
+    }
+
+    pub fn check_nothing_is_left(&self) {
+        assert!(self.closed && self.open.is_empty() && self.asks.is_empty(), "something is pending after the close");
+    }
+}

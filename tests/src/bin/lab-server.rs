@@ -1,0 +1,3 @@
+fn main() -> std::io::Result<()> {
+    sansmcp_tests::lab::serve_as_process()
+}

@@ -1,0 +1,113 @@
+//! Real servers of the Python and TypeScript SDKs, and of an old rmcp. Each frame sent is checked too.
+
+use crate::contract::{cancels_in_the_server, counts_with_progress, text, tour, with_answers};
+use crate::schema::Sent;
+use sansmcp::auth::{MemoryStore, Store, store_key};
+use sansmcp::model::{Change, Content, Filter, ProtocolVersion};
+use sansmcp::{Client, Mode, Target, json};
+use sansmcp_tests::flavors::{Flavor, Go};
+use sansmcp_tests::peers::{everything, old_rmcp, python};
+use sansmcp_tests::{assert_fails, on_both_flavors};
+use std::time::Duration;
+
+async fn checked<F: Flavor>(target: Target, mode: Mode, work: impl AsyncFnOnce(&Client<F>)) {
+    let sent = Sent::default();
+    let client = sent.watch(with_answers(Client::<F>::builder(target).mode(mode))).go().await.unwrap();
+    work(&client).await;
+    F::close(&client).await.unwrap();
+    assert!(sent.check(client.protocol_version()) > 2);
+}
+
+async fn python_2_in_both_eras<F: Flavor>() {
+    let peer = python("2.4.1", "bookshop.py");
+    let (events, json) = (peer.listen("http"), peer.listen("json"));
+    for mode in [Mode::Auto, Mode::Legacy] {
+        checked::<F>(json.url().into(), mode, tour).await;
+        for target in [peer.command().into(), events.url().into()] {
+            checked::<F>(target, mode, async |client| {
+                assert_eq!(client.protocol_version().is_modern(), mode == Mode::Auto);
+                tour(client).await;
+                assert_eq!(text(client, "form", json!({})).await, "1 for Ada");
+                assert_eq!(text(client, "sample", json!({})).await, "A rhyme?");
+                assert_eq!(text(client, "roots", json!({})).await, "file:///shop");
+                counts_with_progress(client).await;
+                cancels_in_the_server(client).await;
+                let mut listener = client.listen(Filter::new().tools()).go().await.unwrap();
+                text(client, "restock", json!({})).await;
+                assert_eq!(F::next(&mut listener).await.unwrap().unwrap(), Change::Tools);
+            })
+            .await;
+        }
+    }
+}
+
+async fn server_everything<F: Flavor>() {
+    let peer = everything();
+    let (http, sse) = (peer.listen("streamableHttp"), peer.listen("sse"));
+    for target in [peer.command().into(), http.url().into(), format!("{}/sse", sse.origin).into()] {
+        checked::<F>(target, Mode::Auto, async |client| {
+            assert_eq!(client.protocol_version(), ProtocolVersion::V2025_11_25);
+            assert!(client.list_all_tools().go().await.unwrap().len() > 10 && client.instructions().is_some());
+            assert_eq!(text(client, "echo", json!({"message": "hi"})).await, "Echo: hi");
+            let image = client.call_tool("get-tiny-image", ()).go().await.unwrap();
+            assert!(
+                image.content.iter().any(
+                    |block| matches!(block, Content::Image(image) if image.bytes().unwrap().starts_with(b"\x89PNG"))
+                )
+            );
+            assert!(!client.get_prompt("args-prompt", json!({"city": "Oslo"})).go().await.unwrap().messages.is_empty());
+
+            assert!(text(client, "trigger-elicitation-request", json!({})).await.contains("Ada"));
+            assert!(text(client, "trigger-sampling-request", json!({"prompt": "A rhyme?"})).await.contains("parrot"));
+            assert!(text(client, "get-roots-list", json!({})).await.contains("file:///shop"));
+            let mut steps = 0;
+            let long = |seconds: f64| {
+                client.call_tool("trigger-long-running-operation", json!({"duration": seconds, "steps": 3}))
+            };
+            long(0.1).on_progress(|_| steps += 1).go().await.unwrap();
+            assert_eq!(steps, 3);
+            assert_fails!(long(30.0).timeout(Duration::from_millis(100)).go().await, Timeout);
+
+            let uri = client.list_all_resources().go().await.unwrap().remove(0).uri;
+            let mut listener = client.listen(Filter::new().resource(&uri)).go().await.unwrap();
+            text(client, "toggle-subscriber-updates", json!({})).await;
+            assert_eq!(F::next(&mut listener).await.unwrap().unwrap(), Change::Resource(uri));
+            text(client, "toggle-subscriber-updates", json!({})).await;
+        })
+        .await;
+    }
+}
+
+async fn old_servers_connect_in_the_default_mode<F: Flavor>() {
+    let [first, middle, fixed, last] = ["1.2.0", "1.9.3", "1.9.4", "1.30.0"].map(|version| python(version, "echo.py"));
+    let (sse, http) = ([first.listen("sse"), last.listen("sse")], last.listen("streamable-http"));
+    let commands = [first, middle, fixed, last, old_rmcp()].map(|peer| Target::from(peer.command()));
+    let urls = sse.iter().map(|peer| format!("{}/sse", peer.origin)).chain([http.url()]);
+    for target in commands.into_iter().chain(urls.map(Target::from)) {
+        checked::<F>(target, Mode::Auto, async |client| {
+            assert_eq!(text(client, "echo", json!({"text": "hi"})).await, "hi")
+        })
+        .await;
+    }
+}
+
+async fn python_2_behind_its_own_authorization_server<F: Flavor>() {
+    let (peer, store) = (python("2.4.1", "bookshop.py").listen("oauth"), MemoryStore::new());
+    let stored = || store.load(&store_key(&peer.url()).unwrap()).unwrap().unwrap();
+    let client = Client::<F>::builder(peer.url()).oauth(crate::oauth::person(store.clone())).go().await.unwrap();
+    let first = stored();
+    smol::Timer::after(Duration::from_secs(4)).await;
+    tour(&client).await;
+    assert_ne!(stored(), first);
+}
+
+on_both_flavors!(
+    #[ignore = "installs real servers, and needs MCP_SPEC_DIR"]
+    python_2_in_both_eras,
+    #[ignore = "installs real servers, and needs MCP_SPEC_DIR"]
+    server_everything,
+    #[ignore = "installs real servers, and needs MCP_SPEC_DIR"]
+    old_servers_connect_in_the_default_mode,
+    #[ignore = "installs real servers"]
+    python_2_behind_its_own_authorization_server,
+);

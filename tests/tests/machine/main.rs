@@ -1,0 +1,15 @@
+//! The pure machines: bytes in, bytes out, and simulated time.
+
+mod cache;
+mod calls;
+mod decoding;
+mod examples;
+mod extensions;
+mod http;
+mod http_script;
+mod listening;
+mod negotiation;
+mod oauth;
+mod questions;
+mod script;
+mod simulation;
