@@ -166,14 +166,14 @@ impl<F: Flavor> Builder<F> {
         let frames = |config, command| Link::Frames(FrameLink::new(ClientState::new(now, config), command));
         let (client, attach): (_, Option<Box<dyn FnOnce(Wire) -> _ + Send>>) = match target.0 {
             #[cfg(feature = "http")]
-            Kind::Url(url) => {
-                let (link, assist) = self.http.link(&url, now, config, F::RUNTIME)?;
+            Kind::Url(url, headers) => {
+                let (link, assist) = self.http.link(&url, headers, now, config, F::RUNTIME)?;
                 let client = drive(Link::Http(link))?;
                 client.driver.with(|state| state.assist = assist);
                 (client, None)
             }
             #[cfg(not(feature = "http"))]
-            Kind::Url(_) => return Err(invalid("a URL needs the feature `http` of sansmcp")),
+            Kind::Url(..) => return Err(invalid("a URL needs the feature `http` of sansmcp")),
             Kind::Command(command) => {
                 let command = Arc::from(command);
                 (

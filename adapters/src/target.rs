@@ -22,7 +22,8 @@ pub struct Target(pub(crate) Kind);
 
 pub(crate) enum Kind {
     #[cfg_attr(not(feature = "http"), expect(dead_code))]
-    Url(String),
+    /// With the headers that come with it.
+    Url(String, Vec<(String, String)>),
     Command(Box<Command>),
     Server(Box<Server>),
     /// A connection that is already made. This sets its reading and writing going.
@@ -45,19 +46,19 @@ impl Target {
 
 impl From<&str> for Target {
     fn from(url: &str) -> Self {
-        Self(Kind::Url(url.into()))
+        Self(Kind::Url(url.into(), Vec::new()))
     }
 }
 
 impl From<&String> for Target {
     fn from(url: &String) -> Self {
-        Self(Kind::Url(url.clone()))
+        url.as_str().into()
     }
 }
 
 impl From<String> for Target {
     fn from(url: String) -> Self {
-        Self(Kind::Url(url))
+        url.as_str().into()
     }
 }
 
@@ -103,7 +104,7 @@ impl fmt::Debug for Target {
     /// A URL and a command's arguments may hold secrets.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Kind::Url(_) => f.write_str("Url"),
+            Kind::Url(..) => f.write_str("Url"),
             Kind::Command(command) => command.fmt(f),
             Kind::Server(server) => server.fmt(f),
             Kind::Open(_) => f.write_str("Stream"),

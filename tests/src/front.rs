@@ -1,4 +1,4 @@
-//! Puts a `Server` behind each of the HTTP transports, for one client at a time.
+//! Puts a `Server` behind each of the HTTP transports: for any modern clients, and one legacy client at a time.
 
 use crate::web::{Handler, Request, Responder};
 use sansmcp::json;
@@ -21,6 +21,9 @@ pub enum Style {
     Old,
 }
 
+/// More than any client's id.
+const STRIDE: u64 = 1 << 24;
+
 /// Where the server's frames go.
 #[derive(Default)]
 struct Routes {
@@ -28,13 +31,14 @@ struct Routes {
     push: Option<Sender<Value>>,
     session: Option<u32>,
     sessions: u32,
+    requests: u64,
 }
 
 struct Router(Arc<Mutex<Routes>>);
 
 impl Write for Router {
     fn write(&mut self, frame: &[u8]) -> io::Result<usize> {
-        let (message, routes): (Value, _) = (serde_json::from_slice(frame)?, self.0.lock().unwrap());
+        let (mut message, routes): (Value, _) = (serde_json::from_slice(frame)?, self.0.lock().unwrap());
         let (params, method) = (&message["params"], message["method"].as_str());
         let tag =
             params["progressToken"].as_u64().or(params["_meta"]["io.modelcontextprotocol/subscriptionId"].as_u64());
@@ -44,9 +48,11 @@ impl Write for Router {
             (Some(method), _) if method.ends_with("changed") || method.ends_with("updated") => None,
             _ => routes.by_request.values().next_back(),
         };
-        let _ = route
-            .or(routes.push.as_ref().filter(|_| method.is_some() || routes.by_request.is_empty()))
-            .map(|route| route.send(message));
+        let route = route.or(routes.push.as_ref().filter(|_| method.is_some() || routes.by_request.is_empty()));
+        for pointer in ["/id", "/params/progressToken", "/params/_meta/io.modelcontextprotocol~1subscriptionId"] {
+            message.pointer_mut(pointer).into_iter().for_each(|id| *id = id.as_u64().map(|id| id % STRIDE).into());
+        }
+        let _ = route.map(|route| route.send(message));
         Ok(frame.len())
     }
 
@@ -119,9 +125,16 @@ impl Front {
             }
             _ if self.style == Style::Old && !request.target.starts_with("/messages") => responder.send(405, "", ""),
             (_, Some(id)) if self.style != Style::Old => {
+                // Modern clients share the server, so their ids must be told apart.
+                routes.requests += u64::from(modern);
+                let (own_id, id) = (id, if modern { id + routes.requests * STRIDE } else { id });
                 routes.by_request.insert(id, sender);
                 drop(routes);
-                let outcome = self.pass(&request.body).and_then(|()| self.answer(&messages, &headers, responder));
+                let body = String::from_utf8_lossy(&request.body);
+                let renumber =
+                    |body: String, key| body.replacen(&format!("\"{key}\":{own_id}"), &format!("\"{key}\":{id}"), 1);
+                let body = ["id", "progressToken"].into_iter().fold(body.into(), renumber);
+                let outcome = self.pass(body.as_bytes()).and_then(|()| self.answer(&messages, &headers, responder));
                 self.routes.lock().unwrap().by_request.remove(&id);
                 if outcome.is_err() && modern {
                     self.pass(

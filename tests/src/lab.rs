@@ -42,7 +42,7 @@ fn media() -> CallToolResult {
 pub fn lab() -> Server {
     let form = json!({
         "type": "object",
-        "properties": {"name": {"type": "string"}, "copies": {"type": "integer", "default": 1}},
+        "properties": {"copies": {"type": "integer", "default": 1}, "name": {"type": "string"}},
         "required": ["name"],
     });
     let typed = json!({"type": "object", "$defs": {"Count": {"type": "integer"}}, "properties": {

@@ -40,7 +40,9 @@ pub fn parameters(schema: &Schema) -> String {
             default.unwrap_or_default()
         )
     };
-    line(&format!("({})", schema.names().into_iter().map(parameter).collect::<Vec<_>>().join(", ")))
+    let mut names = schema.names();
+    names.sort_by_key(|name| !required.contains(name));
+    line(&format!("({})", names.into_iter().map(parameter).collect::<Vec<_>>().join(", ")))
 }
 
 pub fn tool(tool: &Tool) -> String {

@@ -7,7 +7,7 @@
 //! use sansmcp::{blocking::Client, config::Servers};
 //!
 //! let servers = Servers::discover(".");
-//! let client: Client = servers.get("git")?.resolve()?.into_builder().connect()?;
+//! let client = Client::connect(servers.get("git")?.resolve()?)?;
 //! # Ok::<(), sansmcp::Error>(())
 //! ```
 
@@ -16,7 +16,8 @@ mod files;
 mod variables;
 
 use crate::builder::invalid;
-use crate::{Builder, Client, Command, Error, Flavor, Result};
+use crate::target::Kind;
+use crate::{Command, Error, Result, Target};
 use definition::Definition;
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
@@ -42,7 +43,7 @@ pub struct Entry {
     definition: Result<Definition, String>,
 }
 
-/// How to reach a server.
+/// How to reach a server. It converts into a [`Target`].
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Launch {
@@ -170,17 +171,11 @@ impl Entry {
     }
 }
 
-impl Launch {
-    /// A builder for a client of this server.
-    pub fn into_builder<F: Flavor>(self) -> Builder<F> {
-        match self {
-            Self::Command(command) => Client::builder(command),
-            #[cfg(feature = "http")]
-            Self::Url { url, headers } => {
-                headers.iter().fold(Client::builder(url), |builder, (name, value)| builder.header(name, value))
-            }
-            #[cfg(not(feature = "http"))]
-            Self::Url { url, .. } => Client::builder(url),
+impl From<Launch> for Target {
+    fn from(launch: Launch) -> Self {
+        match launch {
+            Launch::Command(command) => command.into(),
+            Launch::Url { url, headers } => Self(Kind::Url(url, headers)),
         }
     }
 }

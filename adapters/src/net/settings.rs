@@ -34,15 +34,15 @@ impl Settings {
     pub(crate) fn link(
         self,
         url: &str,
+        mut headers: Vec<(String, String)>,
         now: Instant,
         config: Config,
         runtime: &Runtime,
     ) -> Result<(HttpLink, Option<Arc<dyn Assist>>)> {
         self.fault.map_or(Ok(()), Err)?;
-        let endpoint = self
-            .headers
-            .iter()
-            .try_fold(Endpoint::new(url)?, |endpoint, (name, value)| endpoint.header(name, value))?;
+        headers.extend(self.headers);
+        let endpoint =
+            headers.iter().try_fold(Endpoint::new(url)?, |endpoint, (name, value)| endpoint.header(name, value))?;
         let endpoint = match &self.chores {
             Chores::Nobody => endpoint,
             Chores::Tokens(_) => endpoint.tokens_from_host(),

@@ -54,12 +54,8 @@ async fn clients_that_share_a_store_refresh_once<F: Flavor>() {
             clients.push(Client::<F>::builder(web.url()).oauth(person(store.clone())).go().await.unwrap());
         }
         authority.lock().unwrap().access = None;
-        // Each client numbers its requests from 1, and the front tells requests apart by number.
-        let calls: Vec<_> =
-            clients.iter().map(|client| client.notify("notifications/roots/list_changed", ())).collect();
-        assert!(calls.iter().all(Result::is_ok));
-        for client in &clients {
-            client.ping().go().await.unwrap();
+        for call in clients.iter().map(|client| client.ping().start()).collect::<Vec<_>>() {
+            call.go().await.unwrap();
         }
         assert_eq!(authority.lock().unwrap().grant_types(), ["authorization_code", "refresh_token"]);
     }

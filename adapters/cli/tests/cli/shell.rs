@@ -1,0 +1,141 @@
+//! A user's shell, with an empty home folder and a project in it.
+
+use serde_json::Value;
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+
+const SANSMCP: &str = env!("CARGO_BIN_EXE_sansmcp");
+
+pub fn lab_server() -> String {
+    let path = Path::new(SANSMCP).with_file_name("examples").join("lab");
+    assert!(path.exists(), "run `cargo test` without `--test`, so that it builds the examples");
+    path.to_str().unwrap().into()
+}
+
+pub struct Shell {
+    home: tempfile::TempDir,
+    /// What names the server, after the other arguments.
+    pub target: Vec<String>,
+}
+
+pub struct Ran {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Shell {
+    pub fn new(target: &[&str]) -> Self {
+        let shell =
+            Self { home: tempfile::tempdir().unwrap(), target: target.iter().map(|word| (*word).into()).collect() };
+        fs::create_dir(shell.path("project")).unwrap();
+        shell
+    }
+
+    pub fn with_lab() -> Self {
+        Self::new(&["--", &lab_server()])
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.home.path().join(path)
+    }
+
+    pub fn write(&self, path: &str, text: &str) {
+        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        fs::write(self.path(path), text).unwrap();
+    }
+
+    /// The arguments are split at spaces.
+    pub fn command(&self, args: &str) -> Command {
+        let mut command = Command::new(SANSMCP);
+        command.args(args.split(' ')).args(&self.target).current_dir(self.path("project"));
+        command
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("HOME", self.home.path())
+            .env("TERM", "xterm");
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn run(&self, args: &str) -> Ran {
+        self.command(args).output().unwrap().into()
+    }
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn text(self) -> String {
+        assert_eq!(self.status, 0, "{}", self.stderr);
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.text()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn fails(self, status: i32, words: &[&str]) -> Self {
+        assert_eq!(self.status, status, "{}", self.stderr);
+        words.iter().for_each(|word| assert!(self.stderr.contains(word), "no {word:?} in: {}", self.stderr));
+        self
+    }
+}
+
+/// The command on a pseudo-terminal.
+pub struct Terminal {
+    child: Child,
+    screen: File,
+    shown: Vec<u8>,
+}
+
+impl Terminal {
+    pub fn run(mut command: Command) -> Self {
+        use rustix::fs::{Mode, OFlags, open};
+        use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+        let screen = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+        rustix::io::fcntl_setfd(&screen, rustix::io::FdFlags::CLOEXEC)
+            .and(grantpt(&screen))
+            .and(unlockpt(&screen))
+            .unwrap();
+        let name = ptsname(&screen, Vec::new()).unwrap();
+        let side = || open(&name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap();
+        Self {
+            child: command.stdin(side()).stdout(side()).stderr(side()).spawn().unwrap(),
+            screen: screen.into(),
+            shown: Vec::new(),
+        }
+    }
+
+    /// Waits for `prompt`, and then types `answer`.
+    pub fn answer(&mut self, prompt: &str, answer: &str) {
+        let (start, mut byte) = (self.shown.len(), [0]);
+        while !self.shown[start..].ends_with(prompt.as_bytes()) {
+            assert!(
+                self.screen.read_exact(&mut byte).is_ok(),
+                "no {prompt:?} in: {}",
+                String::from_utf8_lossy(&self.shown)
+            );
+            self.shown.extend(byte);
+        }
+        writeln!(self.screen, "{answer}").unwrap();
+    }
+
+    /// All that was shown, once the command has succeeded.
+    pub fn finish(mut self) -> String {
+        let _ = self.screen.read_to_end(&mut self.shown);
+        let shown = String::from_utf8(self.shown).unwrap();
+        assert!(self.child.wait().unwrap().success(), "{shown}");
+        shown
+    }
+}

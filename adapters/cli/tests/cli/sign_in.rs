@@ -1,0 +1,63 @@
+use crate::shell::{Ran, Shell, Terminal};
+use sansmcp_tests::authority::{browse, protected_lab};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
+
+fn log_in(shell: &Shell) {
+    let mut login = shell.command("login --no-browser").spawn().unwrap();
+    let line = BufReader::new(login.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    browse(line.strip_prefix("Sign in at ").expect(&line), |_| false).unwrap();
+    assert!(Ran::from(login.wait_with_output().unwrap()).text().starts_with("Signed in"));
+}
+
+#[test]
+fn a_sign_in_is_used_and_refreshed_once_by_many_processes_until_logout() {
+    let (web, authority) = protected_lab();
+    let shell = Shell::new(&["--server", &web.url()]);
+    shell.run("tools").fails(6, &["sansmcp login --server"]);
+    shell.run("login").fails(6, &["--no-browser"]);
+    log_in(&shell);
+    assert_eq!(shell.run("call echo text=hi").text(), "hi\n");
+
+    authority.lock().unwrap().access = None;
+    let racers = [(); 6].map(|()| shell.command("call echo text=hi").spawn().unwrap());
+    racers.into_iter().for_each(|racer| assert_eq!(Ran::from(racer.wait_with_output().unwrap()).text(), "hi\n"));
+    assert_eq!(authority.lock().unwrap().grant_types(), ["authorization_code", "refresh_token"]);
+
+    assert!(shell.run("logout").text().starts_with("Signed out"));
+    shell.run("tools").fails(6, &[]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn on_a_terminal_the_browser_is_opened_when_it_is_needed() {
+    let (web, _) = protected_lab();
+    let shell = Shell::new(&["--server", &web.url()]);
+    shell.write("browser", "#!/bin/sh\necho \"$1\" > page");
+    std::fs::set_permissions(shell.path("browser"), PermissionsExt::from_mode(0o700)).unwrap();
+    let mut command = shell.command("call echo text=hi");
+    command.env("BROWSER", shell.path("browser"));
+    let terminal = Terminal::run(command);
+    let page = || std::fs::read_to_string(shell.path("project/page")).unwrap_or_default();
+    sansmcp_tests::eventually("the browser is opened", || page().ends_with('\n'));
+    browse(&page(), |_| false).unwrap();
+    assert!(terminal.finish().ends_with("hi\r\n"));
+}
+
+#[test]
+#[ignore = "installs a real server"]
+fn login_a_call_an_expiry_and_a_refresh_against_the_python_sdk() {
+    let peer = sansmcp_tests::peers::python("2.4.1", "bookshop.py").listen("oauth");
+    let shell = Shell::new(&["--server", &peer.url()]);
+    let stored = || {
+        let files = std::fs::read_dir(shell.path(".local/state/sansmcp/sign-ins")).unwrap().flatten();
+        files.map(|file| std::fs::read_to_string(file.path()).unwrap()).collect::<String>()
+    };
+    log_in(&shell);
+    assert_eq!(shell.run("call search_books query=dune").text(), "Dune\n");
+    let first = stored();
+    std::thread::sleep(Duration::from_secs(4));
+    assert_eq!(shell.run("call search_books query=dune").text(), "Dune\n");
+    assert_ne!(stored(), first);
+}

@@ -1,0 +1,26 @@
+//! Fails when a call comes to allocate more. It has a process to itself, since it counts all threads.
+
+use sansmcp::{Command, blocking::Client, json};
+use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+use std::alloc::System;
+
+#[global_allocator]
+static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+const CALLS: usize = 200;
+/// The name, the arguments, the frame, the list of blocks and the text.
+const PER_CALL: usize = 5;
+
+#[test]
+fn a_small_call_over_stdio_allocates_no_more_than_it_did() {
+    let client = Client::connect(Command::new(env!("CARGO_BIN_EXE_lab-server"))).unwrap();
+    let arguments = json!({"text": "hi"});
+    // The least counts: a call whose answer is slow is handed to another thread, which costs more.
+    let counts = (0..CALLS).map(|_| {
+        let region = Region::new(ALLOCATOR);
+        assert_eq!(client.call_tool("echo", &arguments).wait().unwrap().content[0].as_text(), Some("hi"));
+        region.change().allocations + region.change().reallocations
+    });
+    let least = counts.min().unwrap();
+    assert!(least <= PER_CALL + usize::from(!cfg!(unix)), "{least} allocations for a call");
+}
