@@ -55,7 +55,7 @@ macro_rules! listings {
         #[doc = concat!("One page of ", $what, ". Give its `next_cursor` to [`Call::cursor`] for the next.")]
         $(#[$feature])*
         pub fn $page(&self) -> Call<'static, $result, F> {
-            call!(self, Request::$page(), Response::$variant(page) => page)
+            call!(self, Request::$page(), Response::$variant(page) => *page)
         }
 
         #[doc = concat!("All the ", $what, ", from every page.")]
@@ -148,7 +148,7 @@ impl<F: Flavor> Client<F> {
 
     /// Reads a resource.
     pub fn read_resource(&self, uri: &str) -> Call<'static, ReadResourceResult, F> {
-        call!(self, Request::read_resource(uri), Response::ReadResource(result) => result)
+        call!(self, Request::read_resource(uri), Response::ReadResource(result) => *result)
     }
 
     /// Subscribes to a resource of a legacy server, whose updates then reach
@@ -164,7 +164,7 @@ impl<F: Flavor> Client<F> {
 
     /// Fills a prompt in. `arguments` is an object of strings, or `()`.
     pub fn get_prompt(&self, name: &str, arguments: impl Serialize) -> Call<'static, GetPromptResult, F> {
-        call!(self, Request::get_prompt(name, arguments), Response::GetPrompt(result) => result)
+        call!(self, Request::get_prompt(name, arguments), Response::GetPrompt(result) => *result)
     }
 
     /// Suggests values that begin with `value` for an argument of a prompt or a template.

@@ -50,6 +50,10 @@ impl<K: Copy + Ord, V> IdMap<K, V> {
     #[inline]
     pub fn remove(&mut self, key: K) -> Option<V> {
         let position = self.position(key)?;
+        if self.slots.len() == 1 {
+            self.len = 0;
+            return self.slots.pop_front()?.1;
+        }
         let value = self.slots[position].1.take()?;
         self.len -= 1;
         while let Some((_, None)) = self.slots.front() {

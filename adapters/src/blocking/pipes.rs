@@ -6,15 +6,17 @@
 
 use super::stream::{READ_BYTES, write_all};
 use crate::driver::{Assist, Driver, Wire, transport_error};
-use crate::sync::lock;
+use crate::sync::{block_for, lock};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use sansmcp_core::{CallId, Result};
+use std::future::poll_fn;
 use std::io::{self, PipeReader, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::{ChildStdin, ChildStdout};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::task::Poll;
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -28,7 +30,8 @@ struct Output {
     pipe: ChildStdout,
     /// Whoever holds the buffer may read.
     buffer: Mutex<Box<[u8]>>,
-    in_use: AtomicBool,
+    /// A caller has come for the buffer since the background thread last looked.
+    wanted: AtomicBool,
     summoned: AtomicBool,
     background: OnceLock<Thread>,
 }
@@ -57,7 +60,7 @@ pub(super) fn attach(wire: &Wire, stdin: ChildStdin, stdout: ChildStdout) -> Res
         wire: wire.clone(),
         pipe: stdout,
         buffer: Mutex::new(vec![0; READ_BYTES].into()),
-        in_use: AtomicBool::new(false),
+        wanted: AtomicBool::new(false),
         summoned: AtomicBool::new(false),
         background: OnceLock::new(),
     });
@@ -103,20 +106,19 @@ impl Output {
             let ready = await_ready(&self.pipe, PollFlags::IN, farewell);
             let Some(bytes) = ready.then(|| self.read(&mut buffer)).flatten() else { break };
             self.summoned.store(false, SeqCst);
-            let full = bytes.len() == READ_BYTES || !bytes.ends_with(b"\n");
             let (needed, woken) = self.wire.received(bytes, |state| state.slots.unfinished() > 0);
             // Whoever is woken is likely to call again, and should then find the buffer free.
-            let answered = !woken.is_empty();
             drop(buffer);
             drop(woken);
-            if answered && !needed && !full {
-                self.in_use.store(true, SeqCst);
-            }
-            while !needed && !self.summoned.load(SeqCst) && self.in_use.swap(false, SeqCst) {
-                thread::park_timeout(LINGER);
-            }
+            while !needed && self.wanted.swap(false, SeqCst) && !self.await_summons() {}
         }
         self.wire.silent.set();
+    }
+
+    /// Waits for [`LINGER`]. An earlier summons may have left a wake-up behind, which must not cut that short.
+    fn await_summons(&self) -> bool {
+        block_for(LINGER, poll_fn(|_| if self.summoned.load(SeqCst) { Poll::Ready(()) } else { Poll::Pending }))
+            .is_some()
     }
 
     fn summon(&self) {
@@ -130,8 +132,8 @@ impl Assist for Baton {
     #[inline]
     fn assist(self: Arc<Self>, driver: &Arc<Driver>, call: CallId) {
         let Some(output) = self.0.upgrade() else { return };
+        output.wanted.store(true, SeqCst);
         let Ok(mut buffer) = output.buffer.try_lock() else { return output.summon() };
-        output.in_use.store(true, SeqCst);
         let look = |state: &crate::driver::State| (state.slots.has_news(call), state.slots.unfinished());
         // The cache may have answered, or another reader.
         let (mut answered, mut unfinished) = driver.with(|state| look(state));

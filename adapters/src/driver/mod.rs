@@ -113,17 +113,12 @@ pub(crate) struct State {
 #[derive(Default)]
 pub(crate) struct Woken(Vec<Waker>);
 
-impl Woken {
-    #[cfg(unix)]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
 impl Drop for Woken {
     #[inline]
     fn drop(&mut self) {
-        self.0.drain(..).for_each(Waker::wake);
+        if !self.0.is_empty() {
+            self.0.drain(..).for_each(Waker::wake);
+        }
     }
 }
 
@@ -132,7 +127,7 @@ pub(crate) fn transport_error(what: impl std::fmt::Display, cause: impl std::fmt
 }
 
 impl State {
-    #[inline]
+    #[inline(always)]
     fn due(&self) -> Option<Instant> {
         let machine = on_machine!(&self.link, machine => machine.poll_timeout());
         self.release_at.map_or(machine, |release| Some(machine.map_or(release, |due| due.min(release))))
@@ -217,7 +212,9 @@ impl Driver {
                     if held {
                         state.release_at.get_or_insert(now + OBSERVER_PATIENCE);
                     }
-                    woken.0.extend(state.slots.finish(call, result, held));
+                    if let Some(caller) = state.slots.finish(call, result, held) {
+                        woken.0.push(caller);
+                    }
                 }
                 event => answered |= self.on_event(state, now, event, woken),
             }
@@ -234,6 +231,7 @@ impl Driver {
     }
 
     /// Returns whether the machine was told something in turn.
+    #[inline(never)]
     fn on_event(self: &Arc<Self>, state: &mut State, now: Instant, event: Event, woken: &mut Woken) -> bool {
         match event {
             Event::Ready => {

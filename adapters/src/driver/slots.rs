@@ -190,9 +190,8 @@ impl Slots {
         {
             return Some(news);
         }
-        if let Some(result) = slot.result.take_if(|_| !slot.held) {
-            self.remove(call);
-            return Some(News::Done(result));
+        if slot.result.is_some() && !slot.held && !slot.pending {
+            return self.by_call.remove(call)?.result.map(News::Done);
         }
         if let Some(waker) = waker.filter(|waker| !slot.waker.as_ref().is_some_and(|known| known.will_wake(waker))) {
             slot.waker = Some(waker.clone());

@@ -1,32 +1,17 @@
 //! Reads a frame and hands it to whoever it is for.
 
-use super::{Awaited, CallId, ClientState, Direction, Event, Phase, Response, Sender};
+use super::{CallId, ClientState, Direction, Event, Phase, Response, Sender};
 use crate::error::{Error, excerpt, reason};
-use crate::id_map::IdMap;
 use crate::model::decode::{Notes, generously};
 use crate::model::{Json, JsonObject, LogMessage, Notification, Progress, RpcError, key, method};
 use crate::prelude::*;
 use crate::time::Instant;
-use crate::wire::envelope::{Envelope, ResultReader};
+use crate::wire::envelope::Envelope;
 use crate::wire::{repair, scan};
-use serde::de::MapAccess;
 use serde_json::value::RawValue;
 
-/// Decodes a result while its envelope is read, as the type that its request expects.
-struct Expecting<'a> {
-    awaited: &'a IdMap<u64, Awaited>,
-    notes: Notes,
-    found: Option<(u64, Response)>,
-}
-
-impl ResultReader for Expecting<'_> {
-    #[inline]
-    fn read<'de, A: MapAccess<'de>>(&mut self, id: u64, map: &mut A) -> Result<bool, A::Error> {
-        let Some(awaited) = self.awaited.get(id) else { return Ok(false) };
-        self.found = Some((id, awaited.shape.read(map, &mut self.notes)?));
-        Ok(true)
-    }
-}
+/// More levels than a frame has above any value that is kept raw.
+const TYPED_DEPTH: usize = 24;
 
 /// A frame that is being dealt with.
 #[derive(Clone, Copy)]
@@ -59,27 +44,29 @@ impl ClientState {
             let flaw = Some("bytes that are not UTF-8; read as U+FFFD");
             return self.receive_carefully(now, Arrival { text: &String::from_utf8_lossy(frame), origin, flaw });
         };
-        let arrival = Arrival { text, origin, flaw: None };
-        if scan::nests_deeper(frame, self.config.limits.depth) || !self.receive_quickly(now, arrival) {
-            self.receive_carefully(now, arrival);
+        if !self.receive_quickly(now, text) {
+            let arrival = Arrival { text, origin, flaw: None };
+            match Envelope::parse(text) {
+                Ok(envelope) => self.dispatch(now, &envelope, arrival),
+                Err(_) => self.receive_carefully(now, arrival),
+            }
         }
     }
 
-    /// The usual case: one well-formed message, decoded once. Returns false for anything else.
+    /// The usual case: a well-formed result, decoded once, as the type that its request expects.
+    /// Returns false for anything else.
     #[inline]
-    fn receive_quickly(&mut self, now: Instant, arrival: Arrival<'_>) -> bool {
-        let mut expecting = Expecting { awaited: &self.awaited, notes: Notes::default(), found: None };
-        let Ok(envelope) = Envelope::parse(arrival.text, &mut expecting) else { return false };
-        let Some((id, response)) = expecting.found else {
-            self.dispatch(now, &envelope, arrival);
-            return true;
-        };
-        let regular = envelope.tagged && envelope.method.is_none() && envelope.error.is_none();
-        if !regular || envelope.id.and_then(|id| id.get().parse().ok()) != Some(id) {
-            return false;
+    fn receive_quickly(&mut self, now: Instant, text: &str) -> bool {
+        let Some((id, result)) = scan::plain_response(text) else { return false };
+        let Some(awaited) = self.awaited.get(id) else { return false };
+        let depth = self.config.limits.depth;
+        let mut notes = Notes::watching_depth(depth.saturating_sub(TYPED_DEPTH));
+        let read = awaited.shape.read(result, &mut notes);
+        let too_deep = (notes.saw_deep_value || depth <= TYPED_DEPTH) && scan::nests_deeper(text.as_bytes(), depth);
+        match read {
+            Ok(response) if !too_deep => self.on_result(now, id, response, notes.found, text.len()),
+            _ => return false,
         }
-        let notes = expecting.notes.found;
-        self.on_result(now, id, response, notes, arrival.text.len());
         true
     }
 
@@ -113,7 +100,7 @@ impl ClientState {
                     (_, 1..) if batch.is_empty() => Some("another message before it on its line"),
                     _ => flaw,
                 };
-                match Envelope::parse(text, &mut ()) {
+                match Envelope::parse(text) {
                     // What stands behind other text may be a log of a request: it is never answered.
                     Ok(envelope)
                         if start == 0
@@ -257,14 +244,14 @@ impl ClientState {
                 ),
             };
         }
-        match awaited.shape.salvage(message.result.map_or("null", RawValue::get)) {
+        let result = message.result.map_or("null", RawValue::get);
+        // The envelope was read without looking into the result, which may be what needs mending.
+        let (mended, flaw) = repair::mend(result).map_or((None, arrival.flaw), |(json, flaw)| (Some(json), Some(flaw)));
+        match awaited.shape.salvage(mended.as_deref().unwrap_or(result)) {
             Ok((response, mut notes)) => {
                 let odd_id = message.id.and_then(|id| id.get().parse().ok()) != Some(id);
-                let flaws = [
-                    arrival.flaw,
-                    (!message.tagged).then_some(UNTAGGED),
-                    odd_id.then_some("an id other than the one sent"),
-                ];
+                let flaws =
+                    [flaw, (!message.tagged).then_some(UNTAGGED), odd_id.then_some("an id other than the one sent")];
                 notes.extend(flaws.into_iter().flatten().map(|flaw| format!("the response has {flaw}")));
                 self.on_result(now, id, response, notes, arrival.text.len());
             }

@@ -1,7 +1,6 @@
-use crate::model::decode::{self, Notes, Seed};
+use crate::model::decode::{self, Notes};
 use crate::model::*;
 use crate::prelude::*;
-use serde::de::MapAccess;
 
 macro_rules! responses {
     ($($(#[cfg($feature:meta)])? $variant:ident($type:ty) $doc:literal;)*) => {
@@ -29,12 +28,12 @@ macro_rules! responses {
         }
 
         impl Shape {
-            /// Decodes the next value of `map`, the quick way.
+            /// Decodes `result` the quick way.
             #[inline]
-            pub(super) fn read<'de, A: MapAccess<'de>>(self, map: &mut A, notes: &mut Notes) -> Result<Response, A::Error> {
+            pub(super) fn read(self, result: &str, notes: &mut Notes) -> serde_json::Result<Response> {
                 match self {
-                    $($(#[cfg($feature)])? Self::$variant => map.next_value_seed(Seed::new(notes)).map(Response::$variant),)*
-                    Self::Raw => map.next_value().map(Response::Raw),
+                    $($(#[cfg($feature)])? Self::$variant => decode::from_str(result, notes).map(Response::$variant),)*
+                    Self::Raw => decode::from_str(result, notes).map(Response::Raw),
                 }
             }
 
@@ -62,19 +61,20 @@ macro_rules! responses {
     };
 }
 
+// All but a tool's result are boxed, so that the usual response is cheap to move.
 responses! {
-    Tools(ListToolsResult) "Tools.";
-    Resources(ListResourcesResult) "Resources.";
-    Templates(ListResourceTemplatesResult) "Resource templates.";
-    Prompts(ListPromptsResult) "Prompts.";
+    Tools(Box<ListToolsResult>) "Tools.";
+    Resources(Box<ListResourcesResult>) "Resources.";
+    Templates(Box<ListResourceTemplatesResult>) "Resource templates.";
+    Prompts(Box<ListPromptsResult>) "Prompts.";
     CallTool(CallToolResult) "What a tool gave.";
-    ReadResource(ReadResourceResult) "The contents of a resource.";
-    GetPrompt(GetPromptResult) "A prompt's messages.";
-    Complete(CompleteResult) "Suggestions for an argument.";
+    ReadResource(Box<ReadResourceResult>) "The contents of a resource.";
+    GetPrompt(Box<GetPromptResult>) "A prompt's messages.";
+    Complete(Box<CompleteResult>) "Suggestions for an argument.";
     #[cfg(feature = "skills")]
-    Skills(ListSkillsResult) "Skills.";
+    Skills(Box<ListSkillsResult>) "Skills.";
     #[cfg(feature = "skills")]
-    Skill(GetSkillResult) "The entry of one skill.";
+    Skill(Box<GetSkillResult>) "The entry of one skill.";
 }
 
 impl Response {

@@ -18,7 +18,7 @@ const MAX_REDIRECTS: u8 = 5;
 /// The JSON-RPC error in a body, and the id that it names.
 fn rpc_error_in(body: &[u8]) -> Option<(RpcError, Option<u64>)> {
     let read = |text: &str| {
-        let message = Envelope::parse(text.trim_start_matches('\u{feff}'), &mut ()).ok()?;
+        let message = Envelope::parse(text.trim_start_matches('\u{feff}')).ok()?;
         // Gateways have errors with a `code` and a `message` too.
         let error = rpc_error(message.error?.get()).filter(|error| message.tagged || error.code < 0)?;
         Some((error, message.own_id()))

@@ -1,5 +1,5 @@
 use super::common::{BASE64, decode_base64};
-use super::decode::{Decode, Notes, Text};
+use super::decode::{Decode, Notes, Seed, Text};
 use super::record::{Members, Record};
 use super::{Annotations, Json, JsonObject, Resource, ResourceContents};
 use crate::error::{Result, excerpt, reason};
@@ -41,7 +41,7 @@ record! {
         /// The text.
         Required "text" text: String,
         /// Hints on its use.
-        Optional "annotations" annotations: Option<Annotations>,
+        Optional "annotations" annotations: Option<Box<Annotations>>,
         /// Metadata for the protocol and its extensions.
         Optional "_meta" meta: Option<Json>,
     }
@@ -53,7 +53,7 @@ record! {
         /// The media type.
         Expected "mimeType" mime_type: String,
         /// Hints on its use.
-        Optional "annotations" annotations: Option<Annotations>,
+        Optional "annotations" annotations: Option<Box<Annotations>>,
         /// Metadata for the protocol and its extensions.
         Optional "_meta" meta: Option<Json>,
     }
@@ -63,7 +63,7 @@ record! {
         /// Its contents.
         Required "resource" resource: ResourceContents,
         /// Hints on its use.
-        Optional "annotations" annotations: Option<Annotations>,
+        Optional "annotations" annotations: Option<Box<Annotations>>,
         /// Metadata for the protocol and its extensions.
         Optional "_meta" meta: Option<Json>,
     }
@@ -194,7 +194,7 @@ impl<'de> Visitor<'de> for Block<'_> {
                 Some(key) if key == "type" => break map.next_value_seed(Text)?,
                 // Sorted keys put `text` before `type`: too common to take the slow way below.
                 Some(key) if key == "text" && !notes.careful => early_text = Some(map.next_value()?),
-                Some(key) => early.push(key.into_owned(), map.next_value()?),
+                Some(key) => early.push(key.into_owned(), map.next_value_seed(Seed::new(notes))?),
             }
         };
         if tag == "text" && early.is_empty() {
@@ -212,7 +212,7 @@ impl<'de> Visitor<'de> for Block<'_> {
         if early.is_empty() {
             return read_block(&tag, map, notes);
         }
-        early.read_rest(map)?;
+        early.read_rest(map, notes)?;
         let text = Json::of(&early);
         drop(early);
         serde_json::Deserializer::from_str(text.as_str())
@@ -256,7 +256,7 @@ fn read_block<'de, A: MapAccess<'de>>(tag: &str, map: A, notes: &mut Notes) -> R
         _ => {
             let mut block = JsonObject::new();
             block.push("type".into(), Json::of(&tag));
-            block.read_rest(map)?;
+            block.read_rest(map, notes)?;
             notes.note(format_args!("the content type `{}` is unknown; kept as it is", excerpt(tag)));
             Content::Unknown(Json::of(&block))
         }

@@ -6,6 +6,7 @@
 
 use crate::error::reason;
 use crate::prelude::*;
+use crate::wire::scan::nests_deeper;
 use core::fmt::{self, Write};
 use core::marker::PhantomData;
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -22,11 +23,25 @@ pub(crate) struct Notes {
     pub(crate) block_depth: u8,
     pub(crate) found: Vec<String>,
     path: String,
+    /// serde_json limits the depth of what it decodes, but not of what stays raw.
+    raw_depth: Option<usize>,
+    pub(crate) saw_deep_value: bool,
 }
 
 impl Notes {
     pub(crate) fn careful() -> Self {
         Self { careful: true, ..Self::default() }
+    }
+
+    /// For reading quickly, while watching for a raw value that nests deeper than `depth`.
+    #[inline]
+    pub(crate) fn watching_depth(depth: usize) -> Self {
+        Self { raw_depth: Some(depth), ..Self::default() }
+    }
+
+    #[inline]
+    pub(crate) fn keep_raw(&mut self, json: &str) {
+        self.saw_deep_value |= self.raw_depth.is_some_and(|depth| nests_deeper(json.as_bytes(), depth));
     }
 
     #[cold]
@@ -89,8 +104,12 @@ pub(crate) trait Decode: Sized {
     }
 }
 
+#[inline]
 pub(crate) fn from_str<T: Decode>(text: &str, notes: &mut Notes) -> serde_json::Result<T> {
-    T::decode(&mut serde_json::Deserializer::from_str(text), notes)
+    let mut from = serde_json::Deserializer::from_str(text);
+    let value = T::decode(&mut from, notes)?;
+    from.end()?;
+    Ok(value)
 }
 
 /// Reads `text` carefully. Gives the value with what was forgiven, or why it cannot be used.
@@ -239,7 +258,19 @@ impl<T: Decode> Decode for Option<T> {
     }
 }
 
+/// For what is large and seldom there, so that the usual value is cheap to move.
+impl<T: Decode> Decode for Box<T> {
+    fn decode<'de, D: Deserializer<'de>>(from: D, notes: &mut Notes) -> Result<Self, D::Error> {
+        T::decode(from, notes).map(Box::new)
+    }
+
+    fn coerce(raw: &str, notes: &mut Notes) -> Option<Self> {
+        T::coerce(raw, notes).map(Box::new)
+    }
+}
+
 impl<T: Decode> Decode for Vec<T> {
+    #[inline]
     fn decode<'de, D: Deserializer<'de>>(from: D, notes: &mut Notes) -> Result<Self, D::Error> {
         from.deserialize_seq(Entries(notes, PhantomData))
     }

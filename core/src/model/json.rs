@@ -1,4 +1,4 @@
-use super::decode::{Decode, Notes, Text};
+use super::decode::{Decode, Notes, Seed, Text};
 use crate::error::{Error, Result, reason};
 use crate::prelude::*;
 use crate::wire::repair;
@@ -104,8 +104,8 @@ impl Serialize for Json {
 }
 
 impl Decode for Json {
-    fn decode<'de, D: Deserializer<'de>>(from: D, _: &mut Notes) -> Result<Self, D::Error> {
-        Box::deserialize(from).map(Self)
+    fn decode<'de, D: Deserializer<'de>>(from: D, notes: &mut Notes) -> Result<Self, D::Error> {
+        Box::deserialize(from).map(Self).inspect(|json| notes.keep_raw(json.as_str()))
     }
 
     fn null() -> Option<Self> {
@@ -167,9 +167,9 @@ impl JsonObject {
     }
 
     /// Adds the members that `map` has left.
-    pub(crate) fn read_rest<'de, A: MapAccess<'de>>(&mut self, mut map: A) -> Result<(), A::Error> {
+    pub(crate) fn read_rest<'de, A: MapAccess<'de>>(&mut self, mut map: A, notes: &mut Notes) -> Result<(), A::Error> {
         while let Some(key) = map.next_key_seed(Text)? {
-            self.push(key.into_owned(), map.next_value()?);
+            self.push(key.into_owned(), map.next_value_seed(Seed::new(notes))?);
         }
         Ok(())
     }
@@ -188,10 +188,10 @@ impl Serialize for JsonObject {
 }
 
 impl Decode for JsonObject {
-    fn decode<'de, D: Deserializer<'de>>(from: D, _: &mut Notes) -> Result<Self, D::Error> {
-        struct AnyMembers;
+    fn decode<'de, D: Deserializer<'de>>(from: D, notes: &mut Notes) -> Result<Self, D::Error> {
+        struct AnyMembers<'n>(&'n mut Notes);
 
-        impl<'de> Visitor<'de> for AnyMembers {
+        impl<'de> Visitor<'de> for AnyMembers<'_> {
             type Value = JsonObject;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -200,12 +200,12 @@ impl Decode for JsonObject {
 
             fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<JsonObject, A::Error> {
                 let mut object = JsonObject::new();
-                object.read_rest(map)?;
+                object.read_rest(map, self.0)?;
                 Ok(object)
             }
         }
 
-        from.deserialize_map(AnyMembers)
+        from.deserialize_map(AnyMembers(notes))
     }
 
     fn coerce(raw: &str, _: &mut Notes) -> Option<Self> {

@@ -25,7 +25,7 @@ record! {
         /// Its size in bytes.
         Optional "size" size: Option<u64>,
         /// Hints on its use.
-        Optional "annotations" annotations: Option<Annotations>,
+        Optional "annotations" annotations: Option<Box<Annotations>>,
         /// Pictures for it.
         Optional "icons" icons: Vec<Icon>,
         /// Metadata for the protocol and its extensions.
@@ -45,7 +45,7 @@ record! {
         /// Their media type, if they share one.
         Optional "mimeType" mime_type: Option<String>,
         /// Hints on their use.
-        Optional "annotations" annotations: Option<Annotations>,
+        Optional "annotations" annotations: Option<Box<Annotations>>,
         /// Pictures for them.
         Optional "icons" icons: Vec<Icon>,
         /// Metadata for the protocol and its extensions.

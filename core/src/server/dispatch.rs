@@ -37,7 +37,7 @@ impl Server {
         if frame.trim_ascii().is_empty() {
             return;
         }
-        let Some(message) = str::from_utf8(frame).ok().and_then(|text| Envelope::parse(text, &mut ()).ok()) else {
+        let Some(message) = str::from_utf8(frame).ok().and_then(|text| Envelope::parse(text).ok()) else {
             return self.respond("null", Err(&RpcError::new(RpcError::PARSE_ERROR, "Parse error")));
         };
         let params: JsonObject = serde_json::from_str(message.params()).unwrap_or_default();

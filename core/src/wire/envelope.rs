@@ -1,4 +1,4 @@
-//! Reads the outer object of a frame, and its result in the same pass.
+//! Reads the outer object of a frame.
 
 use super::scan;
 use crate::model::decode::{OrNull, Text};
@@ -7,7 +7,7 @@ use core::fmt;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-/// The members of a JSON-RPC message, other than a result that was decoded on the way.
+/// The members of a JSON-RPC message, with their values left raw.
 #[derive(Default)]
 pub(crate) struct Envelope<'a> {
     /// Whether it says `"jsonrpc": "2.0"`.
@@ -16,32 +16,18 @@ pub(crate) struct Envelope<'a> {
     pub(crate) method: Option<Cow<'a, str>>,
     pub(crate) params: Option<&'a RawValue>,
     pub(crate) error: Option<&'a RawValue>,
-    /// The result, if it was left raw. Null counts as a result.
+    /// Null counts as a result.
     pub(crate) result: Option<&'a RawValue>,
 }
 
-/// Decodes a result into its final type, given the id of its request.
-pub(crate) trait ResultReader {
-    /// Reads the next value of `map` and returns true, or leaves it and returns false.
-    fn read<'de, A: MapAccess<'de>>(&mut self, id: u64, map: &mut A) -> Result<bool, A::Error>;
-}
-
-impl ResultReader for () {
-    fn read<'de, A: MapAccess<'de>>(&mut self, _: u64, _: &mut A) -> Result<bool, A::Error> {
-        Ok(false)
-    }
-}
-
 impl<'a> Envelope<'a> {
-    #[inline]
-    pub(crate) fn parse(frame: &'a str, results: &mut impl ResultReader) -> serde_json::Result<Self> {
+    pub(crate) fn parse(frame: &'a str) -> serde_json::Result<Self> {
         let mut from = serde_json::Deserializer::from_str(frame);
-        let envelope = from.deserialize_map(Members { frame, results })?;
+        let envelope = from.deserialize_map(Members)?;
         from.end()?;
         Ok(envelope)
     }
 
-    #[inline]
     pub(crate) fn own_id(&self) -> Option<u64> {
         scan::own_id(self.id?.get())
     }
@@ -51,19 +37,15 @@ impl<'a> Envelope<'a> {
     }
 }
 
-struct Members<'a, 'r, R> {
-    frame: &'a str,
-    results: &'r mut R,
-}
+struct Members;
 
-impl<'a, R: ResultReader> Visitor<'a> for Members<'a, '_, R> {
+impl<'a> Visitor<'a> for Members {
     type Value = Envelope<'a>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a JSON-RPC message")
     }
 
-    #[inline]
     fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Envelope<'a>, A::Error> {
         let mut envelope = Envelope::default();
         while let Some(key) = map.next_key_seed(Text)? {
@@ -73,12 +55,7 @@ impl<'a, R: ResultReader> Visitor<'a> for Members<'a, '_, R> {
                 "method" => envelope.method = map.next_value_seed(OrNull(Text))?,
                 "params" => envelope.params = map.next_value()?,
                 "error" => envelope.error = map.next_value()?,
-                "result" => {
-                    let id = envelope.own_id().or_else(|| scan::trailing_id(self.frame));
-                    if !id.map_or(Ok(false), |id| self.results.read(id, &mut map))? {
-                        envelope.result = Some(map.next_value()?);
-                    }
-                }
+                "result" => envelope.result = Some(map.next_value()?),
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }

@@ -5,6 +5,15 @@ use crate::model::RpcError;
 use crate::prelude::*;
 use serde::Serialize;
 
+static NEEDS_NO_ESCAPE: [bool; 256] = {
+    let (mut table, mut byte) = ([true; 256], 0);
+    while byte < b' ' as usize {
+        (table[byte], byte) = (false, byte + 1);
+    }
+    (table[b'"' as usize], table[b'\\' as usize]) = (false, false);
+    table
+};
+
 /// A frame being written, from text that is already JSON.
 pub(crate) struct Frame(Vec<u8>);
 
@@ -33,7 +42,7 @@ impl Frame {
     }
 
     /// Starts the member `name`, which needs no escapes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn key(&mut self, name: &str) -> &mut Self {
         self.comma().raw(b"\"").raw(name.as_bytes()).raw(b"\":")
     }
@@ -54,7 +63,7 @@ impl Frame {
 
     #[inline]
     pub(crate) fn string(&mut self, text: &str) -> &mut Self {
-        if text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
+        if text.bytes().all(|byte| NEEDS_NO_ESCAPE[usize::from(byte)]) {
             self.raw(b"\"").raw(text.as_bytes()).raw(b"\"")
         } else {
             self.raw(&json(&text))

@@ -31,6 +31,10 @@ fn harmless_variety_is_read_without_a_warning() {
         format!("\u{feff}{{\"jsonrpc\":\"2.0\",\"id\":#,\"result\":{HI}}}\r"),
         format!(r#"{{"result":{HI},"jsonrpc":"2.0","id":#}}"#),
         format!(r#"{{ "result" : {HI}, "id" : #, "jsonrpc" : "2.0", "error": null }}"#),
+        format!(r#"{{"jsonrpc": "2.0", "id": #, "result": {HI}}}"#),
+        format!(r#"{{"jsonrpc":"2.0","result":{HI},"id":#}}"#),
+        format!(r#"{{"id":#,"jsonrpc":"2.0","result":{HI}}}"#),
+        format!(r#"{{"jsonrpc":"2.0","id":#,"result":{HI},"more":{{}}}}"#),
         format!(r#"[{{"jsonrpc":"2.0","id":#,"result":{HI}}}]"#),
         r#"{"jsonrpc":"2.0","id":#,"res\u0075lt":{"content":[{"text":"h\u0069","type":"text"}],"new":1}}"#.into(),
     ];
@@ -80,6 +84,24 @@ fn a_response_that_cannot_be_used_fails_only_its_call() {
         with_result(&format!(r#"{{"content":[],"structuredContent":{}{}}}"#, "[".repeat(100_000), "]".repeat(100_000)));
     assert_fails!(outcome(&deep, Config::default()).0, Limit, "`depth`");
     assert_fails!(outcome(&deep, config(|config| config.limits.message_bytes = 1000)).0, Limit, "`message_bytes`");
+}
+
+#[test]
+fn the_depth_limit_is_exact_wherever_a_raw_value_stands() {
+    let places = [
+        (r#"{"content":[],"x":@}"#, 2),
+        (r#"{"content":[{"type":"new","x":@}]}"#, 4),
+        (r#"{"content":[{"x":@,"type":"text","text":"]]"}]}"#, 4),
+    ];
+    for (place, above) in places {
+        let nested =
+            |depth: usize| with_result(&place.replace('@', &("[".repeat(depth - above) + &"]".repeat(depth - above))));
+        for limit in [8, 30, 128] {
+            let limited = || config(|config| config.limits.depth = limit);
+            assert!(outcome(&nested(limit), limited()).0.is_ok());
+            assert_fails!(outcome(&nested(limit + 1), limited()).0, Limit, "`depth`");
+        }
+    }
 }
 
 #[test]
