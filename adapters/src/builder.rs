@@ -181,9 +181,8 @@ impl<F: Flavor> Builder<F> {
                     Some(Box::new(move |wire| crate::process::start(&command, wire))),
                 )
             }
-            Kind::Server(server) => {
-                let server = if self.reveal_errors { server.reveal_errors() } else { *server };
-                (drive(frames(config, None))?, Some(Box::new(|wire| crate::channel::host(server, wire))))
+            Kind::Server(host) => {
+                (drive(frames(config, None))?, Some(Box::new(move |wire| host(wire, self.reveal_errors))))
             }
             Kind::Open(attach) => (drive(frames(config, None))?, Some(attach)),
         };

@@ -25,7 +25,8 @@ pub(crate) enum Kind {
     /// With the headers that come with it.
     Url(String, Vec<(String, String)>),
     Command(Box<Command>),
-    Server(Box<Server>),
+    /// Runs a server, which is told whether to reveal its errors. A program without one links none.
+    Server(Box<dyn FnOnce(Wire, bool) -> Result<Stop> + Send>),
     /// A connection that is already made. This sets its reading and writing going.
     Open(Box<dyn FnOnce(Wire) -> Result<Stop> + Send>),
 }
@@ -70,7 +71,9 @@ impl From<Command> for Target {
 
 impl From<Server> for Target {
     fn from(server: Server) -> Self {
-        Self(Kind::Server(Box::new(server)))
+        Self(Kind::Server(Box::new(|wire, reveal| {
+            crate::channel::host(if reveal { server.reveal_errors() } else { server }, wire)
+        })))
     }
 }
 
@@ -106,7 +109,7 @@ impl fmt::Debug for Target {
         match &self.0 {
             Kind::Url(..) => f.write_str("Url"),
             Kind::Command(command) => command.fmt(f),
-            Kind::Server(server) => server.fmt(f),
+            Kind::Server(_) => f.write_str("Server"),
             Kind::Open(_) => f.write_str("Stream"),
         }
     }

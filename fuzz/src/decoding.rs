@@ -32,12 +32,16 @@ pub fn sse(input: &[u8]) {
         machine.start(NOW, request(0, 0));
         let mut trace = Vec::new();
         while let Some(transmit) = machine.poll_transmit() {
-            let Transmit::Request { exchange, call, request } = transmit else { continue };
+            let Transmit::Request { exchange, call, request, .. } = transmit else { continue };
             trace.push(format!("{request:?}"));
             let head = types::Response::builder().header("content-type", "text/event-stream");
             machine.handle_head(NOW, exchange, head.body(()).unwrap());
             if trace.len() == 1 {
-                machine.handle_body(NOW, exchange, format!(r#"{{"jsonrpc":"2.0","id":1,"result":{}}}"#, good_result(opening)).as_bytes());
+                machine.handle_body(
+                    NOW,
+                    exchange,
+                    format!(r#"{{"jsonrpc":"2.0","id":1,"result":{}}}"#, good_result(opening)).as_bytes(),
+                );
             } else if call.is_some() && trace.len() < 6 {
                 pieces(stream, split).for_each(|piece| machine.handle_body(NOW, exchange, piece));
             }
@@ -57,7 +61,9 @@ fn decode(verb: usize, frame: &[u8]) -> Option<Result<Response, sansmcp_core::Er
     client.start(NOW, request(verb, 0));
     client.handle_frame(NOW, frame);
     let mut events = std::iter::from_fn(|| client.poll_event());
-    events.find_map(|event| if let Event::Done { result, .. } = event { Some(result.map_err(|error| error.kind())) } else { None })
+    events.find_map(|event| {
+        if let Event::Done { result, .. } = event { Some(result.map_err(|error| error.kind())) } else { None }
+    })
 }
 
 /// The first byte chooses the request, and the rest is its result.
@@ -65,7 +71,11 @@ pub fn results(input: &[u8]) {
     let [verb, result @ ..] = input else { return };
     let verb = usize::from(verb.wrapping_sub(b'0'));
     let quick = decode(verb, &[br#"{"jsonrpc":"2.0","id":1,"result":"#, result, b"}"].concat());
-    if let Some(json) = str::from_utf8(result).ok().filter(|text| !text.contains("\\u") && text.len() < 250).and_then(|text| text.parse::<Json>().ok()) {
+    if let Some(json) = str::from_utf8(result)
+        .ok()
+        .filter(|text| !text.contains("\\u") && text.len() < 250)
+        .and_then(|text| text.parse::<Json>().ok())
+    {
         let careful = decode(verb, format!(r#"{{"result":{json},"id":1,"jsonrpc":"2.0"}}"#).as_bytes());
         assert_eq!(quick, careful, "the order of the members matters");
         serde_json::from_str::<FormElicitation>(json.as_str()).iter().for_each(|form| drop(form.fields()));
@@ -83,7 +93,9 @@ pub fn results(input: &[u8]) {
             assert!(serde_json::to_string(&result).unwrap().parse::<Json>().is_ok());
         }
         Some(Ok(Response::Templates(page))) => {
-            page.resource_templates.iter().for_each(|template| drop((template.variables(), template.expand(json!({"a": "é/", "b": [1], "c": {"d": 2}})))));
+            page.resource_templates.iter().for_each(|template| {
+                drop((template.variables(), template.expand(json!({"a": "é/", "b": [1], "c": {"d": 2}}))))
+            });
         }
         Some(Ok(Response::Skills(page))) => page.skills.iter().for_each(|skill| assert!(skill.files().is_ok())),
         _ => {}

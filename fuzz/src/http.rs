@@ -19,7 +19,10 @@ pub fn http(input: &[u8]) {
         0 => Endpoint::new(URL).unwrap(),
         _ => Endpoint::new(URL).unwrap().tokens_from_host(),
     };
-    assert!(play(endpoint(), false, settings, input, 0) == play(endpoint(), false, settings, input, 1), "the way that the input is split matters");
+    assert!(
+        play(endpoint(), false, settings, input, 0) == play(endpoint(), false, settings, input, 1),
+        "the way that the input is split matters"
+    );
 }
 
 pub fn oauth(input: &[u8]) {
@@ -91,7 +94,9 @@ struct Run {
 /// A good document of the sign-in, with the members of `changes` in place of its own.
 fn document(path: &str, changes: &[u8]) -> Value {
     let mut document = match path {
-        _ if path.contains("protected-resource") => json!({"resource": URL, "authorization_servers": ["https://login.example"]}),
+        _ if path.contains("protected-resource") => {
+            json!({"resource": URL, "authorization_servers": ["https://login.example"]})
+        }
         "/register" => json!({"client_id": "c"}),
         "/token" => json!({"access_token": TOKEN, "refresh_token": "r", "token_type": "DPoP", "expires_in": 9}),
         _ => json!({
@@ -102,7 +107,10 @@ fn document(path: &str, changes: &[u8]) -> Value {
             "code_challenge_methods_supported": ["S256"],
         }),
     };
-    document.as_object_mut().unwrap().extend(serde_json::from_slice::<serde_json::Map<_, _>>(changes).unwrap_or_default());
+    document
+        .as_object_mut()
+        .unwrap()
+        .extend(serde_json::from_slice::<serde_json::Map<_, _>>(changes).unwrap_or_default());
     document
 }
 
@@ -113,7 +121,8 @@ impl Run {
         let has_token = request.headers().values().any(|value| value.as_bytes().ends_with(TOKEN.as_bytes()));
         assert_eq!(uri.scheme_str(), Some("https"));
         assert!(is_own || (self.signs_in && !has_token), "{uri} is another origin");
-        let is_private = |address: std::net::Ipv4Addr| address.is_private() || address.is_loopback() || address.is_link_local();
+        let is_private =
+            |address: std::net::Ipv4Addr| address.is_private() || address.is_loopback() || address.is_link_local();
         assert!(host != "localhost" && !host.parse().is_ok_and(is_private), "{uri} is private");
         assert!(!format!("{:?}", request.headers()).contains(TOKEN));
     }
@@ -185,8 +194,12 @@ impl Run {
     fn answer_well(&mut self, open: &Open, changes: &[u8], split: u8) {
         self.head(open, 200, b"mcp-session-id: s");
         let body = match &open.sent {
-            Some(Sent { id, method, .. }) => format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{}}}"#, good_result(method)),
-            None if self.signs_in && !open.has_head && !open.path.starts_with("/mcp") => document(&open.path, changes).to_string(),
+            Some(Sent { id, method, .. }) => {
+                format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{}}}"#, good_result(method))
+            }
+            None if self.signs_in && !open.has_head && !open.path.starts_with("/mcp") => {
+                document(&open.path, changes).to_string()
+            }
             None => String::new(),
         };
         self.body(open, body.as_bytes(), split);
@@ -220,7 +233,9 @@ fn play(endpoint: Endpoint, signs_in: bool, settings: u8, input: &[u8], split: u
         match (letter, pick(&run.open, choice)) {
             (b's', _) => run.ledger.open.push(run.machine.start(now, request(choice, marker))),
             (b'c', _) => pick(&run.ledger.open, choice).into_iter().for_each(|call| run.machine.cancel(now, call)),
-            (b'a', _) => run.ledger.answer(choice).into_iter().for_each(|(ask, answer)| run.machine.answer(now, ask, answer)),
+            (b'a', _) => {
+                run.ledger.answer(choice).into_iter().for_each(|(ask, answer)| run.machine.answer(now, ask, answer))
+            }
             (b't', _) => run.wait(now + PAUSES[choice % PAUSES.len()]),
             (b'q', _) => run.machine.close(now),
             (b'k', _) => run.do_chore(choice, payload),
@@ -228,7 +243,11 @@ fn play(endpoint: Endpoint, signs_in: bool, settings: u8, input: &[u8], split: u
             (b'v', Some(open)) => run.head(&open, 200, b"content-type: text/event-stream"),
             (b'x', Some(open)) => run.end(&open, choice / 10),
             (b'A'..=b'N', Some(open)) => run.head(&open, STATUSES[usize::from(letter - b'A')], payload),
-            (_, Some(open)) => run.body(&open, &fill(payload, open.sent.as_ref().map_or(run.ledger.recent(0).id, |sent| sent.id)), split),
+            (_, Some(open)) => run.body(
+                &open,
+                &fill(payload, open.sent.as_ref().map_or(run.ledger.recent(0).id, |sent| sent.id)),
+                split,
+            ),
             _ => {}
         }
         run.drain();

@@ -20,7 +20,8 @@ pub fn config(choice: usize) -> Config {
     let bit = |n: usize| choice >> n & 1 == 1;
     config.mode = if bit(0) { Mode::Legacy } else { Mode::Auto };
     (config.restartable, config.strict, config.validate_output) = (!bit(1), bit(2), bit(3));
-    (config.forms, config.urls, config.sampling, config.sampling_tools, config.roots) = (true, true, true, bit(4), true);
+    (config.forms, config.urls, config.sampling, config.sampling_tools, config.roots) =
+        (true, true, true, bit(4), true);
     config.log_level = bit(4).then_some(LogLevel::Info);
     if bit(5) {
         let limits = &mut config.limits;
@@ -30,7 +31,8 @@ pub fn config(choice: usize) -> Config {
     config
 }
 
-pub const SKILL: &str = r#"{"uri":"skill://a/SKILL.md","frontmatter":{"name":"a","description":"d"},"resources":"dynamic"}"#;
+pub const SKILL: &str =
+    r#"{"uri":"skill://a/SKILL.md","frontmatter":{"name":"a","description":"d"},"resources":"dynamic"}"#;
 
 /// A tool call has `marker` as its argument, by which it is known on the wire.
 pub fn request(choice: usize, marker: usize) -> Request {
@@ -65,8 +67,12 @@ pub fn good_result(method: &str) -> String {
     let capabilities = r#""capabilities":{"tools":{"listChanged":true},"resources":{"subscribe":true},"logging":{},"extensions":{"io.modelcontextprotocol/skills":{}}}"#;
     let members = match method {
         "server/discover" => &format!(r#""supportedVersions":["2026-07-28"],{capabilities}"#),
-        "initialize" => &format!(r#""protocolVersion":"2025-11-25","serverInfo":{{"name":"a","version":"1"}},{capabilities}"#),
-        "tools/list" => r#""tools":[{"name":"a","inputSchema":{"properties":{"text":{"type":"string","x-mcp-header":"T"}}}}]"#,
+        "initialize" => {
+            &format!(r#""protocolVersion":"2025-11-25","serverInfo":{{"name":"a","version":"1"}},{capabilities}"#)
+        }
+        "tools/list" => {
+            r#""tools":[{"name":"a","inputSchema":{"properties":{"text":{"type":"string","x-mcp-header":"T"}}}}]"#
+        }
         "resources/read" => r#""contents":[]"#,
         _ => r#""content":[]"#,
     };
@@ -133,7 +139,7 @@ impl Ledger {
     pub fn event(&mut self, event: Event) {
         self.trace.push(format!("{event:?}"));
         match event {
-            Event::Done { call, result } => {
+            Event::Done { call, result, .. } => {
                 self.open.remove(self.open.iter().position(|open| *open == call).expect("a call ends twice"));
                 assert!(result.is_ok() || !result.unwrap_err().to_string().contains(['\u{1b}', '\u{9b}', '\r']));
             }
@@ -153,7 +159,9 @@ impl Ledger {
         let answer = match question {
             _ if choice % 7 == 6 => return Some((ask, Err(RpcError::new(-1, "no")))),
             Question::Form(_) | Question::Url(_) if choice % 7 != 5 => Answer::Elicit(ElicitResult::consent()),
-            Question::Sampling(_) => Answer::Sampling(SamplingResult::new("m", vec![Content::text("a"), Content::text("b")])),
+            Question::Sampling(_) => {
+                Answer::Sampling(SamplingResult::new("m", vec![Content::text("a"), Content::text("b")]))
+            }
             _ => Answer::Roots(vec![Root::new("file:///")]),
         };
         Some((ask, Ok(answer)))

@@ -4,6 +4,8 @@ pub mod authority;
 pub mod flavors;
 pub mod front;
 pub mod lab;
+#[cfg(doctest)]
+mod manual;
 pub mod peers;
 #[path = "../../adapters/examples/bookshop/shop.rs"]
 pub mod shop;

@@ -87,7 +87,8 @@ pub fn login(options: &Options, place: Place, no_browser: bool) -> Result<(), Fa
     let Ok(Some(document)) = fresh.load(&key) else {
         return conclude(options, &key, false, "No sign-in is asked for by");
     };
-    let saved = store.lock(&key).and_then(|_hold| store.save(&key, &document));
+    let start = std::time::Instant::now();
+    let saved = store.lock(&key, &|| start.elapsed().as_secs() > 60).and_then(|_hold| store.save(&key, &document));
     saved.map_err(|error| Failure::Usage(format!("cannot store the sign-in: {error}")))?;
     conclude(options, &key, true, "Signed in to")
 }

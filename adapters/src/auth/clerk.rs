@@ -59,21 +59,21 @@ fn perform(
 ) -> Result<Option<String>, HandlerError> {
     Ok(match chore {
         // What is to be saved is saved even if the client has closed since: it may be a rotated token.
-        Chore::Save { key, document } => parts.store.save(&key, &document).map(|()| None)?,
+        Chore::Save { key, document, .. } => parts.store.save(&key, &document).map(|()| None)?,
         Chore::Release => {
             *lock = None;
             parts.browser.finish();
             None
         }
         _ if void.is_set() => None,
-        Chore::Load { key, lock: exclusive } => {
+        Chore::Load { key, lock: exclusive, .. } => {
             *lock = None;
-            *lock = exclusive.then(|| parts.store.lock(&key)).transpose()?;
+            *lock = exclusive.then(|| parts.store.lock(&key, &|| void.is_set())).transpose()?;
             parts.store.load(&key)?
         }
-        Chore::Listen { preferred } => Some(parts.browser.redirect_uri(preferred.as_deref())?),
-        Chore::Browse { url } => Some(parts.browser.visit(&url, &|| void.is_set())?),
-        Chore::Assertion { issuer } => {
+        Chore::Listen { preferred, .. } => Some(parts.browser.redirect_uri(preferred.as_deref())?),
+        Chore::Browse { url, .. } => Some(parts.browser.visit(&url, &|| void.is_set())?),
+        Chore::Assertion { issuer, .. } => {
             Some(parts.assertion.as_mut().ok_or("this grant needs `SignIn::assertion`")?(&issuer)?)
         }
         _ => return Err("this client cannot do that".into()),

@@ -1,13 +1,12 @@
-use crate::sync::{Wakers, block_on, lock};
+use crate::sync::lock;
 use ring::digest::{SHA256, digest};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::future::poll_fn;
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::task::Poll;
+use std::time::Duration;
 
 /// Keeps one document for each server, such as in the system's keychain. Documents hold secrets.
 ///
@@ -23,10 +22,21 @@ pub trait Store: Send + 'static {
     fn remove(&self, key: &str) -> io::Result<bool>;
 
     /// Waits until no other client holds `key`, and holds it until the guard is dropped. A refresh
-    /// token may be good only once, so a store that is shared needs this. The default does nothing.
-    fn lock(&self, _key: &str) -> io::Result<Box<dyn Send>> {
+    /// token may be good only once, so a store that is shared needs this. It should give up soon after
+    /// `cancelled` turns true. The default does nothing.
+    fn lock(&self, _key: &str, _cancelled: &dyn Fn() -> bool) -> io::Result<Box<dyn Send>> {
         Ok(Box::new(()))
     }
+}
+
+fn keep_trying(cancelled: &dyn Fn() -> bool, mut attempt: impl FnMut() -> io::Result<bool>) -> io::Result<()> {
+    while !attempt()? {
+        if cancelled() {
+            return Err(io::Error::new(io::ErrorKind::TimedOut, "another client holds the lock"));
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Ok(())
 }
 
 /// A [`Store`] that lasts as long as the process. Clones share it.
@@ -37,16 +47,13 @@ pub struct MemoryStore(Arc<Mutex<Shelf>>);
 struct Shelf {
     documents: BTreeMap<String, String>,
     held: BTreeSet<String>,
-    wakers: Wakers,
 }
 
 struct Hold(MemoryStore, String);
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        let mut shelf = lock(&self.0.0);
-        shelf.held.remove(&self.1);
-        shelf.wakers.wake();
+        lock(&self.0.0).held.remove(&self.1);
     }
 }
 
@@ -71,12 +78,8 @@ impl Store for MemoryStore {
         Ok(lock(&self.0).documents.remove(key).is_some())
     }
 
-    fn lock(&self, key: &str) -> io::Result<Box<dyn Send>> {
-        block_on(poll_fn(|cx| {
-            let mut shelf = lock(&self.0);
-            shelf.wakers.register(cx.waker());
-            if shelf.held.insert(key.into()) { Poll::Ready(()) } else { Poll::Pending }
-        }));
+    fn lock(&self, key: &str, cancelled: &dyn Fn() -> bool) -> io::Result<Box<dyn Send>> {
+        keep_trying(cancelled, || Ok(lock(&self.0).held.insert(key.into())))?;
         Ok(Box::new(Hold(self.clone(), key.into())))
     }
 }
@@ -153,17 +156,22 @@ impl Store for FileStore {
     fn remove(&self, key: &str) -> io::Result<bool> {
         let path = self.path(key, "json");
         // A refresh that is under way would bring the file back.
-        let _hold = path.exists().then(|| self.lock(key)).transpose()?;
+        let start = std::time::Instant::now();
+        let _hold = self.lock(key, &|| start.elapsed() > Duration::from_secs(60))?;
         Ok(found(&path, fs::remove_file(&path))?.is_some())
     }
 
-    fn lock(&self, key: &str) -> io::Result<Box<dyn Send>> {
+    fn lock(&self, key: &str, cancelled: &dyn Fn() -> bool) -> io::Result<Box<dyn Send>> {
         // With no document there is no token to race for, and no reason to leave a file behind.
         if !self.path(key, "json").exists() {
             return Ok(Box::new(()));
         }
         let path = self.path(key, "lock");
-        match self.create(&path).and_then(|file| file.lock().map(|()| file)) {
+        let attempt = |file: &File| match file.try_lock() {
+            Err(TryLockError::Error(error)) => Err(error),
+            outcome => Ok(outcome.is_ok()),
+        };
+        match self.create(&path).and_then(|file| keep_trying(cancelled, || attempt(&file)).map(|()| file)) {
             Ok(file) => Ok(Box::new(file)),
             Err(error)
                 if matches!(error.kind(), io::ErrorKind::ReadOnlyFilesystem | io::ErrorKind::PermissionDenied) =>

@@ -135,7 +135,7 @@ impl Assist for Baton {
         output.wanted.store(true, SeqCst);
         let Ok(mut buffer) = output.buffer.try_lock() else { return output.summon() };
         let look = |state: &crate::driver::State| (state.slots.has_news(call), state.slots.unfinished());
-        // The cache may have answered, or another reader.
+        // Another reader may have taken the answer.
         let (mut answered, mut unfinished) = driver.with(|state| look(state));
         while !answered && poll(&mut [PollFd::new(&output.pipe, PollFlags::IN)], Some(&PATIENCE)) == Ok(1) {
             let Some(bytes) = output.read(&mut buffer) else { break };

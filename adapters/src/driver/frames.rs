@@ -18,7 +18,7 @@ pub(crate) struct FrameLink {
     /// That of the current connection, or else of the last.
     stop: Option<Stop>,
     /// Whether what is being sent answers the server, and how many bytes of that kind wait.
-    reacting: bool,
+    pub(super) reacting: bool,
     owed: usize,
 }
 

@@ -48,7 +48,7 @@ impl HttpLink {
     pub(super) fn transmit(&mut self, driver: &Arc<Driver>, now: Instant, mut volunteer: Option<CallId>) {
         while let Some(transmit) = self.machine.poll_transmit() {
             match transmit {
-                Transmit::Request { exchange, call, request } => {
+                Transmit::Request { exchange, call, request, .. } => {
                     let volunteer = volunteer.take_if(|volunteer| Some(*volunteer) == call);
                     if let Err(error) = self.stack.clone().send(driver, exchange, request, volunteer) {
                         self.machine.handle_end(now, exchange, End::Unsent(error));

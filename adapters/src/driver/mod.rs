@@ -24,7 +24,7 @@ pub(crate) use workers::Workers;
 use crate::clock::{Clock, Sleeper};
 use crate::sync::{BoxFuture, Signal, Wakers, lock};
 use observers::{Note, Observers};
-use sansmcp_core::{AskId, CallId, Connection, Error, ErrorKind, Event, Instant, Limits, Request, Result};
+use sansmcp_core::{AskId, CallId, Connection, Error, ErrorKind, Event, Instant, Limits, Request, Result, Warning};
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::ops::ControlFlow;
@@ -109,9 +109,10 @@ pub(crate) struct State {
     release_at: Option<Instant>,
 }
 
-/// Those whom an update has news for. They are woken when this is dropped, outside the lock.
+/// Those whom an update has news for. They are woken when this is dropped, outside the lock; and so
+/// are the warnings that have no observer logged, since a logger is the user's code.
 #[derive(Default)]
-pub(crate) struct Woken(Vec<Waker>);
+pub(crate) struct Woken(Vec<Waker>, Vec<Warning>);
 
 impl Drop for Woken {
     #[inline]
@@ -119,6 +120,7 @@ impl Drop for Woken {
         if !self.0.is_empty() {
             self.0.drain(..).for_each(Waker::wake);
         }
+        self.1.iter().for_each(|warning| log::warn!("{warning}"));
     }
 }
 
@@ -207,7 +209,7 @@ impl Driver {
         let mut answered = false;
         while let Some(event) = on_machine!(&mut state.link, machine => machine.poll_event()) {
             match event {
-                Event::Done { call, result } => {
+                Event::Done { call, result, .. } => {
                     let held = self.observers.hold(call);
                     if held {
                         state.release_at.get_or_insert(now + OBSERVER_PATIENCE);
@@ -249,9 +251,9 @@ impl Driver {
                 state.status_wakers.wake();
                 woken.0.extend(state.timekeeper.take());
             }
-            Event::Progress { call, progress } => woken.0.extend(state.slots.progress(call, progress)),
-            Event::Listening { call, honoured } => woken.0.extend(state.slots.listening(call, honoured)),
-            Event::Change { call, change } => {
+            Event::Progress { call, progress, .. } => woken.0.extend(state.slots.progress(call, progress)),
+            Event::Listening { call, honoured, .. } => woken.0.extend(state.slots.listening(call, honoured)),
+            Event::Change { call, change, .. } => {
                 let (waker, overflowed) = state.slots.change(call, change);
                 woken.0.extend(waker);
                 if overflowed {
@@ -268,7 +270,8 @@ impl Driver {
             Event::Withdrawn(ask) => state.questions.get(&ask).into_iter().for_each(Signal::set),
             Event::Log(message) => self.observers.post(Note::Log(message)),
             Event::Notification(notification) => self.observers.post(Note::Notification(notification)),
-            Event::Warning(warning) => self.observers.post(Note::Warning(warning)),
+            Event::Warning(warning) if self.observers.takes_warnings() => self.observers.post(Note::Warning(warning)),
+            Event::Warning(warning) => woken.1.push(warning),
             Event::Frame(direction, frame) => self.observers.post(Note::Frame(direction, frame)),
             _ => {}
         }
@@ -283,11 +286,15 @@ impl Driver {
         watched: bool,
         volunteers: bool,
     ) -> (CallId, Option<Arc<dyn Assist>>) {
-        let (call, assist) = self.update(|state, now| {
+        let mut woken = Woken::default();
+        let (call, assist) = self.with(|state| {
+            let now = self.clock.now();
             let call = on_machine!(&mut state.link, machine => machine.start(now, request));
             state.slots.open(call, watched, self.observers.is_this_thread());
             state.volunteer = volunteers.then_some(call);
-            (call, state.assist.clone())
+            self.pump(state, now, &mut woken);
+            // The cache may have answered.
+            (call, state.assist.clone().filter(|_| !state.slots.has_news(call)))
         });
         if let Some(assist) = assist.as_ref().filter(|_| !volunteers) {
             assist.summon();
@@ -326,9 +333,9 @@ impl Driver {
             // Whatever the machine wants next is read below, so there is no need to be woken for it.
             state.tick_at = Some(Instant::ZERO);
             on_machine!(&mut state.link, machine => machine.handle_timeout(now));
-            Woken(state.release_at.take_if(|due| *due <= now).map(|_| state.slots.release_all()).unwrap_or_default())
+            state.release_at.take_if(|due| *due <= now).map(|_| state.slots.release_all()).unwrap_or_default()
         });
-        drop(released);
+        released.into_iter().for_each(Waker::wake);
         self.with(|state| {
             if state.closed.is_some() && state.release_at.is_none() {
                 return ControlFlow::Break(());

@@ -84,10 +84,13 @@ impl Observers {
         self.thread.get().is_some_and(|own| own.id() == thread::current().id())
     }
 
+    pub(super) fn takes_warnings(&self) -> bool {
+        self.wanted[2]
+    }
+
     pub(super) fn post(&self, note: Note) {
-        let [log, notification, warning, frame, stderr] = self.wanted;
+        let [log, notification, _, frame, stderr] = self.wanted;
         match &note {
-            Note::Warning(message) if !warning => return log::warn!("{message}"),
             Note::Stderr(line) if !stderr => return log::debug!("server: {}", Printable(line)),
             Note::Log(_) if !log => return,
             Note::Notification(_) if !notification => return,
@@ -107,7 +110,10 @@ impl Observers {
     /// Says whether a call's result must wait for what is yet to be observed.
     #[inline]
     pub(super) fn hold(&self, call: CallId) -> bool {
-        let behind = self.thread.get().is_some() && (1..=MAX_BYTES).contains(&lock(&self.queue).bytes);
+        let behind = self.thread.get().is_some() && {
+            let queue = lock(&self.queue);
+            !queue.closed && (1..=MAX_BYTES).contains(&queue.bytes)
+        };
         if behind {
             self.post(Note::Release(call));
         }

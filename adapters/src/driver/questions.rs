@@ -61,6 +61,10 @@ pub(super) fn ask(
         });
         own.update(|state, now| {
             state.questions.remove(&ask);
+            #[cfg_attr(not(feature = "http"), expect(irrefutable_let_patterns))]
+            if let super::Link::Frames(link) = &mut state.link {
+                link.reacting = true;
+            }
             if let Some(answer) = answer {
                 on_machine!(&mut state.link, machine => machine.answer(now, ask, answer));
             }

@@ -15,7 +15,7 @@ use crate::sync::{Signal, lock};
 use sansmcp_core::wire::{Line, LineDecoder};
 use sansmcp_core::{Error, ErrorKind, Result};
 use std::io::{ErrorKind as IoKind, Read};
-use std::process::{ChildStderr, ExitStatus};
+use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -62,6 +62,7 @@ pub(crate) fn start(command: &Command, wire: Wire) -> Result<Stop> {
     };
     let driver = &wire.driver;
 
+    let (stderr, stop_reading) = tree::interruptible(stderr).map_err(|error| transport_error(&process.name, error))?;
     let (words, own) = (last_words.clone(), driver.clone());
     driver.workers.thread("stderr", move || words.drain(stderr, &own))?;
     driver.workers.thread("exit", move || {
@@ -75,17 +76,17 @@ pub(crate) fn start(command: &Command, wire: Wire) -> Result<Stop> {
     driver.workers.thread("watch", move || own.ended(watched.await_end(&own)))?;
 
     let patience = driver.limits.exit_timeout;
-    let let_go = Mutex::new(Some(let_go));
+    let let_go = Mutex::new(Some((let_go, stop_reading)));
     Ok(Arc::new(move || {
         let ended = process.ended.get_or_init(|| process.end(patience)).clone();
-        lock(&let_go).take().into_iter().for_each(|let_go| let_go());
+        lock(&let_go).take().into_iter().for_each(|(let_go, _stop_reading)| let_go());
         ended
     }))
 }
 
 impl LastWords {
     /// Reads stderr to its end, so that the server never blocks on it.
-    fn drain(&self, mut stderr: ChildStderr, driver: &Driver) {
+    fn drain(&self, mut stderr: impl Read, driver: &Driver) {
         let (mut lines, mut buffer) = (LineDecoder::new(LINE_BYTES), [0; 8192]);
         let pass_on = |line: Line<'_>| {
             if let Line::Whole(line) | Line::TooLong(line) = line {

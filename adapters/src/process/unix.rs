@@ -1,9 +1,10 @@
 //! A process tree on Unix is a process group.
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
-use std::io;
+use std::io::{self, PipeReader, Read};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::process::{Child, ChildStderr, Command};
 
 pub(super) struct Tree(Pid);
 
@@ -24,5 +25,20 @@ impl Tree {
 
     pub(super) fn kill(&self) {
         let _ = kill_process_group(self.0, Signal::KILL);
+    }
+}
+
+struct Interruptible(ChildStderr, PipeReader);
+
+/// A pipe that also ends when the second value is dropped: a process that has left the group may hold it open.
+pub(super) fn interruptible(pipe: ChildStderr) -> io::Result<(impl Read, impl Send)> {
+    io::pipe().map(|(farewell, waver)| (Interruptible(pipe, farewell), waver))
+}
+
+impl Read for Interruptible {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut both = [PollFd::new(&self.0, PollFlags::IN), PollFd::new(&self.1, PollFlags::IN)];
+        poll(&mut both, None)?;
+        if both[0].revents().is_empty() { Ok(0) } else { self.0.read(buffer) }
     }
 }

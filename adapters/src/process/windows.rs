@@ -4,7 +4,7 @@ use crate::sync::lock;
 use std::io;
 use std::os::windows::io::AsRawHandle;
 use std::os::windows::process::CommandExt;
-use std::process::{Child, Command};
+use std::process::{Child, ChildStderr, Command};
 use std::sync::Mutex;
 use win32job::{ExtendedLimitInfo, Job};
 
@@ -38,4 +38,9 @@ impl Tree {
     pub(super) fn kill(&self) {
         lock(&self.0).take();
     }
+}
+
+/// No process can leave the job, so its pipes end with it.
+pub(super) fn interruptible(pipe: ChildStderr) -> io::Result<(impl io::Read, impl Send)> {
+    Ok((pipe, ()))
 }

@@ -49,7 +49,7 @@ pub(super) async fn obtain(host: Arc<Host>, cause: Cause, held: Option<Held>) ->
     let terms = grants::terms(&authority, scopes(host, &authority, challenge, earlier))?;
     let configured = registration::configured(host, &authority, &saved)?;
     let tokens = if personal {
-        sign_in(host, &authority, &saved, configured, terms).await?
+        sign_in(host, &authority, &saved, configured, terms, widen).await?
     } else {
         host.bind_issuer(&authority.issuer);
         grants::for_machine(host, &configured.unwrap_or_default(), terms).await?
@@ -126,12 +126,8 @@ async fn refresh(host: &Host, saved: &mut Saved, tokens: &Tokens) -> Result<Opti
             Ok(Some(Held { tokens, standing: Standing::Refreshed }))
         }
         Err(Refusal { error, .. }) if error.kind() == ErrorKind::Transport => Err(error),
-        Err(Refusal { error, code }) => {
+        Err(Refusal { error, .. }) => {
             host.note(format!("the refresh token was refused: {error}"));
-            // The server has forgotten the client too, which is then registered anew.
-            if matches!(&*code, "invalid_client" | "unauthorized_client") {
-                saved.clients.retain(|client| client.issuer != tokens.issuer || !client.dynamic);
-            }
             Ok(None)
         }
     }
@@ -144,6 +140,7 @@ async fn sign_in(
     saved: &Saved,
     configured: Option<Registration>,
     terms: Tokens,
+    is_in_use: bool,
 ) -> Result<Tokens> {
     if !host.config.interactive {
         return Err(denied("a person has to sign in"));
@@ -157,7 +154,9 @@ async fn sign_in(
     let redirect_uri = host.get(Chore::Listen { preferred }, "the redirect URI").await?;
     let is_current = |client: &&Registration| {
         let alive = client.secret_expires_at.is_none_or(|expiry| host.unix_time() < expiry);
-        client.dynamic && alive && client.redirect_uri.as_ref() == Some(&redirect_uri)
+        // A server that has forgotten a client shows an error page and never redirects. So a
+        // registration is used again only while the server has been taking its tokens.
+        is_in_use && client.dynamic && alive && client.redirect_uri.as_ref() == Some(&redirect_uri)
     };
     let client = match configured.or(known.filter(is_current).cloned()) {
         Some(client) => Registration { redirect_uri: Some(redirect_uri.clone()), ..client },

@@ -56,7 +56,7 @@ pub(super) fn read(endpoint: &Url, response: &Response, secrets: &[&str]) -> Res
 
 /// Posts `form` as `client`. `prove` adds a DPoP proof.
 async fn post(host: &Host, endpoint: &Url, client: &Registration, form: &Form, prove: bool) -> Result<Value, Refusal> {
-    let mut nonce = None;
+    let (mut nonce, mut id_beside_basic) = (None, false);
     loop {
         let (mut form, mut basic) = (form.clone(), None);
         let client_secret =
@@ -79,8 +79,8 @@ async fn post(host: &Host, endpoint: &Url, client: &Registration, form: &Form, p
             }
             _ => {}
         }
-        // Also beside Basic, where it is optional: the Python SDK's server requires it.
-        form.push(("client_id", client.client_id.clone()));
+        let lacks_id = basic.is_some() && !id_beside_basic;
+        form.extend((!lacks_id).then(|| ("client_id", client.client_id.clone())));
         form.retain(|(_, value)| !value.is_empty());
         let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(&form).finish();
         let mut request = host::request(endpoint, Some(("application/x-www-form-urlencoded", body)))?;
@@ -93,6 +93,13 @@ async fn post(host: &Host, endpoint: &Url, client: &Registration, form: &Form, p
         let secrets: Vec<&str> = sent.chain(client_secret).map(String::as_str).collect();
         match (read(endpoint, &response, &secrets), jwt::nonce_in(response.headers())) {
             (Err(refusal), Some(given)) if refusal.code == "use_dpop_nonce" && nonce.is_none() => nonce = Some(given),
+            // Beside Basic, some servers refuse the id and others require it.
+            (Err(refusal), _)
+                if lacks_id
+                    && matches!(&*refusal.code, "invalid_request" | "invalid_client" | "unauthorized_client") =>
+            {
+                id_beside_basic = true
+            }
             (answer, _) => return answer,
         }
     }

@@ -28,6 +28,9 @@ struct Desk {
     locked: bool,
     /// The issuer that the configured credentials have gone to.
     issuer: Option<String>,
+    /// What the store held when it was last read, and what should have replaced that but could not be saved.
+    loaded: Option<String>,
+    unsaved: Option<String>,
 }
 
 pub(super) fn denied(message: impl Into<String>) -> Error {
@@ -47,7 +50,16 @@ pub(super) fn request(url: &Url, body: Option<(&'static str, String)>) -> Result
 impl Host {
     pub(super) fn new(server: Url, config: OAuth, environment: Box<dyn Environment>) -> Self {
         let issuer = config.issuer.clone();
-        let desk = Desk { environment, step: None, outcome: None, notes: Vec::new(), locked: false, issuer };
+        let desk = Desk {
+            environment,
+            step: None,
+            outcome: None,
+            notes: Vec::new(),
+            locked: false,
+            issuer,
+            loaded: None,
+            unsaved: None,
+        };
         Self { server, config, desk: Mutex::new(desk) }
     }
 
@@ -76,6 +88,19 @@ impl Host {
 
     pub(super) fn note(&self, note: String) {
         self.desk().notes.push(note);
+    }
+
+    /// The newest document. One that could not be saved counts for as long as the store does not change.
+    pub(super) fn newest(&self, loaded: Option<String>) -> Option<String> {
+        let mut desk = self.desk();
+        if desk.loaded != loaded {
+            (desk.loaded, desk.unsaved) = (loaded, None);
+        }
+        desk.unsaved.clone().or(desk.loaded.clone())
+    }
+
+    pub(super) fn set_unsaved(&self, document: Option<String>) {
+        self.desk().unsaved = document;
     }
 
     pub(super) fn bound_issuer(&self) -> Option<String> {

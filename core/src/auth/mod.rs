@@ -80,6 +80,10 @@ impl Machine {
         !self.started || self.held.as_ref().is_some_and(|held| held.tokens.is_due(self.host.unix_time()))
     }
 
+    pub(crate) fn token(&self) -> Option<&str> {
+        self.held.as_ref().map(|held| &*held.tokens.access_token)
+    }
+
     pub(crate) fn renew(&mut self) -> Step {
         self.begin(Cause::Due)
     }
@@ -110,6 +114,7 @@ impl Machine {
 
     fn begin(&mut self, cause: Cause) -> Step {
         self.started = true;
+        self.host.end_flow();
         self.flow = Some(Box::pin(flow::obtain(self.host.clone(), cause, self.held.clone())));
         self.poll()
     }

@@ -95,7 +95,7 @@ impl Saved {
         let unreadable =
             |why: &str| denied(format!("the stored sign-in for {server} cannot be read, and is left as it is: {why}"));
         let loaded = host.chore(Chore::Load { key: server.clone(), lock }).await;
-        let Some(document) = loaded.map_err(|error| unreadable(&error.to_string()))? else {
+        let Some(document) = host.newest(loaded.map_err(|error| unreadable(&error.to_string()))?) else {
             return Ok(Self { version: VERSION, server, ..Self::default() });
         };
         let document = document.trim_start_matches('\u{feff}');
@@ -115,7 +115,9 @@ impl Saved {
     /// A failure to store costs the next run a sign-in, but is no reason to fail this one.
     pub(super) async fn save(&self, host: &Host) {
         let (key, document) = (key_of(&host.server), Json::of(self).to_string());
-        if let Err(error) = host.chore(Chore::Save { key, document }).await {
+        let saved = host.chore(Chore::Save { key, document: document.clone() }).await;
+        host.set_unsaved(saved.is_err().then_some(document));
+        if let Err(error) = saved {
             host.note(format!("cannot store the sign-in: {error}"));
         }
     }

@@ -179,8 +179,9 @@ impl ClientState {
 
     /// After a refusal of its headers, lists the tools and sends the call again, once.
     pub(super) fn mend_headers(&mut self, now: Instant, id: CallId) -> bool {
-        let over_http = self.over_http;
-        let call = self.calls.get_mut(id).filter(|call| over_http && call.request.verb.runs_tool());
+        // In a legacy revision the code is a server's own to use, also after a tool has run.
+        let has_headers = self.over_http && self.is_modern();
+        let call = self.calls.get_mut(id).filter(|call| has_headers && call.request.verb.runs_tool());
         let first_time = call.is_some_and(|call| !core::mem::replace(&mut call.journey().mended_headers, true));
         if first_time {
             self.await_catalog(now, id);

@@ -20,6 +20,7 @@ pub enum Event {
     /// [`ClientState::connection`](super::ClientState::connection).
     Ready,
     /// A call ended. Every call gets this event exactly once, and none after it.
+    #[non_exhaustive]
     Done {
         /// The call.
         call: CallId,
@@ -27,6 +28,7 @@ pub enum Event {
         result: Result<Response>,
     },
     /// A call made progress, which also extended its timeout.
+    #[non_exhaustive]
     Progress {
         /// The call.
         call: CallId,
@@ -35,6 +37,7 @@ pub enum Event {
     },
     /// The server asks something. The calls that may wait on it stop their clocks until the host
     /// gives its [`answer`](super::ClientState::answer).
+    #[non_exhaustive]
     Ask {
         /// The id to answer with.
         ask: AskId,
@@ -46,6 +49,7 @@ pub enum Event {
     /// A question needs no answer any more.
     Withdrawn(AskId),
     /// The server acknowledged a listener. Changes may come before this.
+    #[non_exhaustive]
     Listening {
         /// The listener.
         call: CallId,
@@ -53,6 +57,7 @@ pub enum Event {
         honoured: Filter,
     },
     /// A listener heard of a change.
+    #[non_exhaustive]
     Change {
         /// The listener.
         call: CallId,

@@ -137,6 +137,8 @@ pub(crate) enum Outgoing {
     },
     /// No response to this request is wanted any more.
     Abandon(u64),
+    /// This request has its response, though perhaps not from its own exchange.
+    Answered(u64),
     Restart,
     Disconnect,
 }
@@ -270,7 +272,7 @@ impl ClientState {
         loop {
             return Some(match self.outgoing.pop_front()? {
                 Outgoing::Request { frame, .. } | Outgoing::Notice { frame, .. } => Transmit::Frame(frame),
-                Outgoing::Abandon(_) => continue,
+                Outgoing::Abandon(_) | Outgoing::Answered(_) => continue,
                 Outgoing::Restart => Transmit::Restart,
                 Outgoing::Disconnect => Transmit::Disconnect,
             });

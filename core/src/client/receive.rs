@@ -10,6 +10,8 @@ use crate::wire::envelope::Envelope;
 use crate::wire::{repair, scan};
 use serde_json::value::RawValue;
 
+/// An answer repeats its request's id, and many answers may wait to be sent.
+const MAX_ID_BYTES: usize = 1024;
 /// More levels than a frame has above any value that is kept raw.
 const TYPED_DEPTH: usize = 24;
 
@@ -180,11 +182,11 @@ impl ClientState {
             return self.skip(now, arrival.text);
         }
         let id = message.id.map(RawValue::get);
-        if id.is_some_and(|id| !id.starts_with('"') && id.parse::<i128>().is_err()) {
+        if id.is_some_and(|id| id.len() > MAX_ID_BYTES || (!id.starts_with('"') && id.parse::<i128>().is_err())) {
             return self.warn(
                 now,
                 None,
-                format!("skipped a request whose id is no string or integer: {}", excerpt(arrival.text)),
+                format!("skipped a request whose id is no integer or short string: {}", excerpt(arrival.text)),
             );
         }
         let call = arrival.origin.and_then(|origin| self.call_of(origin));

@@ -70,6 +70,13 @@ pub(crate) enum Fault {
     Barred,
 }
 
+#[cfg(feature = "http")]
+impl Fault {
+    pub(crate) fn may_pass(self) -> bool {
+        matches!(self, Self::Unsent | Self::Broken | Self::Busy(_))
+    }
+}
+
 impl ClientState {
     pub(super) fn closed_error(&self) -> Error {
         match &self.health.cause_of_death {
@@ -95,7 +102,7 @@ impl ClientState {
             .filter(|item| matches!(item, Outgoing::Request { .. } | Outgoing::Notice { .. }))
             .count();
         let last_delivered = self.counters.frames.saturating_sub(unsent.saturating_add(unpolled) as u64);
-        self.outgoing.retain(|item| matches!(item, Outgoing::Abandon(_)));
+        self.outgoing.retain(|item| matches!(item, Outgoing::Abandon(_) | Outgoing::Answered(_)));
 
         let (restartable, may_be_legacy) = (self.config.restartable, self.allows(false));
         if let Some(handshake) = self.handshake() {

@@ -14,6 +14,10 @@ impl ClientState {
     #[inline]
     fn answered(&mut self, id: u64) -> Option<Sender> {
         let awaited = self.awaited.remove(id)?;
+        #[cfg(feature = "http")]
+        if self.over_http {
+            self.outgoing.push_back(super::Outgoing::Answered(id));
+        }
         if self.counters.unconfirmed_notice.is_some_and(|notice| notice < awaited.frame) {
             self.counters.unconfirmed_notice = None;
         }

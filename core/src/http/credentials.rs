@@ -35,6 +35,7 @@ pub enum Chore {
     },
     /// Give the document that is stored under `key`, if there is one.
     #[cfg(feature = "oauth")]
+    #[non_exhaustive]
     Load {
         /// The server's URL.
         key: String,
@@ -44,6 +45,7 @@ pub enum Chore {
     },
     /// Store a document, all of it or none. It holds secrets.
     #[cfg(feature = "oauth")]
+    #[non_exhaustive]
     Save {
         /// The server's URL.
         key: String,
@@ -52,6 +54,7 @@ pub enum Chore {
     },
     /// Get ready for a redirect from a browser, and give the URL to be redirected to.
     #[cfg(feature = "oauth")]
+    #[non_exhaustive]
     Listen {
         /// The URL that the client is registered with, to be used again if it can be.
         preferred: Option<String>,
@@ -59,12 +62,14 @@ pub enum Chore {
     /// Send the person to `url`, and give the whole URL that the browser is redirected to.
     /// Every other clock of the machine stands still meanwhile.
     #[cfg(feature = "oauth")]
+    #[non_exhaustive]
     Browse {
         /// The sign-in page.
         url: String,
     },
     /// Give the JWT that the grant presents: a workload's, or a person's ID token.
     #[cfg(feature = "oauth")]
+    #[non_exhaustive]
     Assertion {
         /// The issuer of the authorization server.
         issuer: String,
@@ -139,6 +144,15 @@ impl Credentials {
 
     pub(super) fn number(&self) -> u32 {
         self.number
+    }
+
+    pub(super) fn token(&self) -> Option<&str> {
+        match &self.source {
+            Source::None => None,
+            Source::Host(header) => header.as_ref()?.to_str().ok(),
+            #[cfg(feature = "oauth")]
+            Source::OAuth(machine) => machine.token(),
+        }
     }
 
     pub(super) fn is_busy(&self) -> bool {
@@ -296,6 +310,16 @@ impl HttpState {
         }
         for errand in mem::take(&mut self.held) {
             self.fail(now, errand, error.clone(), Fault::Barred);
+        }
+    }
+
+    /// A person is not waited for once the requests that were refused have all been given up.
+    pub(super) fn stop_needless_sign_in(&mut self) {
+        if self.clock.stopped_at.is_some() && self.held.iter().all(|errand| errand.refusals == 0) {
+            self.credentials.flow = None;
+            self.push_chore(Chore::Release);
+            self.clock.resume(self.clock.host);
+            self.stirred = true;
         }
     }
 

@@ -98,8 +98,8 @@ pub(crate) fn secret(text: &str) -> Option<HeaderValue> {
 /// Gives the URL without its user information, and that.
 fn parse(url: &str) -> Result<(Uri, Option<String>)> {
     let invalid = |why: &str| {
-        let public = url.split(['?', '#']).next().unwrap_or_default();
-        Error::input(format!("`{}` is no valid URL: {why}", excerpt(public.rsplit('@').next().unwrap_or_default())))
+        let public = url.rsplit('@').next().and_then(|rest| rest.split(['?', '#']).next()).unwrap_or_default();
+        Error::input(format!("`{}` is no valid URL: {why}", excerpt(public)))
     };
     let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
     let Some(scheme @ ("http" | "https")) = scheme.as_deref() else {

@@ -72,8 +72,8 @@ struct Session {
     id: Option<http::HeaderValue>,
     /// Counts sessions, so that a late refusal is not held against the next one.
     number: u32,
-    /// The notification that ends the handshake is not yet taken; a request could overtake it.
-    greeting: bool,
+    /// The notification that ends the handshake is not yet taken, so requests wait, until then at most.
+    greeting: Option<Instant>,
 }
 
 struct Closing {
@@ -90,6 +90,8 @@ struct Closing {
 struct Clock {
     lost: Duration,
     stopped_at: Option<Instant>,
+    /// The host's time at the current step.
+    host: Instant,
 }
 
 impl Clock {
@@ -112,6 +114,7 @@ impl Clock {
 #[non_exhaustive]
 pub enum Transmit {
     /// Make this request.
+    #[non_exhaustive]
     Request {
         /// The id to report its response with.
         exchange: ExchangeId,
@@ -239,6 +242,7 @@ impl HttpState {
         self.step(now, |machine, now| {
             machine.client.handle_timeout(now);
             machine.flow_timeout(now);
+            machine.stirred |= machine.session.greeting.take_if(|until| *until <= now).is_some();
             machine.stream_timeouts(now);
             while let Some(&(_, exchange)) = machine.deadlines.first().filter(|(due, _)| *due <= now) {
                 machine.expire(now, exchange);
@@ -276,7 +280,7 @@ impl HttpState {
         if self.clock.stopped_at.is_none() {
             let closing = self.closing.as_ref().filter(|closing| !closing.done).map(|closing| self.close_due(closing));
             let exchanges = self.deadlines.first().map(|(due, _)| *due);
-            for other in [self.client.poll_timeout(), self.streams.due(), exchanges, closing] {
+            for other in [self.client.poll_timeout(), self.streams.due(), self.session.greeting, exchanges, closing] {
                 due = due.min(other.unwrap_or(Instant::NEVER));
             }
         }
@@ -286,6 +290,7 @@ impl HttpState {
     /// Does `work` in the machine's own time, and then all that follows from it.
     #[inline]
     fn step<T>(&mut self, now: Instant, work: impl FnOnce(&mut Self, Instant) -> T) -> T {
+        self.clock.host = now;
         let now = self.clock.own(now);
         let outcome = work(self, now);
         self.settle(now);
@@ -298,7 +303,11 @@ impl HttpState {
             match self.client.poll_outgoing() {
                 Some(Outgoing::Request { id, frame }) => self.send(now, Errand::new(Purpose::Request(id), frame)),
                 Some(Outgoing::Notice { method, frame }) => self.send_notice(now, method, frame),
-                Some(Outgoing::Abandon(id)) => self.abandon(id),
+                Some(Outgoing::Abandon(id)) => {
+                    self.abandon(id);
+                    self.stop_needless_sign_in();
+                }
+                Some(Outgoing::Answered(id)) => self.on_answered(now, id),
                 Some(Outgoing::Restart) => self.reopen_old_stream(now),
                 Some(Outgoing::Disconnect) if self.client.is_closed() => self.begin_closing(now),
                 Some(Outgoing::Disconnect) => self.forget_session(),
@@ -317,6 +326,8 @@ impl HttpState {
         self.closing =
             Some(Closing { halfway: now + limit / 2, deadline: now + limit, event: None, failure: None, done: false });
         self.close_push();
+        self.session.greeting = None;
+        self.streams.forget_greeting();
         self.wind_flow_down();
     }
 
@@ -357,9 +368,10 @@ impl HttpState {
     }
 
     fn forget_session(&mut self) {
-        self.session = Session { id: None, number: self.session.number.wrapping_add(1), greeting: false };
+        self.session = Session { id: None, number: self.session.number.wrapping_add(1), greeting: None };
         self.close_push();
         self.close_old_stream();
+        self.streams.forget_greeting();
         self.held.retain(|errand| matches!(errand.purpose, Purpose::Request(_)));
         self.stirred = true;
     }

@@ -47,6 +47,7 @@ fn denies_session(text: &str) -> bool {
 impl HttpState {
     pub(super) fn on_refusal(&mut self, now: Instant, exchange: Exchange, head: &http::Response<()>, body: &[u8]) {
         let Exchange { errand, session, token, .. } = exchange;
+        let body = &self.without_secrets(body);
         let (status, retry_after) = (head.status().as_u16(), retry_after(head.headers()));
         let (rpc, named) = rpc_error_in(body).map_or((None, None), |(error, id)| (Some(error), id));
         let said = rpc.as_ref().map_or_else(|| excerpt(body), |rpc| excerpt(&rpc.message));
@@ -99,6 +100,15 @@ impl HttpState {
             (400..500, _) => self.fail(now, errand, error, Fault::Refused),
             _ => self.fail(now, errand, error, Fault::Failed),
         }
+    }
+
+    /// A refusal may quote the token or the header that it refuses.
+    fn without_secrets(&self, body: &[u8]) -> Vec<u8> {
+        let values =
+            self.endpoint.secrets().chain(self.credentials.token()).filter_map(|value| value.rsplit(' ').next());
+        // A short value is more likely part of something else.
+        let secrets = values.filter(|value| value.len() >= 6);
+        secrets.fold(String::from_utf8_lossy(body).into_owned(), |text, secret| text.replace(secret, "***")).into()
     }
 
     fn on_redirect(&mut self, now: Instant, mut errand: Errand, head: &http::Response<()>, error: Error) {

@@ -38,6 +38,10 @@ impl Target {
         headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(AGENT));
         Self { uri, headers }
     }
+
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.headers.values().filter(|value| value.is_sensitive()).filter_map(|value| value.to_str().ok())
+    }
 }
 
 /// A name or argument as a header value: itself if that is safe, or else in Base64 between markers.
@@ -76,7 +80,9 @@ impl HttpState {
             return self.client.advise(None, "the server takes messages too slowly; dropped one".into());
         }
         let greets = method.as_deref() == Some(method::INITIALIZED);
-        self.session.greeting |= greets;
+        if greets {
+            self.session.greeting = Some(now + GREETING_TIMEOUT);
+        }
         self.send(now, Errand::new(Purpose::Notice(method), frame));
         if greets {
             self.expect_push();
@@ -92,7 +98,7 @@ impl HttpState {
             Purpose::Farewell => false,
             Purpose::Request(_) => {
                 self.lacks_token(now)
-                    || self.session.greeting
+                    || self.session.greeting.is_some()
                     || self.streams.has_head_start()
                     || self.streams.lacks_endpoint()
             }
@@ -110,7 +116,6 @@ impl HttpState {
         }
         let limits = self.client.limits();
         let deadline = match &errand.purpose {
-            Purpose::Notice(Some(method)) if method == method::INITIALIZED => now + GREETING_TIMEOUT,
             Purpose::Notice(_) => now + limits.call_timeout,
             _ => Instant::NEVER,
         };

@@ -37,7 +37,13 @@ pub(super) fn events_in(mut body: &[u8]) -> Vec<String> {
 
 impl HttpState {
     pub(super) fn on_head(&mut self, now: Instant, id: ExchangeId, head: http::Response<()>) {
-        let Some(exchange) = self.exchanges.get_mut(id).filter(|exchange| exchange.head.is_none()) else { return };
+        let Some(exchange) = self
+            .exchanges
+            .get_mut(id)
+            .filter(|exchange| exchange.head.is_none() && !matches!(exchange.body, Body::Spent))
+        else {
+            return;
+        };
         let (purpose, success) = (exchange.errand.purpose.clone(), head.status().is_success());
         let kind = head.headers().get(CONTENT_TYPE).map_or(&b""[..], |kind| kind.as_bytes());
         let declared = kind.get(..17).is_some_and(|kind| kind.eq_ignore_ascii_case(b"text/event-stream"));
@@ -65,9 +71,17 @@ impl HttpState {
                 self.end_greeting(&purpose);
                 self.spend(now, id);
             }
+            Purpose::Request(_) => self.revive_push(),
             Purpose::Push if declared => self.push_opened(now, id),
             Purpose::Push | Purpose::OldStream if !declared => self.limit(id, now + DRAIN),
             _ => {}
+        }
+    }
+
+    pub(super) fn on_answered(&mut self, now: Instant, request: u64) {
+        match self.by_request.get(&request) {
+            Some(&exchange) => self.spend(now, exchange),
+            None => self.streams.forget(request),
         }
     }
 
@@ -224,7 +238,7 @@ impl HttpState {
     pub(super) fn fail(&mut self, now: Instant, errand: Errand, error: Error, fault: Fault) {
         match &errand.purpose {
             Purpose::Request(request) => self.client.request_failed(now, *request, error, fault),
-            Purpose::Resume(_) | Purpose::Push if matches!(fault, Fault::Unsent | Fault::Broken | Fault::Busy(_)) => {
+            Purpose::Resume(_) | Purpose::Push if fault.may_pass() => {
                 self.on_stream_end(now, errand, Some(error));
             }
             // It may have overtaken the end of the handshake.
@@ -236,8 +250,20 @@ impl HttpState {
                     Error::new(ErrorKind::Transport, format!("the stream broke off and cannot be resumed: {error}"));
                 self.client.request_failed(now, *request, error, Fault::Broken);
             }
+            Purpose::Push if fault == Fault::Barred && self.streams.has_pushed() => {
+                self.give_push_up(now, &error, true)
+            }
             Purpose::Push => self.push_refused(now, &error),
             Purpose::OldStream => self.old_stream_lost(now, error, fault),
+            // A server may refuse every call until it has this, and two of it do no harm.
+            Purpose::Notice(Some(method))
+                if method == method::INITIALIZED
+                    && fault.may_pass()
+                    && self.session.greeting.is_some()
+                    && self.closing.is_none() =>
+            {
+                self.greet_again(now, errand);
+            }
             Purpose::Notice(method) => {
                 self.end_greeting(&errand.purpose);
                 // A server may well have finished with what is being cancelled.
@@ -260,7 +286,7 @@ impl HttpState {
 
     fn end_greeting(&mut self, purpose: &Purpose) {
         if matches!(purpose, Purpose::Notice(Some(method)) if method == method::INITIALIZED) {
-            (self.session.greeting, self.stirred) = (false, true);
+            (self.session.greeting, self.stirred) = (None, true);
         }
     }
 }

@@ -26,6 +26,10 @@ const PUSH_HEAD_WAIT: Duration = Duration::from_secs(1);
 const PUSH_HEAD_START: Duration = Duration::from_millis(250);
 const ENDPOINT_WAIT: Duration = Duration::from_secs(5);
 
+/// In place of the id of a request, which counts from 1.
+const PUSH: u64 = 0;
+const GREETING: u64 = u64::MAX;
+
 /// How far a stream has come.
 #[derive(Clone, Default)]
 pub(super) struct Cursor {
@@ -61,7 +65,7 @@ impl Cursor {
 
 #[derive(Default)]
 pub(super) struct Streams {
-    /// The streams that wait to be opened again, by when, and by their request; 0 is the GET stream.
+    /// What waits to be sent again, by when, and by its request.
     resting: BTreeMap<(Instant, u64), Errand>,
     push: PushState,
     /// Set once the GET stream has been open in this session: since when, or `NEVER` if it has ended.
@@ -82,8 +86,8 @@ enum PushState {
     Wanted,
     /// It is open, or being opened.
     Active,
-    /// It kept breaking, and is tried again when someone listens.
-    GivenUp,
+    /// It kept breaking, and is tried again when someone listens, or when the server can be reached again.
+    GivenUp { unreachable: bool },
 }
 
 #[derive(Default)]
@@ -101,6 +105,10 @@ impl Streams {
 
     pub(super) fn forget(&mut self, request: u64) {
         self.resting.retain(|(_, resumed), _| *resumed != request);
+    }
+
+    pub(super) fn forget_greeting(&mut self) {
+        self.forget(GREETING);
     }
 
     pub(super) fn is_old(&self) -> bool {
@@ -180,16 +188,18 @@ impl HttpState {
                     cursor.failures = 0;
                 }
                 match cursor.next_wait() {
-                    Some(wait) => rest(Purpose::Push, 0, cursor, wait),
-                    None => {
-                        self.push_refused(now, &ended("the stream of notifications"));
-                        self.streams.push = PushState::GivenUp;
-                        self.client.set_push(Push::Opening);
-                    }
+                    Some(wait) => rest(Purpose::Push, PUSH, cursor, wait),
+                    None => self.give_push_up(now, &ended("the stream of notifications"), failure.is_some()),
                 }
             }
             Purpose::OldStream => self.old_stream_lost(now, ended("the stream"), Fault::Broken),
             _ => {}
+        }
+    }
+
+    pub(super) fn greet_again(&mut self, now: Instant, mut errand: Errand) {
+        if let Some(wait) = errand.cursor.next_wait() {
+            self.streams.resting.insert((now + wait, GREETING), errand);
         }
     }
 
@@ -206,14 +216,14 @@ impl HttpState {
     pub(super) fn wants_push(&self) -> bool {
         match self.streams.push {
             PushState::Wanted => true,
-            PushState::GivenUp => self.client.has_listeners(),
+            PushState::GivenUp { .. } => self.client.has_listeners(),
             PushState::Absent | PushState::Active => false,
         }
     }
 
     pub(super) fn open_push(&mut self, now: Instant) {
         (self.streams.push, self.streams.wait_until) = (PushState::Active, Some(now + PUSH_HEAD_WAIT));
-        if self.session.greeting && self.client.takes_questions() {
+        if self.session.greeting.is_some() && self.client.takes_questions() {
             self.streams.head_start = Some(now + PUSH_HEAD_START);
         }
         self.send(now, Errand::new(Purpose::Push, Vec::new()));
@@ -228,6 +238,22 @@ impl HttpState {
         self.client.set_push(Push::Open);
     }
 
+    /// `unreachable` says that the fault may lie with the network, and not with the server.
+    pub(super) fn give_push_up(&mut self, now: Instant, why: &Error, unreachable: bool) {
+        let pushed_at = self.streams.pushed_at;
+        self.push_refused(now, why);
+        (self.streams.push, self.streams.pushed_at) = (PushState::GivenUp { unreachable }, pushed_at);
+        self.client.advise(None, why.to_string());
+        self.client.set_push(Push::Opening);
+    }
+
+    /// The server has answered a request.
+    pub(super) fn revive_push(&mut self) {
+        if self.streams.push == (PushState::GivenUp { unreachable: true }) {
+            self.streams.push = PushState::Wanted;
+        }
+    }
+
     pub(super) fn push_refused(&mut self, now: Instant, why: &Error) {
         self.close_push();
         self.client.push_lost(now, why);
@@ -237,7 +263,7 @@ impl HttpState {
         let streams = &mut self.streams;
         (streams.push, streams.pushed_at, streams.wait_until) = (PushState::Absent, None, None);
         self.stirred |= streams.head_start.take().is_some();
-        streams.forget(0);
+        streams.forget(PUSH);
         self.drop_errands(&Purpose::Push);
     }
 

@@ -84,7 +84,6 @@ macro_rules! record {
             enum Bit { $($field,)* }
 
             impl Record for $name {
-                #[inline]
                 fn read_members<'de, A>(&mut self, mut map: A, notes: &mut Notes) -> Result<(), A::Error>
                 where
                     A: serde::de::MapAccess<'de>,
@@ -119,7 +118,6 @@ macro_rules! record {
             }
 
             impl Decode for $name {
-                #[inline]
                 fn decode<'de, D: serde::Deserializer<'de>>(from: D, notes: &mut Notes) -> Result<Self, D::Error> {
                     from.deserialize_map(Members(notes, core::marker::PhantomData))
                 }

@@ -19,6 +19,7 @@ fn urls_and_headers_are_checked_and_secrets_are_not_shown() {
         "http://",
         "http://shop.example:99999",
         "http://a b/",
+        "https://u:hunter2#x@shop.example/",
         "http://u:hunter2@[x/?key=hunter2",
     ] {
         assert!(!assert_fails!(Endpoint::new(url), InvalidInput, "URL").to_string().contains("hunter2"));
@@ -383,4 +384,60 @@ fn a_new_token_is_asked_for_once_and_empties_the_cache() {
     assert!(!assert_fails!(script.events().done(calls[1].0), Unauthorized).may_have_run());
     script.start(Request::list_tools());
     script.expect("tools/list");
+}
+
+#[test]
+fn a_legacy_servers_own_32020_does_not_send_the_call_again() {
+    let mut script = HttpScript::legacy();
+    let (call, sent) = script.call();
+    script.reply(&sent, 200, "", &refusal(&sent.body["id"], -32020, "out of stock"));
+    assert_fails!(script.events().done(call), Rpc);
+    script.expect_silence();
+}
+
+#[test]
+fn the_end_of_the_handshake_is_sent_again_and_holds_calls_only_so_long() {
+    let mut script = HttpScript::new(config(|config| config.mode = Mode::Legacy));
+    script.serve("initialize", initialized(LEGACY));
+    let (notice, _get) = (script.expect("notifications/initialized"), script.expect("GET"));
+    script.start(Request::ping());
+    script.reply(&notice, 503, "", "");
+    script.wait(100);
+    let slow = script.expect("notifications/initialized");
+    script.expect_silence();
+    script.wait(1900);
+    script.expect("ping");
+    assert!(!script.aborted.contains(&slow.exchange));
+}
+
+#[test]
+fn the_get_stream_comes_back_after_an_outage() {
+    let (mut script, mut get) = HttpScript::legacy_with_get();
+    for _ in 0..5 {
+        script.fail(&get, End::Unsent);
+        script.wait(2000);
+        get = script.expect("GET");
+    }
+    script.fail(&get, End::Unsent);
+    script.start(Request::ping());
+    script.serve("ping", json!({}));
+    script.expect("GET");
+}
+
+#[test]
+fn an_exchange_whose_response_came_on_another_stream_is_cut() {
+    let (mut script, get) = HttpScript::legacy_with_get();
+    let (call, sent) = script.call();
+    script.head(&get, 200, EVENTS);
+    script.body(&get, &event(&sent, text("hi")));
+    script.wait(100);
+    assert_eq!((&*script.events().text(call), &script.collect().aborted[..]), ("hi", &[sent.exchange][..]));
+}
+
+#[test]
+fn a_refusal_that_quotes_the_token_does_not_show_it() {
+    let mut script = HttpScript::at(Endpoint::new(URL).unwrap().bearer("hunter2").unwrap(), Config::default());
+    let probe = script.expect("server/discover");
+    script.reply(&probe, 401, "", "invalid token: hunter2.");
+    assert_fails!(script.events().closed().unwrap(), Unauthorized, "invalid token: ***.");
 }

@@ -45,6 +45,7 @@ struct World {
     dawdle: u64,
     redirect: fn(String) -> String,
     wanted_scope: fn(usize) -> Option<String>,
+    disk_is_full: bool,
 }
 
 impl World {
@@ -66,6 +67,7 @@ impl World {
             dawdle: 0,
             redirect: |url| url,
             wanted_scope: |_| None,
+            disk_is_full: false,
         }
     }
 
@@ -87,8 +89,14 @@ impl World {
     fn run(&mut self) -> Option<sansmcp::Error> {
         for _ in 0..200 {
             if let Some((id, chore)) = self.script.collect().chores.pop_front() {
-                let outcome = self.perform(chore);
-                self.script.machine.handle_chore(self.script.now, id, Ok(outcome));
+                let outcome = match chore {
+                    Chore::Save { .. } if self.disk_is_full => {
+                        Err(sansmcp::Error::new(sansmcp::ErrorKind::Transport, "full"))
+                    }
+                    Chore::Browse { .. } if self.dawdle == u64::MAX => continue,
+                    _ => Ok(self.perform(chore)),
+                };
+                self.script.machine.handle_chore(self.script.now, id, outcome);
             } else if let Some(sent) = self.script.requests.pop_front() {
                 self.serve(&sent);
             } else {
@@ -103,7 +111,7 @@ impl World {
             Chore::Load { .. } => self.stored.clone(),
             Chore::Save { document, .. } => self.stored.replace(document),
             Chore::Listen { .. } => Some("http://127.0.0.1:1/callback".into()),
-            Chore::Browse { url } => {
+            Chore::Browse { url, .. } => {
                 self.script.wait(self.dawdle);
                 self.pages.push(url.clone());
                 Some((self.redirect)(consent(&url)))
@@ -331,4 +339,47 @@ fn a_machines_secret_goes_to_one_issuer_only() {
     world.authority = Authority::new(ORIGIN, "https://other.example");
     assert_fails!(world.call(), Unauthorized, "other.example", ISSUER);
     assert!(!world.visited.iter().any(|url| url.contains("other.example")));
+}
+
+#[test]
+fn a_rotated_token_that_cannot_be_saved_is_still_the_one_that_is_used() {
+    let mut world = World::signed_in();
+    world.disk_is_full = true;
+    for hour in 1..4 {
+        world.time.store(3600 * hour, SeqCst);
+        world.call().unwrap();
+    }
+    assert_eq!((world.pages.len(), world.authority.grants.len()), (1, 4));
+}
+
+#[test]
+fn a_sign_in_after_the_server_has_forgotten_everything_registers_anew() {
+    let mut world = World::signed_in();
+    (world.authority.access, world.authority.refresh) = (None, None);
+    world.call().unwrap();
+    assert!(world.pages[1].contains("client_id=client-2"));
+}
+
+#[test]
+fn cancelling_the_call_that_a_person_is_asked_for_frees_the_others() {
+    let mut world = World::signed_in();
+    (world.wanted_scope, world.dawdle) = (|_| Some("write".into()), u64::MAX);
+    let call = world.script.start(Request::call_tool("echo", ()));
+    world.run();
+    let other = world.script.start(Request::ping());
+    world.script.wait(300_000);
+    world.script.machine.cancel(world.script.now, call);
+    world.run();
+    assert!(world.script.events().done(other).is_ok());
+}
+
+#[test]
+fn the_id_goes_beside_basic_only_if_the_server_insists() {
+    let mut world = World::new(OAuth::client_credentials("robot").client_secret("hunter2"));
+    world.authority.outage = Some((401, String::new(), json!({"error": "invalid_client"}).to_string()));
+    assert_fails!(world.refusal(), Unauthorized, "invalid_client");
+    assert_eq!(
+        world.authority.grants.iter().map(|form| form.contains_key("client_id")).collect::<Vec<_>>(),
+        [false, true]
+    );
 }

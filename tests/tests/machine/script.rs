@@ -62,7 +62,7 @@ impl Events {
 
     pub fn outcome(&mut self, id: CallId) -> Option<Result<Response>> {
         let mut outcomes = self.pick(|event| match event {
-            Event::Done { call, result } if *call == id => Some(result.clone()),
+            Event::Done { call, result, .. } if *call == id => Some(result.clone()),
             _ => None,
         });
         assert!(outcomes.len() <= 1, "the call ended twice");

@@ -124,16 +124,18 @@ impl Simulation {
     fn observe(&mut self) {
         while let Some(event) = self.client.poll_event() {
             match event {
-                Event::Done { call, result } => match (self.open.remove(&call).expect("a call ended twice"), result) {
-                    (Some(expected), Ok(Response::CallTool(result))) if !result.is_error => {
-                        assert_eq!(result.text(), expected, "a call got another's answer");
-                        self.succeeded += 1;
+                Event::Done { call, result, .. } => {
+                    match (self.open.remove(&call).expect("a call ended twice"), result) {
+                        (Some(expected), Ok(Response::CallTool(result))) if !result.is_error => {
+                            assert_eq!(result.text(), expected, "a call got another's answer");
+                            self.succeeded += 1;
+                        }
+                        (_, Err(error)) if self.faults == 0 => {
+                            assert!(matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Closed), "{error}")
+                        }
+                        _ => {}
                     }
-                    (_, Err(error)) if self.faults == 0 => {
-                        assert!(matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Closed), "{error}")
-                    }
-                    _ => {}
-                },
+                }
                 Event::Ask { ask, .. } => self.schedule(100_000, Happening::Answer(ask)),
                 Event::Warning(warning) => assert!(self.faults > 0, "{warning}"),
                 _ => {}

@@ -43,7 +43,9 @@ pub extern "C" fn step(milliseconds: u32, server_has_gone: bool) -> i32 {
         }
         while let Some(event) = client.poll_event() {
             let (text, failed) = match event {
-                Event::Done { result: Ok(Response::CallTool(result)), .. } => (result.text().into_owned(), result.is_error),
+                Event::Done { result: Ok(Response::CallTool(result)), .. } => {
+                    (result.text().into_owned(), result.is_error)
+                }
                 Event::Done { result: Err(error), .. } => (error.to_string(), true),
                 _ => continue,
             };

@@ -7,7 +7,11 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 struct Echo;
 
 impl ServerHandler for Echo {
-    async fn call_tool(&self, call: CallToolRequestParam, _: RequestContext<RoleServer>) -> Result<CallToolResult, ErrorData> {
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParam,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResult, ErrorData> {
         let arguments = call.arguments.unwrap_or_default();
         let text = arguments.get("text").and_then(|text| text.as_str()).unwrap_or_default();
         Ok(CallToolResult::success(vec![Content::text(text)]))

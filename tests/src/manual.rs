@@ -1,0 +1,17 @@
+//! Compiles the Rust in the README and the manual as doctests.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[doc = include_str!($path)]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme: "../../README.md",
+    authorization: "../../docs/authorization.md",
+    client: "../../docs/client.md",
+    questions: "../../docs/questions.md",
+    testing: "../../docs/testing.md",
+    versions: "../../docs/versions.md",
+}
