@@ -53,7 +53,10 @@ impl HttpLab {
         let web = slot.get_or_init(|| {
             // To its clients, a server that is killed and comes back is one whose connections all break.
             Web::new(move |request, responder| match request.header("mcp-name") {
-                "die" => Ok(own.wait().hang_up()),
+                "die" => {
+                    own.wait().hang_up();
+                    Err(std::io::ErrorKind::ConnectionAborted.into())
+                }
                 _ => lab(request, responder),
             })
         });
