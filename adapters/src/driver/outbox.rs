@@ -32,6 +32,7 @@ struct Queue {
 }
 
 impl Outbox {
+    #[cfg(unix)]
     pub(crate) fn set_shortcut(&self, shortcut: Shortcut, batches: bool) {
         let mut queue = lock(&self.0);
         (queue.shortcut, queue.batches) = (Some(shortcut).filter(|_| !queue.closed), batches);
