@@ -1,13 +1,42 @@
 //! An async connection to an HTTP server, through any proxy and TLS.
 
-use crate::net::{self, Net};
+use crate::driver::Workers;
+use crate::net::{self, Net, Route};
 use sansmcp_core::http::types::Uri;
 use smol::future::FutureExt;
 use smol::io::{AsyncReadExt, AsyncWriteExt};
+use smol::lock::Semaphore;
 use smol::{Async, Timer};
 use std::io;
 use std::net::TcpStream;
 use std::sync::Arc;
+
+/// How many names are looked up at once.
+const LOOKUPS: usize = 16;
+
+/// Finds routes, which blocks, each on a thread that ends with it. Those of smol's pool never end,
+/// and wake twice a second.
+pub(super) struct Router {
+    net: Arc<Net>,
+    turns: Arc<Semaphore>,
+}
+
+impl Router {
+    pub(super) fn new(net: Net) -> Self {
+        Self { net: Arc::new(net), turns: Arc::new(Semaphore::new(LOOKUPS)) }
+    }
+
+    async fn route(&self, workers: &Workers, uri: Uri) -> io::Result<Route> {
+        let (net, turn) = (self.net.clone(), self.turns.acquire_arc().await);
+        let (sender, receiver) = smol::channel::bounded(1);
+        let look_up = move || {
+            let _turn = turn;
+            drop(sender.try_send(net.route(&uri)));
+        };
+        workers.thread("resolver", look_up).map_err(io::Error::other)?;
+        receiver.recv().await.map_err(io::Error::other)?
+    }
+}
 
 pub(super) struct Connection {
     socket: Async<TcpStream>,
@@ -17,8 +46,8 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub(super) async fn open(net: Arc<Net>, uri: Uri) -> io::Result<Self> {
-        let route = smol::unblock(move || net.route(&uri)).await?;
+    pub(super) async fn open(router: &Router, workers: &Workers, uri: Uri) -> io::Result<Self> {
+        let route = router.route(workers, uri).await?;
         let mut socket = Err(io::ErrorKind::NotFound.into());
         for &(address, timeout) in &route.addresses {
             if socket.is_err() {

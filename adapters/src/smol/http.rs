@@ -1,6 +1,6 @@
 //! HTTP/1.1 by ureq-proto on async sockets: one task, and no thread, for each exchange under way.
 
-use super::connection::Connection;
+use super::connection::{Connection, Router};
 use super::spawn;
 use crate::driver::{Driver, Stack, Stacked};
 use crate::net::{self, Net, Origin, Pool};
@@ -19,11 +19,11 @@ use ureq_proto::client::{Call, RecvBodyResult, RecvResponseResult, SendRequestRe
 const FIRST_BUFFER: usize = 4 << 10;
 
 pub(super) fn stack(net: Net) -> Stacked {
-    (Arc::new(Tasks { net: Arc::new(net), pool: Pool::default(), active: Mutex::default() }), None)
+    (Arc::new(Tasks { router: Router::new(net), pool: Pool::default(), active: Mutex::default() }), None)
 }
 
 struct Tasks {
-    net: Arc<Net>,
+    router: Router,
     pool: Pool<Lane>,
     /// Dropping a task closes its connection.
     active: Mutex<BTreeMap<ExchangeId, smol::Task<()>>>,
@@ -72,7 +72,9 @@ impl Tasks {
         let origin = Origin::of(request.uri());
         let lane = match self.pool.take(&origin, |lane| lane.connection.is_open()) {
             Some(lane) => Ok(lane),
-            None => Box::pin(Connection::open(self.net.clone(), request.uri().clone())).await.map(Lane::new),
+            None => {
+                Box::pin(Connection::open(&self.router, &driver.workers, request.uri().clone())).await.map(Lane::new)
+            }
         };
         let report = |unreported: &mut Unreported, scratch: &[u8], end: Option<End>| {
             let Unreported { head, body } = std::mem::take(unreported);

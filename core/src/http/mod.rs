@@ -112,6 +112,7 @@ impl Clock {
 /// Something for the host to do.
 #[derive(Debug)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "the large one is the usual one, and a box would cost each call")]
 pub enum Transmit {
     /// Make this request.
     #[non_exhaustive]
