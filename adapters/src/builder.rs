@@ -198,6 +198,7 @@ impl<F: Flavor> Builder<F> {
     }
 }
 
+#[allow(dead_code, reason = "some sets of features have no use for it")]
 pub(crate) fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
 }
