@@ -24,8 +24,8 @@ pub(crate) use workers::Workers;
 use crate::clock::{Clock, Sleeper};
 use crate::sync::{BoxFuture, Signal, Wakers, lock};
 use observers::{Note, Observers};
+use sansmcp_core::internal::IdMap;
 use sansmcp_core::{AskId, CallId, Connection, Error, ErrorKind, Event, Instant, Limits, Request, Result, Warning};
-use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::ops::ControlFlow;
 use std::process::{ChildStdin, ChildStdout};
@@ -98,7 +98,7 @@ pub(crate) struct State {
     /// The call whose caller offers to assist, while it is being started.
     volunteer: Option<CallId>,
     /// The questions whose handlers run, each with the signal that withdraws it.
-    questions: BTreeMap<AskId, Signal>,
+    questions: IdMap<AskId, Signal>,
     ready: bool,
     closed: Option<Result<()>>,
     status_wakers: Wakers,
@@ -150,7 +150,7 @@ impl Driver {
             slots: Slots::new(limits.waiting_changes),
             assist: None,
             volunteer: None,
-            questions: BTreeMap::new(),
+            questions: IdMap::default(),
             ready: false,
             closed: None,
             status_wakers: Wakers::default(),
@@ -267,7 +267,7 @@ impl Driver {
                     return true;
                 }
             }
-            Event::Withdrawn(ask) => state.questions.get(&ask).into_iter().for_each(Signal::set),
+            Event::Withdrawn(ask) => state.questions.get(ask).into_iter().for_each(Signal::set),
             Event::Log(message) => self.observers.post(Note::Log(message)),
             Event::Notification(notification) => self.observers.post(Note::Notification(notification)),
             Event::Warning(warning) if self.observers.takes_warnings() => self.observers.post(Note::Warning(warning)),

@@ -2,12 +2,12 @@
 
 use super::{Driver, on_machine};
 use crate::sync::{BoxFuture, Signal, catch_panic};
+use sansmcp_core::internal::IdMap;
 use sansmcp_core::model::{
     ElicitResult, FormElicitation, Root, RpcError, SamplingRequest, SamplingResult, UrlElicitation,
 };
 use sansmcp_core::server::HandlerError;
 use sansmcp_core::{Answer, AskId, Question};
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 type Handler<Q, A> = Option<Box<dyn Fn(Arc<Driver>, Q) -> BoxFuture<Result<A, HandlerError>> + Send + Sync>>;
@@ -37,7 +37,7 @@ async fn answer(driver: &Arc<Driver>, question: Question) -> Result<Answer, Hand
 /// Sets the handler going, or gives the refusal to answer with.
 pub(super) fn ask(
     driver: &Arc<Driver>,
-    running: &mut BTreeMap<AskId, Signal>,
+    running: &mut IdMap<AskId, Signal>,
     ask: AskId,
     question: Question,
 ) -> Result<(), RpcError> {
@@ -60,7 +60,7 @@ pub(super) fn ask(
             }
         });
         own.update(|state, now| {
-            state.questions.remove(&ask);
+            state.questions.remove(ask);
             #[cfg_attr(not(feature = "http"), expect(irrefutable_let_patterns))]
             if let super::Link::Frames(link) = &mut state.link {
                 link.reacting = true;
@@ -71,6 +71,6 @@ pub(super) fn ask(
         });
     };
     (driver.runtime.spawn)(driver, Box::pin(task)).map_err(|error| internal(error.to_string()))?;
-    running.insert(ask, withdrawn);
+    running.push(ask, withdrawn);
     Ok(())
 }

@@ -49,20 +49,25 @@ impl Workers {
     }
 
     pub(crate) fn thread(&self, role: &str, work: impl FnOnce() + Send + 'static) -> Result<Thread> {
-        self.spawn(role, self.shift(false), work)
+        self.spawn(role, self.shift(false), Box::new(work))
     }
 
     /// Runs work that ends by its own deadline, and that closing waits for in full.
     pub(crate) fn clean_up(&self, work: impl FnOnce() -> Result<()> + Send + 'static) -> Result<Thread> {
         let roll = self.0.clone();
-        self.spawn("cleanup", self.shift(true), move || {
-            if let Err(error) = work() {
-                lock(&roll).failure = Some(error);
-            }
-        })
+        self.spawn(
+            "cleanup",
+            self.shift(true),
+            Box::new(move || {
+                if let Err(error) = work() {
+                    lock(&roll).failure = Some(error);
+                }
+            }),
+        )
     }
 
-    fn spawn(&self, role: &str, shift: Shift, work: impl FnOnce() + Send + 'static) -> Result<Thread> {
+    /// Not generic, since starting a thread takes much code.
+    fn spawn(&self, role: &str, shift: Shift, work: Box<dyn FnOnce() + Send>) -> Result<Thread> {
         let handle = thread::Builder::new().name(format!("sansmcp-{role}")).spawn(move || {
             let _shift = shift;
             work();

@@ -182,7 +182,6 @@ impl ClientState {
     }
 
     /// Starts a call. Whatever happens, an [`Event::Done`] with this id ends it.
-    #[inline]
     pub fn start(&mut self, now: Instant, request: Request) -> CallId {
         let call = self.admit(now, request, Owner::Application);
         self.advance(now, call);
@@ -227,13 +226,11 @@ impl ClientState {
     }
 
     /// Takes one whole frame from the server.
-    #[inline]
     pub fn handle_frame(&mut self, now: Instant, frame: &[u8]) {
         self.receive(now, frame, None);
     }
 
     /// Takes the next bytes of a stream that has one frame on each line.
-    #[inline]
     pub fn handle_bytes(&mut self, now: Instant, bytes: &[u8]) {
         let mut lines = mem::take(&mut self.lines);
         lines.feed(bytes, |line| self.handle_line(now, line));

@@ -63,30 +63,47 @@ impl Notes {
         raw: &str,
         droppable: bool,
     ) -> Result<Option<T>, String> {
+        let mut value = None;
+        self.salvage_by(step, droppable, &mut |notes, way| {
+            value = match way {
+                Way::Decode => Some(from_str(raw, notes)?),
+                Way::Coerce => T::coerce(raw, notes),
+            };
+            Ok(value.is_some())
+        })?;
+        Ok(value)
+    }
+
+    /// The part of [`salvage`](Self::salvage) that is compiled once, not for each type. `read` says
+    /// whether it got a value.
+    #[inline(never)]
+    fn salvage_by(
+        &mut self,
+        step: fmt::Arguments<'_>,
+        droppable: bool,
+        read: &mut dyn FnMut(&mut Self, Way) -> serde_json::Result<bool>,
+    ) -> Result<(), String> {
         let outer = self.path.len();
         let _ = self.path.write_fmt(step);
         let noted = self.found.len();
-        let salvaged = match from_str(raw, self) {
-            Ok(value) => Ok(Some(value)),
-            Err(error) => {
-                self.found.truncate(noted);
-                let why = reason(&error);
-                match T::coerce(raw, self) {
-                    Some(value) => {
-                        self.note(format_args!("{why}; accepted"));
-                        Ok(Some(value))
-                    }
-                    None if droppable => {
-                        self.note(format_args!("{why}; skipped"));
-                        Ok(None)
-                    }
-                    None => Err(why),
-                }
+        let salvaged = read(self, Way::Decode).map(drop).or_else(|error| {
+            self.found.truncate(noted);
+            let why = reason(&error);
+            match read(self, Way::Coerce) {
+                Ok(true) => self.note(format_args!("{why}; accepted")),
+                _ if droppable => self.note(format_args!("{why}; skipped")),
+                _ => return Err(why),
             }
-        };
+            Ok(())
+        });
         self.path.truncate(outer);
         salvaged
     }
+}
+
+enum Way {
+    Decode,
+    Coerce,
 }
 
 /// `Deserialize` with [`Notes`].
@@ -212,7 +229,8 @@ pub(crate) fn member<'de, T: Decode, A: MapAccess<'de>>(
 ) -> Result<Option<T>, A::Error> {
     if notes.careful {
         if let Some(raw) = map.next_value::<Option<&RawValue>>()? {
-            return careful_member(raw.get(), notes, name, need).map_err(de::Error::custom);
+            let droppable = matches!(need, Need::Optional | Need::Nullable);
+            return notes.salvage(format_args!(".{name}"), raw.get(), droppable).map_err(|why| bad_member(name, why));
         }
     } else if let Some(value) = map.next_value_seed(OrNull(Seed::new(notes)))? {
         return Ok(Some(value));
@@ -226,9 +244,8 @@ pub(crate) fn member<'de, T: Decode, A: MapAccess<'de>>(
 }
 
 #[cold]
-fn careful_member<T: Decode>(raw: &str, notes: &mut Notes, name: &str, need: Need) -> Result<Option<T>, String> {
-    let droppable = matches!(need, Need::Optional | Need::Nullable);
-    notes.salvage(format_args!(".{name}"), raw, droppable).map_err(|why| format!("`{name}`: {why}"))
+fn bad_member<E: de::Error>(name: &str, why: String) -> E {
+    E::custom(format_args!("`{name}`: {why}"))
 }
 
 /// Deals with the absence of a member that the schema requires.
