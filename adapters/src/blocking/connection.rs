@@ -36,6 +36,9 @@ impl Control {
     pub(super) fn abort(&self) {
         self.aborted.store(true, SeqCst);
         if let Some(socket) = lock(&self.socket).upgrade() {
+            // Without a reset, a server that has filled the window stays blocked in its write for a minute.
+            #[cfg(unix)]
+            let _ = rustix::net::sockopt::set_socket_linger(&socket, Some(Duration::ZERO));
             let _ = socket.shutdown(Shutdown::Both);
         }
     }

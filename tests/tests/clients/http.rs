@@ -126,10 +126,12 @@ async fn a_timeout_closes_the_connection_at_any_stage<F: Flavor>() {
     let stalls: [fn(&str, &mut Responder<'_>) -> io::Result<()>; 3] = [
         |_, _| Ok(()),
         |_, responder| responder.open_events(""),
+        // Faster than the client reads, so that the server is blocked in a write when time is up.
         |_, responder| {
+            let flood = ": still here\n\n".repeat(10_000);
             responder.open_events("").and_then(|()| {
                 loop {
-                    responder.chunk(": still here\n\n")?
+                    responder.chunk(&flood)?
                 }
             })
         },
