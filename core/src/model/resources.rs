@@ -3,8 +3,9 @@ use super::{Annotations, Icon, Json};
 use crate::error::{Error, Result, excerpt};
 use crate::prelude::*;
 use base64::Engine;
+use iri_string::percent_encode::PercentEncodedForUri;
 use iri_string::spec::UriSpec;
-use iri_string::template::UriTemplateStr;
+use iri_string::template::UriTemplateString;
 use iri_string::template::simple_context::{SimpleContext, Value as Variable};
 use serde::Serialize;
 use serde_json::Value;
@@ -123,7 +124,12 @@ impl ResourceTemplate {
 
     /// The names of the pattern's variables, in order.
     pub fn variables(&self) -> Result<Vec<&str>> {
-        Ok(self.parsed()?.variables().map(|name| name.as_str()).collect())
+        self.parsed()?;
+        // From the pattern itself, since the parsed form has the names escaped.
+        let expressions = self.uri_template.split(['{', '}']).skip(1).step_by(2);
+        let specs =
+            expressions.flat_map(|list| list.trim_start_matches(['+', '#', '.', '/', ';', '?', '&']).split(','));
+        Ok(specs.filter_map(|spec| spec.split([':', '*']).next()).collect())
     }
 
     /// Fills the pattern in from an object of strings, numbers, lists or maps, escaping them.
@@ -148,19 +154,34 @@ impl ResourceTemplate {
                 Value::Object(map) => Variable::Assoc(map.iter().map(|(k, v)| (k.clone(), text(v))).collect()),
                 scalar => Variable::String(text(scalar)),
             };
-            context.insert(name, value);
+            context.insert(escape_non_ascii(&name), value);
         }
-        let uri = self.parsed()?.expand::<UriSpec, _>(&context).map_err(|error| self.invalid(error))?;
+        let template = self.parsed()?;
+        let uri = template.expand::<UriSpec, _>(&context).map_err(|error| self.invalid(error))?;
         Ok(uri.to_string())
     }
 
-    fn parsed(&self) -> Result<&UriTemplateStr> {
-        UriTemplateStr::new(&self.uri_template).map_err(|error| self.invalid(error))
+    fn parsed(&self) -> Result<UriTemplateString> {
+        // The parser must see only ASCII: it refuses other text, and panics on it after a `%`.
+        UriTemplateString::try_from(escape_non_ascii(&self.uri_template))
+            .map_err(|error| self.invalid(error.validation_error()))
     }
 
     fn invalid(&self, why: iri_string::template::Error) -> Error {
         Error::data(format!("cannot expand `{}`: {why}", excerpt(&self.uri_template)))
     }
+}
+
+/// Percent-encodes what is not ASCII, as RFC 6570 does with the literal text of a template.
+pub(crate) fn escape_non_ascii(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character.is_ascii() {
+            true => escaped.push(character),
+            false => escaped += &PercentEncodedForUri::unreserve(character).to_string(),
+        }
+    }
+    escaped
 }
 
 impl ResourceContents {

@@ -1,11 +1,13 @@
 //! Matches a URI against a template: the inverse of expansion, for the operators in common use.
 
-use crate::model::{Json, JsonObject};
+use crate::model::{Json, JsonObject, escape_non_ascii};
 use crate::prelude::*;
 use iri_string::percent_encode::decode::decode_whatwg_bytes;
 
 /// The variables with which `template` expands to `uri`.
-pub(super) fn match_uri(mut template: &str, mut uri: &str) -> Option<JsonObject> {
+pub(super) fn match_uri(template: &str, uri: &str) -> Option<JsonObject> {
+    let escaped = (escape_non_ascii(template), escape_non_ascii(uri));
+    let (mut template, mut uri) = (escaped.0.as_str(), escaped.1.as_str());
     let mut variables = JsonObject::new();
     while let Some((literal, rest)) = template.split_once('{') {
         let (expression, rest) = rest.split_once('}')?;
@@ -18,7 +20,7 @@ pub(super) fn match_uri(mut template: &str, mut uri: &str) -> Option<JsonObject>
             let pairs = query.strip_prefix('?').or(query.is_empty().then_some(""))?.split('&');
             for (key, value) in pairs.filter_map(|pair| pair.split_once('=')) {
                 if name.split(',').any(|known| known == key) {
-                    variables.insert(key, decoded(value)?);
+                    variables.insert(decoded(key)?, Json::of(&decoded(value)?));
                 }
             }
             continue;
@@ -32,12 +34,12 @@ pub(super) fn match_uri(mut template: &str, mut uri: &str) -> Option<JsonObject>
         let ends = next_literal
             .and_then(|literal| uri.match_indices(literal).map(|(at, _)| at).take_while(|at| *at <= longest).last());
         let (value, after) = uri.split_at(ends.unwrap_or(longest));
-        variables.insert(name, decoded(Some(value).filter(|value| !value.is_empty())?)?);
+        variables.insert(decoded(name)?, Json::of(&decoded(value).filter(|value| !value.is_empty())?));
         uri = after;
     }
     (template == uri).then_some(variables)
 }
 
-fn decoded(value: &str) -> Option<Json> {
-    decode_whatwg_bytes(value.as_bytes()).into_string().ok().map(|text: String| Json::of(&text))
+fn decoded(text: &str) -> Option<String> {
+    decode_whatwg_bytes(text.as_bytes()).into_string().ok()
 }

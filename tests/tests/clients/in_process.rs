@@ -38,6 +38,18 @@ fn a_missing_capability_is_none_and_a_crash_can_be_revealed() {
 }
 
 #[test]
+fn a_template_that_is_not_ascii_matches_escaped_or_not() {
+    let template = ResourceTemplate::new("shelf://bücher/{título}", "books");
+    let expanded = template.expand(json!({"título": "é"})).unwrap();
+    let server = Server::new("Shelf", "1")
+        .template(template, |_, variables: serde_json::Value| Ok(Reply::text(variables["título"].to_string())));
+    let client = Client::connect(server).unwrap();
+    for uri in [&expanded, "shelf://bücher/é"] {
+        assert_eq!(client.read_resource(uri).wait().unwrap().text(), "\"é\"");
+    }
+}
+
+#[test]
 fn a_manual_clock_fires_the_timers_of_both_sides_in_order() {
     let clock = ManualClock::new();
     let client = Client::builder(lab()).clock(&clock).connect().unwrap();

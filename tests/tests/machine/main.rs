@@ -13,3 +13,4 @@ mod oauth;
 mod questions;
 mod script;
 mod simulation;
+mod templates;
