@@ -5,7 +5,7 @@ use crate::pieces;
 use sansmcp_core::http::{End, Endpoint, HttpState, Transmit, types};
 use sansmcp_core::model::{Content, FormElicitation, Json};
 use sansmcp_core::wire::{Line, LineDecoder};
-use sansmcp_core::{ClientState, Event, Instant, Response, json};
+use sansmcp_core::{ClientState, Event, Instant, Request, Response, json};
 
 const NOW: Instant = Instant::ZERO;
 
@@ -99,5 +99,34 @@ pub fn results(input: &[u8]) {
         }
         Some(Ok(Response::Skills(page))) => page.skills.iter().for_each(|skill| assert!(skill.files().is_ok())),
         _ => {}
+    }
+}
+
+/// The first line is a tool's output schema, and each further one the structured content of a call.
+pub fn schemas(input: &[u8]) {
+    let mut lines = String::from_utf8_lossy(input).lines().map(str::parse::<Json>).collect::<Vec<_>>().into_iter();
+    let Some(Ok(schema)) = lines.next() else { return };
+    let mut settings = config(0);
+    settings.discovery = serde_json::from_str(&good_result("server/discover")).ok();
+    settings.validate_output = true;
+    let mut client = ClientState::new(NOW, settings);
+    let mut ids = 1..;
+    let mut exchange = |request, result: String| {
+        let (call, id) = (client.start(NOW, request), ids.next().unwrap());
+        client.handle_frame(NOW, format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#).as_bytes());
+        let mut events = std::iter::from_fn(|| client.poll_event());
+        events.find_map(|event| match event {
+            Event::Done { call: done, result, .. } if done == call => Some(result),
+            _ => None,
+        })
+    };
+    let tools = format!(r#"{{"tools":[{{"name":"a","inputSchema":{{}},"outputSchema":{schema}}}]}}"#);
+    let Ok(Response::Tools(listed)) = exchange(Request::list_all_tools(), tools).expect("the listing did not end")
+    else {
+        return;
+    };
+    for content in lines.flatten().take(if listed.tools.is_empty() { 0 } else { 4 }) {
+        let result = format!(r#"{{"content":[],"structuredContent":{content}}}"#);
+        assert!(exchange(Request::call_tool("a", ()), result).is_some(), "the call did not end");
     }
 }
