@@ -25,6 +25,9 @@ const ALLOWED: &[&str] = &[
     "USERNAME",
     "USERPROFILE",
 ];
+/// Where a private CA is kept: without these, `uvx` and `npx` cannot download a server on a network that has one.
+const TRUST_STORES: &[&str] =
+    &["CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE"];
 
 /// A server that runs as a subprocess, and speaks on its standard input and output.
 ///
@@ -86,7 +89,8 @@ impl Command {
     pub(super) fn prepare(&self) -> process::Command {
         let mut command = process::Command::new(self.locate());
         if !self.inherit_env {
-            command.env_clear().envs(ALLOWED.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+            let names = ALLOWED.iter().chain(TRUST_STORES);
+            command.env_clear().envs(names.filter_map(|name| Some((name, env::var_os(name)?))));
         }
         command.args(&self.args).envs(self.env.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

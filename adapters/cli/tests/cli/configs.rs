@@ -32,10 +32,10 @@ fn every_hosts_file_is_found_and_listing_launches_nothing() {
     assert_eq!(shell.run("servers --json").json()["servers"].as_array().unwrap().len(), 9);
     assert!(!shell.path("project/launched").exists());
 
-    let seen =
-        Ran::from(shell.command("call env --server shop7").env("WHO", "Ada").env("OTHER", "x").output().unwrap())
-            .json();
+    let variables = [("WHO", "Ada"), ("OTHER", "x"), ("NODE_EXTRA_CA_CERTS", "ca.pem")];
+    let seen = Ran::from(shell.command("call env --server shop7").envs(variables).output().unwrap()).json();
     assert_eq!((&seen["WHO"], seen.get("OTHER")), (&json!("Ada"), None));
+    assert_eq!(seen["NODE_EXTRA_CA_CERTS"], "ca.pem");
 }
 
 #[test]
