@@ -5,7 +5,7 @@ use crate::pieces;
 use sansmcp_core::http::{End, Endpoint, HttpState, Transmit, types};
 use sansmcp_core::model::{Content, FormElicitation, Json};
 use sansmcp_core::wire::{Line, LineDecoder};
-use sansmcp_core::{ClientState, Event, Instant, Request, Response, json};
+use sansmcp_core::{ClientState, Config, ErrorKind, Event, Instant, Request, Response, json};
 
 const NOW: Instant = Instant::ZERO;
 
@@ -53,16 +53,19 @@ pub fn sse(input: &[u8]) {
     assert_eq!(outcome(0), outcome(*split | 1), "the way that the input is split matters");
 }
 
-/// What a modern client makes of `frame` as the response to a request, if that ends its call.
-fn decode(verb: usize, frame: &[u8]) -> Option<Result<Response, sansmcp_core::ErrorKind>> {
-    let mut settings = config(0);
-    settings.discovery = serde_json::from_str(&good_result("server/discover")).ok();
-    let mut client = ClientState::new(NOW, settings);
-    client.start(NOW, request(verb, 0));
+/// A modern client that needs no handshake, so that its first call has the id 1.
+fn connected(mut config: Config) -> ClientState {
+    config.discovery = serde_json::from_str(&good_result("server/discover")).ok();
+    ClientState::new(NOW, config)
+}
+
+/// What `client` makes of `frame` as the response to `request`, if that ends its call.
+fn outcome_of(client: &mut ClientState, request: Request, frame: &[u8]) -> Option<Result<Response, ErrorKind>> {
+    let call = client.start(NOW, request);
     client.handle_frame(NOW, frame);
-    let mut events = std::iter::from_fn(|| client.poll_event());
-    events.find_map(|event| {
-        if let Event::Done { result, .. } = event { Some(result.map_err(|error| error.kind())) } else { None }
+    std::iter::from_fn(|| client.poll_event()).find_map(|event| match event {
+        Event::Done { call: done, result, .. } if done == call => Some(result.map_err(|error| error.kind())),
+        _ => None,
     })
 }
 
@@ -70,13 +73,14 @@ fn decode(verb: usize, frame: &[u8]) -> Option<Result<Response, sansmcp_core::Er
 pub fn results(input: &[u8]) {
     let [verb, result @ ..] = input else { return };
     let verb = usize::from(verb.wrapping_sub(b'0'));
-    let quick = decode(verb, &[br#"{"jsonrpc":"2.0","id":1,"result":"#, result, b"}"].concat());
+    let decode = |frame: &[u8]| outcome_of(&mut connected(config(0)), request(verb, 0), frame);
+    let quick = decode(&[br#"{"jsonrpc":"2.0","id":1,"result":"#, result, b"}"].concat());
     if let Some(json) = str::from_utf8(result)
         .ok()
         .filter(|text| !text.contains("\\u") && text.len() < 250)
         .and_then(|text| text.parse::<Json>().ok())
     {
-        let careful = decode(verb, format!(r#"{{"result":{json},"id":1,"jsonrpc":"2.0"}}"#).as_bytes());
+        let careful = decode(format!(r#"{{"result":{json},"id":1,"jsonrpc":"2.0"}}"#).as_bytes());
         assert_eq!(quick, careful, "the order of the members matters");
         serde_json::from_str::<FormElicitation>(json.as_str()).iter().for_each(|form| drop(form.fields()));
     }
@@ -104,29 +108,25 @@ pub fn results(input: &[u8]) {
 
 /// The first line is a tool's output schema, and each further one the structured content of a call.
 pub fn schemas(input: &[u8]) {
-    let mut lines = String::from_utf8_lossy(input).lines().map(str::parse::<Json>).collect::<Vec<_>>().into_iter();
+    let text = String::from_utf8_lossy(input);
+    let mut lines = text.lines().map(str::parse::<Json>);
     let Some(Ok(schema)) = lines.next() else { return };
     let mut settings = config(0);
-    settings.discovery = serde_json::from_str(&good_result("server/discover")).ok();
     settings.validate_output = true;
-    let mut client = ClientState::new(NOW, settings);
-    let mut ids = 1..;
-    let mut exchange = |request, result: String| {
-        let (call, id) = (client.start(NOW, request), ids.next().unwrap());
-        client.handle_frame(NOW, format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#).as_bytes());
-        let mut events = std::iter::from_fn(|| client.poll_event());
-        events.find_map(|event| match event {
-            Event::Done { call: done, result, .. } if done == call => Some(result),
-            _ => None,
-        })
+    let mut client = connected(settings);
+    let mut exchange = |id: usize, request, result: String| {
+        outcome_of(&mut client, request, format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#).as_bytes())
     };
     let tools = format!(r#"{{"tools":[{{"name":"a","inputSchema":{{}},"outputSchema":{schema}}}]}}"#);
-    let Ok(Response::Tools(listed)) = exchange(Request::list_all_tools(), tools).expect("the listing did not end")
+    let Ok(Response::Tools(listed)) = exchange(1, Request::list_all_tools(), tools).expect("the listing did not end")
     else {
         return;
     };
-    for content in lines.flatten().take(if listed.tools.is_empty() { 0 } else { 4 }) {
+    if listed.tools.is_empty() {
+        return;
+    }
+    for (id, content) in (2..).zip(lines.flatten().take(4)) {
         let result = format!(r#"{{"content":[],"structuredContent":{content}}}"#);
-        assert!(exchange(Request::call_tool("a", ()), result).is_some(), "the call did not end");
+        assert!(exchange(id, Request::call_tool("a", ()), result).is_some(), "the call did not end");
     }
 }
