@@ -18,7 +18,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let mut config = Config::default();
     config.forms = true;
-    let (origin, mut client) = (std::time::Instant::now(), ClientState::new(Instant::ZERO, config));
+    let (origin, mut client) = (
+        std::time::Instant::now(),
+        ClientState::new(Instant::ZERO, config),
+    );
     client.start(Instant::ZERO, Request::call_tool("form", ()));
     let (mut unsent, mut buffer, mut dialog) = (Vec::new(), vec![0; 64 << 10], None);
 
@@ -27,12 +30,22 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         match socket.read(&mut buffer) {
             Ok(count @ 1..) => client.handle_bytes(now, &buffer[..count]),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            _ => client.handle_end(now, Error::new(ErrorKind::Transport, "the server has gone"), 0),
+            _ => client.handle_end(
+                now,
+                Error::new(ErrorKind::Transport, "the server has gone"),
+                0,
+            ),
         }
         client.handle_timeout(now);
 
         if let Some((ask, _)) = dialog.take_if(|(_, opened)| frame >= *opened + 30) {
-            client.answer(now, ask, Ok(Answer::Elicit(ElicitResult::accept(json!({"name": "Ada"}))?)));
+            client.answer(
+                now,
+                ask,
+                Ok(Answer::Elicit(ElicitResult::accept(
+                    json!({"name": "Ada"}),
+                )?)),
+            );
         }
         while let Some(event) = client.poll_event() {
             match event {
@@ -71,7 +84,10 @@ fn spawn(command: &mut Command) -> io::Result<(std::process::Child, impl Read + 
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
     ours.set_nonblocking(true)?;
     let theirs = std::os::fd::OwnedFd::from(theirs);
-    Ok((command.stdin(theirs.try_clone()?).stdout(theirs).spawn()?, ours))
+    Ok((
+        command.stdin(theirs.try_clone()?).stdout(theirs).spawn()?,
+        ours,
+    ))
 }
 
 #[cfg(not(unix))]

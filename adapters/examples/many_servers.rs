@@ -7,7 +7,9 @@ use sansmcp::{Command, Target};
 
 async fn count_tools(server: String) -> sansmcp::Result<usize> {
     let target: Target = match server.split(' ').collect::<Vec<_>>()[..] {
-        [program, ref args @ ..] if !program.contains("://") => Command::new(program).args(args).into(),
+        [program, ref args @ ..] if !program.contains("://") => {
+            Command::new(program).args(args).into()
+        }
         _ => server.into(),
     };
     let client = Client::connect(target).await?;
@@ -17,8 +19,10 @@ async fn count_tools(server: String) -> sansmcp::Result<usize> {
 }
 
 fn main() {
-    let tasks: Vec<_> =
-        std::env::args().skip(1).map(|server| (server.clone(), smol::spawn(count_tools(server)))).collect();
+    let tasks: Vec<_> = std::env::args()
+        .skip(1)
+        .map(|server| (server.clone(), smol::spawn(count_tools(server))))
+        .collect();
     smol::block_on(async {
         for (server, task) in tasks {
             match task.await {

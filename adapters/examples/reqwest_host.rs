@@ -28,7 +28,8 @@ async fn exchange(
         }
         Ok::<(), reqwest::Error>(())
     };
-    let failure = |error: reqwest::Error| Error::new(ErrorKind::Transport, error.without_url().to_string());
+    let failure =
+        |error: reqwest::Error| Error::new(ErrorKind::Transport, error.without_url().to_string());
     let end = match fetch.await {
         Ok(()) => End::Complete,
         Err(error) if error.is_connect() => End::Unsent(failure(error)),
@@ -40,13 +41,18 @@ async fn exchange(
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let endpoint = Endpoint::new(&std::env::args().nth(1).ok_or("name the server's URL")?)?;
-    let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()?;
+    let http = reqwest::Client::builder()
+        .redirect(reqwest::redirect::Policy::none())
+        .build()?;
     let origin = tokio::time::Instant::now();
     let now = || Instant::ZERO + origin.elapsed();
     let ((sender, mut parts), mut tasks) = (mpsc::channel(16), HashMap::new());
 
     let mut client = HttpState::new(now(), Config::default(), endpoint);
-    client.start(now(), Request::call_tool("lookup_book", json!({"title": "Dune"})));
+    client.start(
+        now(),
+        Request::call_tool("lookup_book", json!({"title": "Dune"})),
+    );
     loop {
         while let Some(event) = client.poll_event() {
             match event {
@@ -62,15 +68,28 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         }
         while let Some(transmit) = client.poll_transmit() {
             match transmit {
-                Transmit::Request { exchange: id, request, .. } => {
-                    tasks.insert(id, tokio::spawn(exchange(http.clone(), id, request, sender.clone())));
+                Transmit::Request {
+                    exchange: id,
+                    request,
+                    ..
+                } => {
+                    tasks.insert(
+                        id,
+                        tokio::spawn(exchange(http.clone(), id, request, sender.clone())),
+                    );
                 }
-                Transmit::Abort(id) => tasks.remove(&id).iter().for_each(tokio::task::JoinHandle::abort),
+                Transmit::Abort(id) => tasks
+                    .remove(&id)
+                    .iter()
+                    .for_each(tokio::task::JoinHandle::abort),
                 _ => {}
             }
         }
         let arrival = match client.poll_timeout() {
-            Some(due) => tokio::time::timeout(due - now(), parts.recv()).await.ok().flatten(),
+            Some(due) => tokio::time::timeout(due - now(), parts.recv())
+                .await
+                .ok()
+                .flatten(),
             None => parts.recv().await,
         };
         match arrival {

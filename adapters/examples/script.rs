@@ -7,6 +7,12 @@ fn main() -> sansmcp::Result<()> {
     for tool in client.list_all_tools().wait()? {
         println!("{}", tool.display_name());
     }
-    println!("{}", client.call_tool("lookup_book", json!({"title": "Dune"})).wait()?.text());
+    println!(
+        "{}",
+        client
+            .call_tool("lookup_book", json!({"title": "Dune"}))
+            .wait()?
+            .text()
+    );
     Ok(())
 }

@@ -7,7 +7,11 @@ use std::time::Duration;
 fn kitchen() -> Server {
     Server::new("Kitchen", "1.0")
         .tool(Tool::new("toast"), |_, ()| Ok(Reply::text("toast")))
-        .tool(Tool::new("roast"), |_, ()| Ok(Reply::after(Duration::from_secs(3 * 3600), |_| Ok(Reply::text("roast")))))
+        .tool(Tool::new("roast"), |_, ()| {
+            Ok(Reply::after(Duration::from_secs(3 * 3600), |_| {
+                Ok(Reply::text("roast"))
+            }))
+        })
 }
 
 fn main() -> std::io::Result<()> {
@@ -24,8 +28,11 @@ mod tests {
     #[test]
     fn toast_is_served_in_every_revision() -> sansmcp::Result<()> {
         for &version in ProtocolVersion::ALL {
-            let client =
-                Client::builder(kitchen()).mode(Mode::Pinned(version)).strict().reveal_server_errors().connect()?;
+            let client = Client::builder(kitchen())
+                .mode(Mode::Pinned(version))
+                .strict()
+                .reveal_server_errors()
+                .connect()?;
             assert_eq!(client.call_tool("toast", ()).wait()?.text(), "toast");
         }
         Ok(())
@@ -36,7 +43,10 @@ mod tests {
         let clock = ManualClock::new();
         let client = Client::builder(kitchen()).clock(&clock).connect()?;
         let hasty = client.call_tool("roast", ()).start();
-        let patient = client.call_tool("roast", ()).timeout(Duration::from_secs(4 * 3600)).start();
+        let patient = client
+            .call_tool("roast", ())
+            .timeout(Duration::from_secs(4 * 3600))
+            .start();
         clock.advance(Duration::from_secs(3 * 3600));
         assert_eq!(hasty.wait().unwrap_err().kind(), ErrorKind::Timeout);
         assert_eq!(patient.wait()?.text(), "roast");

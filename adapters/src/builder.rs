@@ -2,8 +2,12 @@ use crate::clock::Clock;
 use crate::driver::{Driver, FrameLink, Handlers, Hooks, Link, Wire};
 use crate::target::Kind;
 use crate::{CancelHandle, Client, Flavor, ManualClock, Target};
-use sansmcp_core::model::{DiscoverResult, Implementation, Json, LogLevel, LogMessage, Notification};
-use sansmcp_core::{ClientState, Config, Direction, Error, ErrorKind, Limits, Mode, Result, Warning};
+use sansmcp_core::model::{
+    DiscoverResult, Implementation, Json, LogLevel, LogMessage, Notification,
+};
+use sansmcp_core::{
+    ClientState, Config, Direction, Error, ErrorKind, Limits, Mode, Result, Warning,
+};
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -152,7 +156,13 @@ impl<F: Flavor> Builder<F> {
 
     /// Sets everything going. The client is not to be handed out before its driver is ready.
     pub(crate) fn launch(self) -> Result<Client<F>> {
-        let Self { target, mut config, handlers, hooks, .. } = self;
+        let Self {
+            target,
+            mut config,
+            handlers,
+            hooks,
+            ..
+        } = self;
         (config.forms, config.urls) = (handlers.form.is_some(), handlers.url.is_some());
         (config.sampling, config.roots) = (handlers.sampling.is_some(), handlers.roots.is_some());
         config.tap = hooks.frame.is_some();
@@ -160,10 +170,18 @@ impl<F: Flavor> Builder<F> {
         let clock = self.clock.map_or_else(Clock::real, Clock::Manual);
         let (now, limits) = (clock.now(), config.limits.clone());
         let drive = |link| {
-            let client = Client::owning(Driver::new(link, clock, limits, F::RUNTIME, handlers, hooks));
+            let client = Client::owning(Driver::new(
+                link,
+                clock,
+                limits,
+                F::RUNTIME,
+                handlers,
+                hooks,
+            ));
             client.driver.launch().map(|()| client)
         };
-        let frames = |config, command| Link::Frames(FrameLink::new(ClientState::new(now, config), command));
+        let frames =
+            |config, command| Link::Frames(FrameLink::new(ClientState::new(now, config), command));
         let (client, attach): (_, Option<Box<dyn FnOnce(Wire) -> _ + Send>>) = match target.0 {
             #[cfg(feature = "http")]
             Kind::Url(url, headers) => {
@@ -181,9 +199,10 @@ impl<F: Flavor> Builder<F> {
                     Some(Box::new(move |wire| crate::process::start(&command, wire))),
                 )
             }
-            Kind::Server(host) => {
-                (drive(frames(config, None))?, Some(Box::new(move |wire| host(wire, self.reveal_errors))))
-            }
+            Kind::Server(host) => (
+                drive(frames(config, None))?,
+                Some(Box::new(move |wire| host(wire, self.reveal_errors))),
+            ),
             Kind::Open(attach) => (drive(frames(config, None))?, Some(attach)),
         };
         match attach {
@@ -192,7 +211,12 @@ impl<F: Flavor> Builder<F> {
         }
         if let Some(handle) = self.handle {
             let driver = Arc::downgrade(&client.driver);
-            handle.arm(move || driver.upgrade().into_iter().for_each(|driver| driver.give_up()));
+            handle.arm(move || {
+                driver
+                    .upgrade()
+                    .into_iter()
+                    .for_each(|driver| driver.give_up())
+            });
         }
         Ok(client)
     }
@@ -205,6 +229,9 @@ pub(crate) fn invalid(message: impl Into<String>) -> Error {
 
 impl<F: Flavor> fmt::Debug for Builder<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("target", &self.target).field("config", &self.config).finish_non_exhaustive()
+        f.debug_struct("Builder")
+            .field("target", &self.target)
+            .field("config", &self.config)
+            .finish_non_exhaustive()
     }
 }

@@ -34,7 +34,13 @@ enum Stage {
 impl<'a, T, F: Flavor> Call<'a, T, F> {
     #[inline]
     pub(crate) fn new(client: &Client<F>, request: Request, finish: Finish<T, F>) -> Self {
-        Self { client: client.clone(), stage: Stage::Fresh(request), finish, on_progress: None, handle: None }
+        Self {
+            client: client.clone(),
+            stage: Stage::Fresh(request),
+            finish,
+            on_progress: None,
+            handle: None,
+        }
     }
 
     fn with(mut self, option: impl FnOnce(Request) -> Request) -> Self {
@@ -97,7 +103,12 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
     fn arm(&self) {
         if let (Some(handle), &Stage::Started(call)) = (&self.handle, &self.stage) {
             let driver = Arc::downgrade(&self.client.driver);
-            handle.arm(move || driver.upgrade().into_iter().for_each(|driver| driver.cancel(call)));
+            handle.arm(move || {
+                driver
+                    .upgrade()
+                    .into_iter()
+                    .for_each(|driver| driver.cancel(call))
+            });
         }
     }
 
@@ -111,7 +122,10 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
     pub fn is_finished(&self) -> bool {
         match self.stage {
             Stage::Fresh(_) => false,
-            Stage::Started(call) => self.client.driver.with(|state| state.slots.is_finished(call)),
+            Stage::Started(call) => self
+                .client
+                .driver
+                .with(|state| state.slots.is_finished(call)),
             Stage::Over => true,
         }
     }
@@ -122,12 +136,17 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         if !matches!(self.stage, Stage::Fresh(_)) {
             return None;
         }
-        let Stage::Fresh(request) = mem::replace(&mut self.stage, Stage::Over) else { return None };
+        let Stage::Fresh(request) = mem::replace(&mut self.stage, Stage::Over) else {
+            return None;
+        };
         if self.handle.as_ref().is_some_and(CancelHandle::is_cancelled) {
             return None;
         }
         let watched = self.on_progress.is_some();
-        let (call, assist) = self.client.driver.start(request, watched, volunteers && !watched);
+        let (call, assist) = self
+            .client
+            .driver
+            .start(request, watched, volunteers && !watched);
         self.stage = Stage::Started(call);
         self.arm();
         Some((assist?, call))
@@ -141,14 +160,22 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
     #[inline]
     pub(crate) fn poll_result(&mut self, waker: Option<&Waker>) -> Poll<Result<T>> {
         let Stage::Started(call) = self.stage else {
-            return Poll::Ready(Err(Error::new(ErrorKind::Cancelled, "the call was cancelled")));
+            return Poll::Ready(Err(Error::new(
+                ErrorKind::Cancelled,
+                "the call was cancelled",
+            )));
         };
         loop {
-            match self.client.driver.with(|state| state.slots.take(call, false, waker)) {
+            match self
+                .client
+                .driver
+                .with(|state| state.slots.take(call, false, waker))
+            {
                 None => return Poll::Pending,
-                Some(News::Progress(progress)) => {
-                    self.on_progress.iter_mut().for_each(|report| report((*progress).clone()))
-                }
+                Some(News::Progress(progress)) => self
+                    .on_progress
+                    .iter_mut()
+                    .for_each(|report| report((*progress).clone())),
                 Some(news) => {
                     self.stage = Stage::Over;
                     return Poll::Ready((self.finish)(&self.client, call, news));
@@ -216,6 +243,8 @@ impl CancelHandle {
 
 impl fmt::Debug for CancelHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CancelHandle").field("cancelled", &self.is_cancelled()).finish()
+        f.debug_struct("CancelHandle")
+            .field("cancelled", &self.is_cancelled())
+            .finish()
     }
 }

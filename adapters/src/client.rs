@@ -73,37 +73,49 @@ impl<F: Flavor> Client<F> {
     }
 
     pub(crate) fn owning(driver: Arc<Driver>) -> Self {
-        Self { owner: Some(Arc::new(Owner(driver.clone()))), ..Self::lent(driver) }
+        Self {
+            owner: Some(Arc::new(Owner(driver.clone()))),
+            ..Self::lent(driver)
+        }
     }
 
     /// A client that does not keep the connection alive.
     pub(crate) fn lent(driver: Arc<Driver>) -> Self {
-        Self { driver, owner: None, flavor: PhantomData }
+        Self {
+            driver,
+            owner: None,
+            flavor: PhantomData,
+        }
     }
 
     /// The revision that was agreed on.
     pub fn protocol_version(&self) -> ProtocolVersion {
-        self.driver.connection(|connection| connection.protocol_version)
+        self.driver
+            .connection(|connection| connection.protocol_version)
     }
 
     /// What the server says of itself, if it does.
     pub fn server_info(&self) -> Option<Implementation> {
-        self.driver.connection(|connection| connection.server_info.clone())
+        self.driver
+            .connection(|connection| connection.server_info.clone())
     }
 
     /// What the server offers.
     pub fn server_capabilities(&self) -> ServerCapabilities {
-        self.driver.connection(|connection| connection.capabilities.clone())
+        self.driver
+            .connection(|connection| connection.capabilities.clone())
     }
 
     /// How to use the server, for a model.
     pub fn instructions(&self) -> Option<String> {
-        self.driver.connection(|connection| connection.instructions.clone())
+        self.driver
+            .connection(|connection| connection.instructions.clone())
     }
 
     /// A modern server's description of itself, to save as JSON for [`Builder::discovery`].
     pub fn discovery(&self) -> Option<DiscoverResult> {
-        self.driver.connection(|connection| connection.discovery.clone())
+        self.driver
+            .connection(|connection| connection.discovery.clone())
     }
 
     listings! {
@@ -120,12 +132,20 @@ impl<F: Flavor> Client<F> {
     ///
     /// A tool that fails gives a result with `is_error`, not an `Err`.
     #[inline]
-    pub fn call_tool(&self, name: &str, arguments: impl Serialize) -> Call<'static, CallToolResult, F> {
+    pub fn call_tool(
+        &self,
+        name: &str,
+        arguments: impl Serialize,
+    ) -> Call<'static, CallToolResult, F> {
         call!(self, Request::call_tool(name, arguments), Response::CallTool(result) => result)
     }
 
     /// Like [`call_tool`](Self::call_tool), but if the server makes a task of it, gives that and does not follow it.
-    pub fn start_tool(&self, name: &str, arguments: impl Serialize) -> Call<'static, ToolOutcome, F> {
+    pub fn start_tool(
+        &self,
+        name: &str,
+        arguments: impl Serialize,
+    ) -> Call<'static, ToolOutcome, F> {
         call!(self, Request::start_tool(name, arguments),
             Response::CallTool(result) => ToolOutcome::Finished(result), Response::Task(task) => ToolOutcome::Task(task))
     }
@@ -163,7 +183,11 @@ impl<F: Flavor> Client<F> {
     }
 
     /// Fills a prompt in. `arguments` is an object of strings, or `()`.
-    pub fn get_prompt(&self, name: &str, arguments: impl Serialize) -> Call<'static, GetPromptResult, F> {
+    pub fn get_prompt(
+        &self,
+        name: &str,
+        arguments: impl Serialize,
+    ) -> Call<'static, GetPromptResult, F> {
         call!(self, Request::get_prompt(name, arguments), Response::GetPrompt(result) => *result)
     }
 
@@ -206,7 +230,11 @@ impl<F: Flavor> Client<F> {
     }
 
     /// Any method, with `params` as given. The result is decoded as any `T`; [`Json`] leaves it raw.
-    pub fn request<T: DeserializeOwned>(&self, method: &str, params: impl Serialize) -> Call<'static, T, F> {
+    pub fn request<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: impl Serialize,
+    ) -> Call<'static, T, F> {
         call!(self, Request::raw(method, params), Response::Raw(result) => result.parse()?)
     }
 
@@ -219,23 +247,39 @@ impl<F: Flavor> Client<F> {
 
     /// Tells the server that the handler for roots would now answer otherwise.
     pub fn notify_roots_changed(&self) {
-        self.driver.update(|state, now| on_machine!(&mut state.link, machine => machine.notify_roots_changed(now)));
+        self.driver.update(
+            |state, now| on_machine!(&mut state.link, machine => machine.notify_roots_changed(now)),
+        );
     }
 }
 
 impl<F: Flavor> Clone for Client<F> {
     #[inline]
     fn clone(&self) -> Self {
-        Self { driver: self.driver.clone(), owner: self.owner.clone(), flavor: PhantomData }
+        Self {
+            driver: self.driver.clone(),
+            owner: self.owner.clone(),
+            flavor: PhantomData,
+        }
     }
 }
 
 impl<F: Flavor> fmt::Debug for Client<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let connection = self.driver.with(|state| on_machine!(&state.link, machine => machine.connection().cloned()));
+        let connection = self
+            .driver
+            .with(|state| on_machine!(&state.link, machine => machine.connection().cloned()));
         f.debug_struct("Client")
-            .field("protocol_version", &connection.as_ref().map(|connection| connection.protocol_version))
-            .field("server_info", &connection.and_then(|connection| connection.server_info))
+            .field(
+                "protocol_version",
+                &connection
+                    .as_ref()
+                    .map(|connection| connection.protocol_version),
+            )
+            .field(
+                "server_info",
+                &connection.and_then(|connection| connection.server_info),
+            )
             .finish_non_exhaustive()
     }
 }

@@ -67,11 +67,21 @@ impl ManualClock {
         let (end, sleepers) = {
             let mut face = lock(&self.0);
             face.sleepers.retain(|sleeper| sleeper.strong_count() > 0);
-            (face.now + span, face.sleepers.iter().filter_map(Weak::upgrade).collect::<Vec<_>>())
+            (
+                face.now + span,
+                face.sleepers
+                    .iter()
+                    .filter_map(Weak::upgrade)
+                    .collect::<Vec<_>>(),
+            )
         };
         loop {
             sleepers.iter().for_each(|sleeper| sleeper.clone().settle());
-            let next = sleepers.iter().filter_map(|sleeper| sleeper.due()).min().filter(|due| *due <= end);
+            let next = sleepers
+                .iter()
+                .filter_map(|sleeper| sleeper.due())
+                .min()
+                .filter(|due| *due <= end);
             let mut face = lock(&self.0);
             face.now = face.now.max(next.unwrap_or(end));
             if next.is_none() {
@@ -87,6 +97,8 @@ impl ManualClock {
 
 impl fmt::Debug for ManualClock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ManualClock").field(&(lock(&self.0).now - Instant::ZERO)).finish()
+        f.debug_tuple("ManualClock")
+            .field(&(lock(&self.0).now - Instant::ZERO))
+            .finish()
     }
 }

@@ -65,7 +65,9 @@ pub use clock::ManualClock;
 pub use listener::Listener;
 pub use process::Command;
 pub use sansmcp_core::{Answer, Question, json, model, server};
-pub use sansmcp_core::{CachePolicy, Direction, Error, ErrorKind, Limits, Mode, Printable, Result, Warning};
+pub use sansmcp_core::{
+    CachePolicy, Direction, Error, ErrorKind, Limits, Mode, Printable, Result, Warning,
+};
 pub use target::Target;
 
 /// The pure state machines that the clients drive: the crate `sansmcp-core`.

@@ -28,7 +28,12 @@ impl<F: Flavor> Listener<F> {
             News::Done(Err(error)) => return Err(error),
             _ => (None, Filter::new()),
         };
-        Ok(Self { driver: client.driver.clone(), call, honoured, flavor: PhantomData })
+        Ok(Self {
+            driver: client.driver.clone(),
+            call,
+            honoured,
+            flavor: PhantomData,
+        })
     }
 
     /// The part of the filter that the server agreed to announce.
@@ -38,12 +43,20 @@ impl<F: Flavor> Listener<F> {
 
     pub(crate) fn poll_change(&mut self, waker: &Waker) -> Poll<Option<Result<Change>>> {
         while let Some(call) = self.call {
-            match self.driver.with(|state| state.slots.take(call, true, Some(waker))) {
+            match self
+                .driver
+                .with(|state| state.slots.take(call, true, Some(waker)))
+            {
                 None => return Poll::Pending,
                 Some(News::Change(change)) => return Poll::Ready(Some(Ok(change))),
                 Some(News::Done(result)) => {
                     self.call = None;
-                    return Poll::Ready(result.err().filter(|error| error.kind() != ErrorKind::Cancelled).map(Err));
+                    return Poll::Ready(
+                        result
+                            .err()
+                            .filter(|error| error.kind() != ErrorKind::Cancelled)
+                            .map(Err),
+                    );
                 }
                 Some(News::Progress(_) | News::Listening(_)) => {}
             }
@@ -62,6 +75,8 @@ impl<F: Flavor> Drop for Listener<F> {
 
 impl<F: Flavor> fmt::Debug for Listener<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Listener").field("honoured", &self.honoured).finish_non_exhaustive()
+        f.debug_struct("Listener")
+            .field("honoured", &self.honoured)
+            .finish_non_exhaustive()
     }
 }

@@ -28,7 +28,9 @@ impl Wake for Unpark {
 pub(crate) fn thread_waker() -> Waker {
     thread_local!(static WAKER: Waker = Arc::new(Unpark(thread::current())).into());
     // A client may be dropped while its thread's variables are.
-    WAKER.try_with(Waker::clone).unwrap_or_else(|_| Arc::new(Unpark(thread::current())).into())
+    WAKER
+        .try_with(Waker::clone)
+        .unwrap_or_else(|_| Arc::new(Unpark(thread::current())).into())
 }
 
 pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
@@ -55,9 +57,11 @@ pub(crate) fn block_for<T>(timeout: Duration, future: impl Future<Output = T>) -
 /// Runs `future`, and gives the message of its panic if it has one.
 pub(crate) async fn catch_panic<T>(future: impl Future<Output = T>) -> Result<T, String> {
     let mut future = pin!(future);
-    future::poll_fn(|cx| match panic::catch_unwind(panic::AssertUnwindSafe(|| future.as_mut().poll(cx))) {
-        Ok(poll) => poll.map(Ok),
-        Err(payload) => Poll::Ready(Err(panic_message(&*payload).into())),
+    future::poll_fn(|cx| {
+        match panic::catch_unwind(panic::AssertUnwindSafe(|| future.as_mut().poll(cx))) {
+            Ok(poll) => poll.map(Ok),
+            Err(payload) => Poll::Ready(Err(panic_message(&*payload).into())),
+        }
     })
     .await
 }

@@ -72,7 +72,14 @@ impl From<Command> for Target {
 impl From<Server> for Target {
     fn from(server: Server) -> Self {
         Self(Kind::Server(Box::new(|wire, reveal| {
-            crate::channel::host(if reveal { server.reveal_errors() } else { server }, wire)
+            crate::channel::host(
+                if reveal {
+                    server.reveal_errors()
+                } else {
+                    server
+                },
+                wire,
+            )
         })))
     }
 }

@@ -9,7 +9,11 @@ use std::env;
 use std::process::Command;
 
 const ROUNDS: usize = 5;
-const SMALL: Stock = Stock { text_bytes: 2, tools: 0, pages: 1 };
+const SMALL: Stock = Stock {
+    text_bytes: 2,
+    tools: 0,
+    pages: 1,
+};
 
 #[derive(Clone, Copy)]
 struct Work {
@@ -32,21 +36,61 @@ const CALL: Work = Work {
     in_flight: 1,
     repeats: (20_000, 1000),
 };
-const OVER_HTTP: Work = Work { repeats: (5000, 500), ..CALL };
-const TOOLS: Work =
-    Work { name: "listing 1,000 tools", stock: Stock { tools: 1000, ..SMALL }, repeats: (30, 2), ..CALL };
-const TEXT: Work =
-    Work { name: "a 64 MiB text result", stock: Stock { text_bytes: 64 << 20, ..SMALL }, repeats: (1, 0), ..CALL };
-const OVERLAPPING: Work =
-    Work { name: "64 in flight, stdio, smol", ours: "smol", in_flight: 64, repeats: (1500, 20), ..CALL };
+const OVER_HTTP: Work = Work {
+    repeats: (5000, 500),
+    ..CALL
+};
+const TOOLS: Work = Work {
+    name: "listing 1,000 tools",
+    stock: Stock {
+        tools: 1000,
+        ..SMALL
+    },
+    repeats: (30, 2),
+    ..CALL
+};
+const TEXT: Work = Work {
+    name: "a 64 MiB text result",
+    stock: Stock {
+        text_bytes: 64 << 20,
+        ..SMALL
+    },
+    repeats: (1, 0),
+    ..CALL
+};
+const OVERLAPPING: Work = Work {
+    name: "64 in flight, stdio, smol",
+    ours: "smol",
+    in_flight: 64,
+    repeats: (1500, 20),
+    ..CALL
+};
 
 const COMPARED: [Work; 8] = [
     CALL,
     OVERLAPPING,
-    Work { name: "small call, HTTP JSON, blocking", path: "json", ..OVER_HTTP },
-    Work { name: "small call, HTTP SSE, blocking", path: "sse", ..OVER_HTTP },
-    Work { name: "small call, HTTP JSON, smol", path: "json", ours: "smol", ..OVER_HTTP },
-    Work { name: "small call, HTTP SSE, smol", path: "sse", ours: "smol", ..OVER_HTTP },
+    Work {
+        name: "small call, HTTP JSON, blocking",
+        path: "json",
+        ..OVER_HTTP
+    },
+    Work {
+        name: "small call, HTTP SSE, blocking",
+        path: "sse",
+        ..OVER_HTTP
+    },
+    Work {
+        name: "small call, HTTP JSON, smol",
+        path: "json",
+        ours: "smol",
+        ..OVER_HTTP
+    },
+    Work {
+        name: "small call, HTTP SSE, smol",
+        path: "sse",
+        ours: "smol",
+        ..OVER_HTTP
+    },
     TOOLS,
     TEXT,
 ];
@@ -55,13 +99,36 @@ const COMPARED: [Work; 8] = [
 const SCALED: [fn(usize) -> Work; 4] = [
     |scale| Work {
         name: "scaling: message size, from 1 MiB",
-        stock: Stock { text_bytes: scale << 20, ..SMALL },
+        stock: Stock {
+            text_bytes: scale << 20,
+            ..SMALL
+        },
         repeats: (0, 2),
         ..CALL
     },
-    |scale| Work { name: "scaling: tools, from 1,000", stock: Stock { tools: 1000 * scale, ..SMALL }, ..TOOLS },
-    |scale| Work { name: "scaling: pages, from 100", stock: Stock { tools: 5, pages: 100 * scale, ..SMALL }, ..TOOLS },
-    |scale| Work { name: "scaling: calls in flight, from 500", in_flight: 500 * scale, repeats: (0, 3), ..OVERLAPPING },
+    |scale| Work {
+        name: "scaling: tools, from 1,000",
+        stock: Stock {
+            tools: 1000 * scale,
+            ..SMALL
+        },
+        ..TOOLS
+    },
+    |scale| Work {
+        name: "scaling: pages, from 100",
+        stock: Stock {
+            tools: 5,
+            pages: 100 * scale,
+            ..SMALL
+        },
+        ..TOOLS
+    },
+    |scale| Work {
+        name: "scaling: calls in flight, from 500",
+        in_flight: 500 * scale,
+        repeats: (0, 3),
+        ..OVERLAPPING
+    },
 ];
 
 struct Bench {
@@ -72,10 +139,20 @@ struct Bench {
 impl Bench {
     /// Runs a client, under a tool of valgrind's if one is named. Gives all that it printed.
     fn run(&self, tool: &[&str], client: &str, work: Work, repeats: usize) -> String {
-        let Stock { text_bytes, tools, pages } = work.stock;
+        let Stock {
+            text_bytes,
+            tools,
+            pages,
+        } = work.stock;
         let server = match work.path {
             "" => {
-                vec![self.program.clone(), "serve".into(), text_bytes.to_string(), tools.to_string(), pages.to_string()]
+                vec![
+                    self.program.clone(),
+                    "serve".into(),
+                    text_bytes.to_string(),
+                    tools.to_string(),
+                    pages.to_string(),
+                ]
             }
             path => vec![format!("http://{}/{path}", self.http)],
         };
@@ -87,49 +164,83 @@ impl Bench {
             .args(server)
             .output()
             .expect("valgrind is installed");
-        let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).replace(',', "");
-        assert!(output.status.success(), "{client} failed on {}: {printed}", work.name);
+        let printed =
+            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).replace(',', "");
+        assert!(
+            output.status.success(),
+            "{client} failed on {}: {printed}",
+            work.name
+        );
         printed
     }
 
     /// What one repeat adds to the figure after `label`: the difference of two runs, so that starting up cancels out.
     fn count(&self, tool: &[&str], label: &str, client: &str, work: Work) -> f64 {
-        let [short, long] = [1, 3].map(|times| figure(&self.run(tool, client, work, times * work.repeats.1), label));
+        let [short, long] = [1, 3]
+            .map(|times| figure(&self.run(tool, client, work, times * work.repeats.1), label));
         (long - short) / (2 * work.repeats.1) as f64
     }
 
     fn instructions(&self, client: &str, work: Work) -> f64 {
-        let profile = format!("--callgrind-out-file={}/callgrind.{client}", env!("CARGO_TARGET_TMPDIR"));
-        self.count(&["valgrind", "--tool=callgrind", &profile], "Collected :", client, work)
+        let profile = format!(
+            "--callgrind-out-file={}/callgrind.{client}",
+            env!("CARGO_TARGET_TMPDIR")
+        );
+        self.count(
+            &["valgrind", "--tool=callgrind", &profile],
+            "Collected :",
+            client,
+            work,
+        )
     }
 
     fn compare(&self, work: Work) {
         let clients = [work.ours, "rmcp", "floor"];
-        let rounds: Vec<_> =
-            (0..ROUNDS).map(|_| clients.map(|client| self.run(&[], client, work, work.repeats.0))).collect();
+        let rounds: Vec<_> = (0..ROUNDS)
+            .map(|_| clients.map(|client| self.run(&[], client, work, work.repeats.0)))
+            .collect();
         let median = |label: &str| {
             [0, 1, 2].map(|client| {
-                let mut figures: Vec<f64> = rounds.iter().map(|round| figure(&round[client], label)).collect();
+                let mut figures: Vec<f64> = rounds
+                    .iter()
+                    .map(|round| figure(&round[client], label))
+                    .collect();
                 figures.sort_by(f64::total_cmp);
                 figures[ROUNDS / 2]
             })
         };
         let row = |measure: &str, [ours, rmcp, floor]: [f64; 3], gain: f64| {
-            println!("| {} | {measure} | {ours:.0} | {rmcp:.0} | {floor:.0} | {gain:.1}x |", work.name);
+            println!(
+                "| {} | {measure} | {ours:.0} | {rmcp:.0} | {floor:.0} | {gain:.1}x |",
+                work.name
+            );
         };
-        let cost = |measure: &str, figures: [f64; 3]| row(measure, figures, figures[1] / figures[0]);
+        let cost =
+            |measure: &str, figures: [f64; 3]| row(measure, figures, figures[1] / figures[0]);
         if work.repeats.1 == 0 {
-            cost("milliseconds", median("seconds:").map(|seconds| 1000.0 * seconds));
+            cost(
+                "milliseconds",
+                median("seconds:").map(|seconds| 1000.0 * seconds),
+            );
             return cost("peak MiB", median("VmHWM:").map(|kib| kib / 1024.0));
         }
-        let rates = median("seconds:").map(|seconds| (work.repeats.0 * work.in_flight) as f64 / seconds);
+        let rates =
+            median("seconds:").map(|seconds| (work.repeats.0 * work.in_flight) as f64 / seconds);
         row("a second", rates, rates[0] / rates[1]);
-        cost("instructions", clients.map(|client| self.instructions(client, work) / work.in_flight as f64));
+        cost(
+            "instructions",
+            clients.map(|client| self.instructions(client, work) / work.in_flight as f64),
+        );
         if work.name == CALL.name {
             cost(
                 "allocations",
                 clients.map(|client| {
-                    self.count(&["valgrind", "--undef-value-errors=no"], "total heap usage:", client, work)
+                    self.count(
+                        &["valgrind", "--undef-value-errors=no"],
+                        "total heap usage:",
+                        client,
+                        work,
+                    )
                 }),
             );
         }
@@ -148,7 +259,11 @@ fn main() -> std::io::Result<()> {
     let args: Vec<String> = env::args().skip(1).filter(|arg| arg != "--bench").collect();
     let number = |at: usize| args[at].parse::<usize>().unwrap();
     match args.first().map_or("", String::as_str) {
-        "serve" => server::on_stdio(Stock { text_bytes: number(1), tools: number(2), pages: number(3) })?,
+        "serve" => server::on_stdio(Stock {
+            text_bytes: number(1),
+            tools: number(2),
+            pages: number(3),
+        })?,
         "client" => {
             let job = clients::Job {
                 lists: number(2) > 0,
@@ -162,15 +277,35 @@ fn main() -> std::io::Result<()> {
                 "rmcp" => clients::rmcp(&job),
                 _ => clients::floor(&job),
             };
-            println!("seconds: {}\n{}", elapsed.as_secs_f64(), std::fs::read_to_string("/proc/self/status")?);
+            println!(
+                "seconds: {}\n{}",
+                elapsed.as_secs_f64(),
+                std::fs::read_to_string("/proc/self/status")?
+            );
         }
         word => {
-            let bench = Bench { program: env::current_exe()?.to_string_lossy().into(), http: server::on_http(SMALL)? };
-            println!("| Work | Measure | sansmcp | rmcp | Floor | Gain |\n| --- | --- | ---: | ---: | ---: | ---: |");
-            COMPARED.into_iter().filter(|work| work.name.contains(word)).for_each(|work| bench.compare(work));
-            for work in SCALED.into_iter().filter(|work| work(1).name.contains(word)) {
-                let [small, large] = [1, 10].map(|scale| bench.instructions(work(1).ours, work(scale)));
-                println!("{}: ten times as much takes {:.1}x the instructions", work(1).name, large / small);
+            let bench = Bench {
+                program: env::current_exe()?.to_string_lossy().into(),
+                http: server::on_http(SMALL)?,
+            };
+            println!(
+                "| Work | Measure | sansmcp | rmcp | Floor | Gain |\n| --- | --- | ---: | ---: | ---: | ---: |"
+            );
+            COMPARED
+                .into_iter()
+                .filter(|work| work.name.contains(word))
+                .for_each(|work| bench.compare(work));
+            for work in SCALED
+                .into_iter()
+                .filter(|work| work(1).name.contains(word))
+            {
+                let [small, large] =
+                    [1, 10].map(|scale| bench.instructions(work(1).ours, work(scale)));
+                println!(
+                    "{}: ten times as much takes {:.1}x the instructions",
+                    work(1).name,
+                    large / small
+                );
             }
         }
     }

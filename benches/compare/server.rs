@@ -28,8 +28,10 @@ fn tool(number: usize) -> String {
             r#""field_{n}":{{"type":"string","description":"The value of field {n}, as the catalog has it.","maxLength":200}}"#
         )
     };
-    let (properties, about) =
-        ((0..6).map(property).collect::<Vec<_>>().join(","), "Looks a thing up in the catalog. ".repeat(5));
+    let (properties, about) = (
+        (0..6).map(property).collect::<Vec<_>>().join(","),
+        "Looks a thing up in the catalog. ".repeat(5),
+    );
     format!(
         r#"{{"name":"tool_{number}","title":"Tool {number}","description":"{about}","inputSchema":{{"type":"object","properties":{{{properties}}},"required":["field_0"]}},"annotations":{{"readOnlyHint":true}}}}"#
     )
@@ -53,15 +55,26 @@ impl Canned {
     }
 
     fn answer(&self, request: &[u8], out: &mut impl Write) -> io::Result<bool> {
-        let Some(id) = digits_after(request, br#""id":"#) else { return Ok(false) };
-        [r#"{"jsonrpc":"2.0","id":"#, id, r#","result":{"resultType":"complete","#]
-            .iter()
-            .try_for_each(|part| out.write_all(part.as_bytes()))?;
+        let Some(id) = digits_after(request, br#""id":"#) else {
+            return Ok(false);
+        };
+        [
+            r#"{"jsonrpc":"2.0","id":"#,
+            id,
+            r#","result":{"resultType":"complete","#,
+        ]
+        .iter()
+        .try_for_each(|part| out.write_all(part.as_bytes()))?;
         if memmem::find(request, b"tools/call").is_some() {
             out.write_all(self.call.as_bytes())?;
         } else if memmem::find(request, b"tools/list").is_some() {
-            let page = digits_after(request, br#""cursor":""#).map_or(1, |page| page.parse().unwrap());
-            let tools = if page == 1 { &self.tools } else { &self.tools.replace("tool_", &format!("tool_{page}_")) };
+            let page =
+                digits_after(request, br#""cursor":""#).map_or(1, |page| page.parse().unwrap());
+            let tools = if page == 1 {
+                &self.tools
+            } else {
+                &self.tools.replace("tool_", &format!("tool_{page}_"))
+            };
             write!(out, r#""tools":[{tools}],"ttlMs":0,"cacheScope":"public""#)?;
             if page < self.pages {
                 write!(out, r#","nextCursor":"{}""#, page + 1)?;
@@ -76,8 +89,10 @@ impl Canned {
 /// Requests that arrive together are answered together.
 pub fn on_stdio(stock: Stock) -> io::Result<()> {
     let pipe = |end: std::os::fd::BorrowedFd<'_>| end.try_clone_to_owned().map(std::fs::File::from);
-    let mut input = BufReader::with_capacity(1 << 16, pipe(std::os::fd::AsFd::as_fd(&io::stdin()))?);
-    let mut output = io::BufWriter::with_capacity(1 << 16, pipe(std::os::fd::AsFd::as_fd(&io::stdout()))?);
+    let mut input =
+        BufReader::with_capacity(1 << 16, pipe(std::os::fd::AsFd::as_fd(&io::stdin()))?);
+    let mut output =
+        io::BufWriter::with_capacity(1 << 16, pipe(std::os::fd::AsFd::as_fd(&io::stdout()))?);
     let (canned, mut line) = (Canned::new(stock), Vec::new());
     while input.read_until(b'\n', &mut line)? > 0 {
         if canned.answer(&line, &mut output)? {
@@ -93,7 +108,10 @@ pub fn on_stdio(stock: Stock) -> io::Result<()> {
 
 /// Serves in the background: JSON at `/json`, and events at any other path.
 pub fn on_http(stock: Stock) -> io::Result<std::net::SocketAddr> {
-    let (listener, canned) = (TcpListener::bind("127.0.0.1:0")?, Arc::new(Canned::new(stock)));
+    let (listener, canned) = (
+        TcpListener::bind("127.0.0.1:0")?,
+        Arc::new(Canned::new(stock)),
+    );
     let address = listener.local_addr();
     std::thread::spawn(move || {
         for socket in listener.incoming().flatten() {
@@ -121,7 +139,10 @@ fn serve(canned: &Canned, mut socket: &TcpStream) -> io::Result<()> {
         ];
         input.read_exact(&mut request)?;
         let mut body = Vec::new();
-        let response = match (canned.answer(&request, &mut body)?, String::from_utf8_lossy(&body)) {
+        let response = match (
+            canned.answer(&request, &mut body)?,
+            String::from_utf8_lossy(&body),
+        ) {
             (false, _) => "HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n".into(),
             (_, body) if head.starts_with(b"POST /json") => {
                 format!(

@@ -57,7 +57,14 @@ impl Error {
     /// Makes an error, for hosts that report a failure of their own transport.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self(Box::new(Details { kind, message, rpc: None, http_status: None, retry_after: None, may_have_run: false }))
+        Self(Box::new(Details {
+            kind,
+            message,
+            rpc: None,
+            http_status: None,
+            retry_after: None,
+            may_have_run: false,
+        }))
     }
 
     /// The class of the error.
@@ -99,7 +106,10 @@ impl Error {
 
     /// `name` is the field of `Limits` that was passed.
     pub(crate) fn limit(what: &str, name: &str, value: usize) -> Self {
-        Self::new(ErrorKind::Limit, format!("{what}: over the limit `{name}` of {value}"))
+        Self::new(
+            ErrorKind::Limit,
+            format!("{what}: over the limit `{name}` of {value}"),
+        )
     }
 
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
@@ -161,7 +171,8 @@ pub struct Printable<'a>(pub &'a str);
 impl fmt::Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let steers = |c: char| {
-            (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+            (c.is_control() && c != '\n' && c != '\t')
+                || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
         };
         let mut rest = self.0;
         while let Some((at, found)) = rest.char_indices().find(|(_, c)| steers(*c)) {
@@ -180,11 +191,18 @@ pub(crate) fn excerpt(text: impl AsRef<[u8]>) -> String {
     const LENGTH: usize = 300;
     let text = text.as_ref().trim_ascii();
     let start = String::from_utf8_lossy(&text[..text.len().min(LENGTH)]);
-    format!("{}{}", Printable(&start), if text.len() > LENGTH { "…" } else { "" })
+    format!(
+        "{}{}",
+        Printable(&start),
+        if text.len() > LENGTH { "…" } else { "" }
+    )
 }
 
 /// What serde found wrong, without a position that means nothing outside the fragment it read.
 pub(crate) fn reason(error: &serde_json::Error) -> String {
     let text = error.to_string();
-    excerpt(text.rsplit_once(" at line ").map_or(&*text, |(reason, _)| reason))
+    excerpt(
+        text.rsplit_once(" at line ")
+            .map_or(&*text, |(reason, _)| reason),
+    )
 }

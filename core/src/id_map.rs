@@ -11,7 +11,10 @@ pub struct IdMap<K, V> {
 
 impl<K, V> Default for IdMap<K, V> {
     fn default() -> Self {
-        Self { slots: VecDeque::new(), len: 0 }
+        Self {
+            slots: VecDeque::new(),
+            len: 0,
+        }
     }
 }
 
@@ -77,12 +80,17 @@ impl<K: Copy + Ord, V> IdMap<K, V> {
 
     /// The entries, oldest first.
     pub fn iter(&self) -> impl Iterator<Item = (K, &V)> {
-        self.slots.iter().filter_map(|(key, value)| Some((*key, value.as_ref()?)))
+        self.slots
+            .iter()
+            .filter_map(|(key, value)| Some((*key, value.as_ref()?)))
     }
 
     /// The keys of the entries that pass `test`, collected so that the map may change meanwhile.
     pub fn keys_where(&self, mut test: impl FnMut(&V) -> bool) -> alloc::vec::Vec<K> {
-        self.iter().filter(|(_, value)| test(value)).map(|(key, _)| key).collect()
+        self.iter()
+            .filter(|(_, value)| test(value))
+            .map(|(key, _)| key)
+            .collect()
     }
 }
 

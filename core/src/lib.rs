@@ -75,8 +75,8 @@ mod time;
 pub mod wire;
 
 pub use client::{
-    Answer, AskId, CachePolicy, CallId, ClientState, Config, Connection, Direction, Event, Limits, Mode, Question,
-    Request, Response, Transmit, Warning,
+    Answer, AskId, CachePolicy, CallId, ClientState, Config, Connection, Direction, Event, Limits,
+    Mode, Question, Request, Response, Transmit, Warning,
 };
 pub use error::{Error, ErrorKind, Printable, Result};
 pub use serde_json::json;

@@ -27,8 +27,13 @@ impl Add<Duration> for Instant {
 
     #[inline]
     fn add(self, span: Duration) -> Self {
-        let span = span.as_secs().saturating_mul(1_000_000_000).saturating_add(span.subsec_nanos().into());
-        Self { nanos: self.nanos.saturating_add(span) }
+        let span = span
+            .as_secs()
+            .saturating_mul(1_000_000_000)
+            .saturating_add(span.subsec_nanos().into());
+        Self {
+            nanos: self.nanos.saturating_add(span),
+        }
     }
 }
 
@@ -50,5 +55,7 @@ impl Sub for Instant {
 
 /// The wait before attempt number `failures + 1`: `first`, doubled each time, up to half a minute.
 pub(crate) fn backoff(first: Duration, failures: u32) -> Duration {
-    first.saturating_mul(1 << failures.saturating_sub(1).min(16)).min(Duration::from_secs(30))
+    first
+        .saturating_mul(1 << failures.saturating_sub(1).min(16))
+        .min(Duration::from_secs(30))
 }

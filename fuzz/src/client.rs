@@ -5,8 +5,13 @@ use crate::{fill, operations, pick, pieces};
 use sansmcp_core::{ClientState, Error, ErrorKind, Instant, Transmit};
 
 pub fn client(input: &[u8]) {
-    let Some((&settings, input)) = input.split_first() else { return };
-    assert!(play(settings, input, 0) == play(settings, input, 1), "the way that the input is split matters");
+    let Some((&settings, input)) = input.split_first() else {
+        return;
+    };
+    assert!(
+        play(settings, input, 0) == play(settings, input, 1),
+        "the way that the input is split matters"
+    );
 }
 
 struct Run {
@@ -49,29 +54,71 @@ impl Run {
 
 fn play(settings: u8, input: &[u8], split: u8) -> Vec<String> {
     let client = ClientState::new(Instant::ZERO, config(settings.wrapping_sub(b'0').into()));
-    let mut run = Run { client, ledger: Ledger::default(), now: Instant::ZERO, frames: Vec::new(), connected: true };
+    let mut run = Run {
+        client,
+        ledger: Ledger::default(),
+        now: Instant::ZERO,
+        frames: Vec::new(),
+        connected: true,
+    };
     let mut unfinished_line = Vec::new();
     for (marker, (letter, choice, payload)) in operations(input).enumerate() {
         run.drain();
         let (now, Sent { id, method, .. }) = (run.now, run.ledger.recent(choice));
         let mut bytes = Vec::new();
         match letter {
-            b's' => run.ledger.open.push(run.client.start(now, request(choice, marker))),
-            b'c' => pick(&run.ledger.open, choice).into_iter().for_each(|call| run.client.cancel(now, call)),
-            b'a' => run.ledger.answer(choice).into_iter().for_each(|(ask, answer)| run.client.answer(now, ask, answer)),
+            b's' => run
+                .ledger
+                .open
+                .push(run.client.start(now, request(choice, marker))),
+            b'c' => pick(&run.ledger.open, choice)
+                .into_iter()
+                .for_each(|call| run.client.cancel(now, call)),
+            b'a' => run
+                .ledger
+                .answer(choice)
+                .into_iter()
+                .for_each(|(ask, answer)| run.client.answer(now, ask, answer)),
             b't' => run.wait(now + PAUSES[choice % PAUSES.len()]),
             b'q' => run.client.close(now),
             b'n' => run.client.notify_roots_changed(now),
             b'x' => {
                 let unsent = (choice % 3).min(run.frames.len());
-                run.frames.iter().rev().take(unsent).flatten().for_each(|sent| run.ledger.excuse(sent.marker));
+                run.frames
+                    .iter()
+                    .rev()
+                    .take(unsent)
+                    .flatten()
+                    .for_each(|sent| run.ledger.excuse(sent.marker));
                 run.ledger.heard(&unfinished_line);
-                run.client.handle_end(now, Error::new(ErrorKind::Transport, "it exited"), unsent);
+                run.client
+                    .handle_end(now, Error::new(ErrorKind::Transport, "it exited"), unsent);
             }
-            b'g' => bytes = format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{}}}\n", good_result(&method)).into(),
-            b'r' => bytes = fill(&[br#"{"jsonrpc":"2.0","id":#,"result":"#, payload, b"}~"].concat(), id),
-            b'e' => bytes = fill(&[br#"{"jsonrpc":"2.0","id":#,"error":"#, payload, b"}~"].concat(), id),
-            b'm' => bytes = fill(&[br#"{"jsonrpc":"2.0","method":"#, payload, b"}~"].concat(), id),
+            b'g' => {
+                bytes = format!(
+                    "{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{}}}\n",
+                    good_result(&method)
+                )
+                .into()
+            }
+            b'r' => {
+                bytes = fill(
+                    &[br#"{"jsonrpc":"2.0","id":#,"result":"#, payload, b"}~"].concat(),
+                    id,
+                )
+            }
+            b'e' => {
+                bytes = fill(
+                    &[br#"{"jsonrpc":"2.0","id":#,"error":"#, payload, b"}~"].concat(),
+                    id,
+                )
+            }
+            b'm' => {
+                bytes = fill(
+                    &[br#"{"jsonrpc":"2.0","method":"#, payload, b"}~"].concat(),
+                    id,
+                )
+            }
             _ => bytes = fill(payload, id),
         }
         unfinished_line.extend(&bytes);

@@ -11,28 +11,55 @@ const NOW: Instant = Instant::ZERO;
 
 /// The first two bytes are the limit and the way of splitting.
 pub fn lines(input: &[u8]) {
-    let [limit, split, stream @ ..] = input else { return };
+    let [limit, split, stream @ ..] = input else {
+        return;
+    };
     let (limit, mut found) = (usize::from(*limit), Vec::new());
-    let mut note = |line: Line<'_>| found.push(if let Line::Whole(bytes) = line { Some(bytes.to_vec()) } else { None });
+    let mut note = |line: Line<'_>| {
+        found.push(if let Line::Whole(bytes) = line {
+            Some(bytes.to_vec())
+        } else {
+            None
+        })
+    };
     let mut decoder = LineDecoder::new(limit);
     pieces(stream, *split).for_each(|piece| decoder.feed(piece, &mut note));
     decoder.finish(&mut note);
-    let bare = stream.split_inclusive(|byte| *byte == b'\n').map(|line| line.strip_suffix(b"\n").unwrap_or(line));
-    let expected = bare.map(|line| (line.len() <= limit).then(|| line.strip_suffix(b"\r").unwrap_or(line).to_vec()));
+    let bare = stream
+        .split_inclusive(|byte| *byte == b'\n')
+        .map(|line| line.strip_suffix(b"\n").unwrap_or(line));
+    let expected = bare.map(|line| {
+        (line.len() <= limit).then(|| line.strip_suffix(b"\r").unwrap_or(line).to_vec())
+    });
     assert_eq!(found, expected.collect::<Vec<_>>());
 }
 
 /// The body of a tool call's response, whose id is 2, after a byte of settings and one for the way of splitting.
 pub fn sse(input: &[u8]) {
-    let [settings, split, stream @ ..] = input else { return };
+    let [settings, split, stream @ ..] = input else {
+        return;
+    };
     let outcome = |split| {
         let config = config(usize::from(*settings) & 0b100101);
-        let opening = if config.mode == sansmcp_core::Mode::Legacy { "initialize" } else { "server/discover" };
-        let mut machine = HttpState::new(NOW, config, Endpoint::new("https://shop.example/").unwrap());
+        let opening = if config.mode == sansmcp_core::Mode::Legacy {
+            "initialize"
+        } else {
+            "server/discover"
+        };
+        let mut machine =
+            HttpState::new(NOW, config, Endpoint::new("https://shop.example/").unwrap());
         machine.start(NOW, request(0, 0));
         let mut trace = Vec::new();
         while let Some(transmit) = machine.poll_transmit() {
-            let Transmit::Request { exchange, call, request, .. } = transmit else { continue };
+            let Transmit::Request {
+                exchange,
+                call,
+                request,
+                ..
+            } = transmit
+            else {
+                continue;
+            };
             trace.push(format!("{request:?}"));
             let head = types::Response::builder().header("content-type", "text/event-stream");
             machine.handle_head(NOW, exchange, head.body(()).unwrap());
@@ -40,7 +67,11 @@ pub fn sse(input: &[u8]) {
                 machine.handle_body(
                     NOW,
                     exchange,
-                    format!(r#"{{"jsonrpc":"2.0","id":1,"result":{}}}"#, good_result(opening)).as_bytes(),
+                    format!(
+                        r#"{{"jsonrpc":"2.0","id":1,"result":{}}}"#,
+                        good_result(opening)
+                    )
+                    .as_bytes(),
                 );
             } else if call.is_some() && trace.len() < 6 {
                 pieces(stream, split).for_each(|piece| machine.handle_body(NOW, exchange, piece));
@@ -50,7 +81,11 @@ pub fn sse(input: &[u8]) {
         trace.extend(std::iter::from_fn(|| machine.poll_event()).map(|event| format!("{event:?}")));
         (trace, machine.poll_timeout())
     };
-    assert_eq!(outcome(0), outcome(*split | 1), "the way that the input is split matters");
+    assert_eq!(
+        outcome(0),
+        outcome(*split | 1),
+        "the way that the input is split matters"
+    );
 }
 
 /// A modern client that needs no handshake, so that its first call has the id 1.
@@ -60,11 +95,17 @@ fn connected(mut config: Config) -> ClientState {
 }
 
 /// What `client` makes of `frame` as the response to `request`, if that ends its call.
-fn outcome_of(client: &mut ClientState, request: Request, frame: &[u8]) -> Option<Result<Response, ErrorKind>> {
+fn outcome_of(
+    client: &mut ClientState,
+    request: Request,
+    frame: &[u8],
+) -> Option<Result<Response, ErrorKind>> {
     let call = client.start(NOW, request);
     client.handle_frame(NOW, frame);
     std::iter::from_fn(|| client.poll_event()).find_map(|event| match event {
-        Event::Done { call: done, result, .. } if done == call => Some(result.map_err(|error| error.kind())),
+        Event::Done {
+            call: done, result, ..
+        } if done == call => Some(result.map_err(|error| error.kind())),
         _ => None,
     })
 }
@@ -82,7 +123,9 @@ pub fn results(input: &[u8]) {
     {
         let careful = decode(format!(r#"{{"result":{json},"id":1,"jsonrpc":"2.0"}}"#).as_bytes());
         assert_eq!(quick, careful, "the order of the members matters");
-        serde_json::from_str::<FormElicitation>(json.as_str()).iter().for_each(|form| drop(form.fields()));
+        serde_json::from_str::<FormElicitation>(json.as_str())
+            .iter()
+            .for_each(|form| drop(form.fields()));
     }
     match quick {
         Some(Ok(Response::CallTool(result))) => {
@@ -94,14 +137,25 @@ pub fn results(input: &[u8]) {
                     _ => {}
                 }
             }
-            assert!(serde_json::to_string(&result).unwrap().parse::<Json>().is_ok());
+            assert!(
+                serde_json::to_string(&result)
+                    .unwrap()
+                    .parse::<Json>()
+                    .is_ok()
+            );
         }
         Some(Ok(Response::Templates(page))) => {
             page.resource_templates.iter().for_each(|template| {
-                drop((template.variables(), template.expand(json!({"a": "é/", "b": [1], "c": {"d": 2}}))))
+                drop((
+                    template.variables(),
+                    template.expand(json!({"a": "é/", "b": [1], "c": {"d": 2}})),
+                ))
             });
         }
-        Some(Ok(Response::Skills(page))) => page.skills.iter().for_each(|skill| assert!(skill.files().is_ok())),
+        Some(Ok(Response::Skills(page))) => page
+            .skills
+            .iter()
+            .for_each(|skill| assert!(skill.files().is_ok())),
         _ => {}
     }
 }
@@ -110,15 +164,23 @@ pub fn results(input: &[u8]) {
 pub fn schemas(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let mut lines = text.lines().map(str::parse::<Json>);
-    let Some(Ok(schema)) = lines.next() else { return };
+    let Some(Ok(schema)) = lines.next() else {
+        return;
+    };
     let mut settings = config(0);
     settings.validate_output = true;
     let mut client = connected(settings);
     let mut exchange = |id: usize, request, result: String| {
-        outcome_of(&mut client, request, format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#).as_bytes())
+        outcome_of(
+            &mut client,
+            request,
+            format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#).as_bytes(),
+        )
     };
-    let tools = format!(r#"{{"tools":[{{"name":"a","inputSchema":{{}},"outputSchema":{schema}}}]}}"#);
-    let Ok(Response::Tools(listed)) = exchange(1, Request::list_all_tools(), tools).expect("the listing did not end")
+    let tools =
+        format!(r#"{{"tools":[{{"name":"a","inputSchema":{{}},"outputSchema":{schema}}}]}}"#);
+    let Ok(Response::Tools(listed)) =
+        exchange(1, Request::list_all_tools(), tools).expect("the listing did not end")
     else {
         return;
     };
@@ -127,6 +189,9 @@ pub fn schemas(input: &[u8]) {
     }
     for (id, content) in (2..).zip(lines.flatten().take(4)) {
         let result = format!(r#"{{"content":[],"structuredContent":{content}}}"#);
-        assert!(exchange(id, Request::call_tool("a", ()), result).is_some(), "the call did not end");
+        assert!(
+            exchange(id, Request::call_tool("a", ()), result).is_some(),
+            "the call did not end"
+        );
     }
 }

@@ -11,10 +11,14 @@ use serde_json::Value;
 const URL: &str = "https://shop.example/mcp";
 /// No input can spell it, so where it shows, the machine has put it.
 const TOKEN: &str = "#~#~token";
-const STATUSES: [u16; 14] = [200, 202, 302, 307, 400, 401, 403, 404, 405, 429, 500, 503, 204, 409];
+const STATUSES: [u16; 14] = [
+    200, 202, 302, 307, 400, 401, 403, 404, 405, 429, 500, 503, 204, 409,
+];
 
 pub fn http(input: &[u8]) {
-    let Some((&settings, input)) = input.split_first() else { return };
+    let Some((&settings, input)) = input.split_first() else {
+        return;
+    };
     let endpoint = || match settings >> 7 {
         0 => Endpoint::new(URL).unwrap(),
         _ => Endpoint::new(URL).unwrap().tokens_from_host(),
@@ -26,18 +30,36 @@ pub fn http(input: &[u8]) {
 }
 
 pub fn oauth(input: &[u8]) {
-    let Some((&choice, input)) = input.split_first() else { return };
+    let Some((&choice, input)) = input.split_first() else {
+        return;
+    };
     let oauth = match choice.wrapping_sub(b'0') % 8 {
         0 => OAuth::person("a"),
-        1 => OAuth::person("a").dpop(Fixed).metadata_url("https://client.example/a").scope("b"),
+        1 => OAuth::person("a")
+            .dpop(Fixed)
+            .metadata_url("https://client.example/a")
+            .scope("b"),
         2 => OAuth::person("a").client_id("a").client_secret("b"),
         3 => OAuth::person("a").unattended(),
-        4 => OAuth::client_credentials("a").client_key(Fixed).issuer("https://login.example"),
-        5 => OAuth::client_credentials("a").client_secret("b").dpop(Fixed),
+        4 => OAuth::client_credentials("a")
+            .client_key(Fixed)
+            .issuer("https://login.example"),
+        5 => OAuth::client_credentials("a")
+            .client_secret("b")
+            .dpop(Fixed),
         6 => OAuth::jwt_bearer(),
         _ => OAuth::enterprise("https://provider.example/token", "a").provider_secret("b"),
     };
-    play(Endpoint::new(URL).unwrap().oauth(oauth, Ticking(0)).unwrap(), true, b'0', input, 0);
+    play(
+        Endpoint::new(URL)
+            .unwrap()
+            .oauth(oauth, Ticking(0))
+            .unwrap(),
+        true,
+        b'0',
+        input,
+        0,
+    );
 }
 
 /// A clock that runs a second for each look at it, so that tokens expire.
@@ -98,7 +120,9 @@ fn document(path: &str, changes: &[u8]) -> Value {
             json!({"resource": URL, "authorization_servers": ["https://login.example"]})
         }
         "/register" => json!({"client_id": "c"}),
-        "/token" => json!({"access_token": TOKEN, "refresh_token": "r", "token_type": "DPoP", "expires_in": 9}),
+        "/token" => {
+            json!({"access_token": TOKEN, "refresh_token": "r", "token_type": "DPoP", "expires_in": 9})
+        }
         _ => json!({
             "issuer": "https://login.example",
             "authorization_endpoint": "https://login.example/authorize",
@@ -117,24 +141,47 @@ fn document(path: &str, changes: &[u8]) -> Value {
 impl Run {
     fn check_request(&self, request: &types::Request<sansmcp_core::http::Bytes>) {
         let (uri, host) = (request.uri(), request.uri().host().unwrap());
-        let is_own = host.eq_ignore_ascii_case("shop.example") && uri.port_u16().is_none_or(|port| port == 443);
-        let has_token = request.headers().values().any(|value| value.as_bytes().ends_with(TOKEN.as_bytes()));
+        let is_own = host.eq_ignore_ascii_case("shop.example")
+            && uri.port_u16().is_none_or(|port| port == 443);
+        let has_token = request
+            .headers()
+            .values()
+            .any(|value| value.as_bytes().ends_with(TOKEN.as_bytes()));
         assert_eq!(uri.scheme_str(), Some("https"));
-        assert!(is_own || (self.signs_in && !has_token), "{uri} is another origin");
-        let is_private =
-            |address: std::net::Ipv4Addr| address.is_private() || address.is_loopback() || address.is_link_local();
-        assert!(host != "localhost" && !host.parse().is_ok_and(is_private), "{uri} is private");
+        assert!(
+            is_own || (self.signs_in && !has_token),
+            "{uri} is another origin"
+        );
+        let is_private = |address: std::net::Ipv4Addr| {
+            address.is_private() || address.is_loopback() || address.is_link_local()
+        };
+        assert!(
+            host != "localhost" && !host.parse().is_ok_and(is_private),
+            "{uri} is private"
+        );
         assert!(!format!("{:?}", request.headers()).contains(TOKEN));
     }
 
     fn drain(&mut self) {
         while let Some(transmit) = self.machine.poll_transmit() {
             match transmit {
-                Transmit::Request { exchange, request, .. } => {
+                Transmit::Request {
+                    exchange, request, ..
+                } => {
                     self.check_request(&request);
                     let is_frame = request.body().starts_with(br#"{"jsonrpc""#);
-                    let sent = is_frame.then(|| self.ledger.sent(request.body(), true)).flatten();
-                    self.open.insert(0, Open { exchange, path: request.uri().path().into(), sent, has_head: false });
+                    let sent = is_frame
+                        .then(|| self.ledger.sent(request.body(), true))
+                        .flatten();
+                    self.open.insert(
+                        0,
+                        Open {
+                            exchange,
+                            path: request.uri().path().into(),
+                            sent,
+                            has_head: false,
+                        },
+                    );
                 }
                 Transmit::Abort(exchange) => self.open.retain(|open| open.exchange != exchange),
                 Transmit::Chore(id, chore) => self.chore = Some((id, chore)),
@@ -142,7 +189,10 @@ impl Run {
             }
         }
         while let Some(event) = self.machine.poll_event() {
-            assert!(!format!("{event:?}").contains(TOKEN), "the token is in an event");
+            assert!(
+                !format!("{event:?}").contains(TOKEN),
+                "the token is in an event"
+            );
             self.ledger.event(event);
         }
     }
@@ -162,40 +212,59 @@ impl Run {
     /// `headers` are lines of `name: value`.
     fn head(&mut self, open: &Open, status: u16, headers: &[u8]) {
         let mut head = types::Response::builder().status(status).body(()).unwrap();
-        for (name, value) in String::from_utf8_lossy(headers).split('~').filter_map(|line| line.split_once(": ")) {
+        for (name, value) in String::from_utf8_lossy(headers)
+            .split('~')
+            .filter_map(|line| line.split_once(": "))
+        {
             if let (Ok(name), Ok(value)) = (types::HeaderName::try_from(name), value.try_into()) {
                 head.headers_mut().append(name, value);
             }
         }
         if !open.has_head && matches!(status, 307 | 400 | 401 | 403 | 404) {
-            self.ledger.excuse(open.sent.as_ref().and_then(|sent| sent.marker));
+            self.ledger
+                .excuse(open.sent.as_ref().and_then(|sent| sent.marker));
         }
-        self.open.iter_mut().filter(|other| other.exchange == open.exchange).for_each(|open| open.has_head = true);
+        self.open
+            .iter_mut()
+            .filter(|other| other.exchange == open.exchange)
+            .for_each(|open| open.has_head = true);
         self.machine.handle_head(self.now, open.exchange, head);
     }
 
     fn body(&mut self, open: &Open, bytes: &[u8], split: u8) {
         self.heard.extend(bytes);
         self.ledger.heard(&self.heard);
-        pieces(bytes, split).for_each(|piece| self.machine.handle_body(self.now, open.exchange, piece));
+        pieces(bytes, split)
+            .for_each(|piece| self.machine.handle_body(self.now, open.exchange, piece));
     }
 
     fn end(&mut self, open: &Open, choice: usize) {
         let error = Error::new(ErrorKind::Transport, "reset");
         if choice % 3 == 2 && !open.has_head {
-            self.ledger.excuse(open.sent.as_ref().and_then(|sent| sent.marker));
+            self.ledger
+                .excuse(open.sent.as_ref().and_then(|sent| sent.marker));
         }
         self.ledger.heard(&self.heard);
         self.open.retain(|other| other.exchange != open.exchange);
-        let end = [End::Complete, End::Broken(error.clone()), End::Unsent(error)].into_iter().nth(choice % 3);
-        self.machine.handle_end(self.now, open.exchange, end.unwrap());
+        let end = [
+            End::Complete,
+            End::Broken(error.clone()),
+            End::Unsent(error),
+        ]
+        .into_iter()
+        .nth(choice % 3);
+        self.machine
+            .handle_end(self.now, open.exchange, end.unwrap());
     }
 
     fn answer_well(&mut self, open: &Open, changes: &[u8], split: u8) {
         self.head(open, 200, b"mcp-session-id: s");
         let body = match &open.sent {
             Some(Sent { id, method, .. }) => {
-                format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{}}}"#, good_result(method))
+                format!(
+                    r#"{{"jsonrpc":"2.0","id":{id},"result":{}}}"#,
+                    good_result(method)
+                )
             }
             None if self.signs_in && !open.has_head && !open.path.starts_with("/mcp") => {
                 document(&open.path, changes).to_string()
@@ -207,14 +276,19 @@ impl Run {
     }
 
     fn do_chore(&mut self, choice: usize, payload: &[u8]) {
-        let Some((id, chore)) = self.chore.take() else { return };
+        let Some((id, chore)) = self.chore.take() else {
+            return;
+        };
         let given = String::from_utf8_lossy(payload).replace('#', "");
         let outcome = match chore {
             _ if choice % 3 == 1 => Ok(Some(given)),
             _ if choice % 3 == 2 => Err(Error::new(ErrorKind::Unauthorized, "no")),
             Chore::Load { .. } => Ok(self.stored.clone()),
             Chore::Save { document, .. } => Ok(self.stored.replace(document)),
-            Chore::Browse { .. } => Ok(Some(format!("http://127.0.0.1/?code=c&state={}{given}", "A".repeat(43)))),
+            Chore::Browse { .. } => Ok(Some(format!(
+                "http://127.0.0.1/?code=c&state={}{given}",
+                "A".repeat(43)
+            ))),
             _ => Ok(Some("http://127.0.0.1/".into())),
         };
         self.machine.handle_chore(self.now, id, outcome);
@@ -222,30 +296,57 @@ impl Run {
 }
 
 fn play(endpoint: Endpoint, signs_in: bool, settings: u8, input: &[u8], split: u8) -> Vec<String> {
-    let mut machine = HttpState::new(Instant::ZERO, config(settings.wrapping_sub(b'0').into()), endpoint);
+    let mut machine = HttpState::new(
+        Instant::ZERO,
+        config(settings.wrapping_sub(b'0').into()),
+        endpoint,
+    );
     let (ledger, now, heard) = (Ledger::default(), Instant::ZERO, Vec::new());
     let first = machine.start(now, request(20, 0));
-    let mut run = Run { machine, ledger, now, open: Vec::new(), chore: None, stored: None, signs_in, heard };
+    let mut run = Run {
+        machine,
+        ledger,
+        now,
+        open: Vec::new(),
+        chore: None,
+        stored: None,
+        signs_in,
+        heard,
+    };
     run.ledger.open.push(first);
     run.drain();
     for (marker, (letter, choice, payload)) in operations(input).enumerate() {
         let now = run.now;
         match (letter, pick(&run.open, choice)) {
-            (b's', _) => run.ledger.open.push(run.machine.start(now, request(choice, marker))),
-            (b'c', _) => pick(&run.ledger.open, choice).into_iter().for_each(|call| run.machine.cancel(now, call)),
-            (b'a', _) => {
-                run.ledger.answer(choice).into_iter().for_each(|(ask, answer)| run.machine.answer(now, ask, answer))
-            }
+            (b's', _) => run
+                .ledger
+                .open
+                .push(run.machine.start(now, request(choice, marker))),
+            (b'c', _) => pick(&run.ledger.open, choice)
+                .into_iter()
+                .for_each(|call| run.machine.cancel(now, call)),
+            (b'a', _) => run
+                .ledger
+                .answer(choice)
+                .into_iter()
+                .for_each(|(ask, answer)| run.machine.answer(now, ask, answer)),
             (b't', _) => run.wait(now + PAUSES[choice % PAUSES.len()]),
             (b'q', _) => run.machine.close(now),
             (b'k', _) => run.do_chore(choice, payload),
             (b'g', Some(open)) => run.answer_well(&open, payload, split),
             (b'v', Some(open)) => run.head(&open, 200, b"content-type: text/event-stream"),
             (b'x', Some(open)) => run.end(&open, choice / 10),
-            (b'A'..=b'N', Some(open)) => run.head(&open, STATUSES[usize::from(letter - b'A')], payload),
+            (b'A'..=b'N', Some(open)) => {
+                run.head(&open, STATUSES[usize::from(letter - b'A')], payload)
+            }
             (_, Some(open)) => run.body(
                 &open,
-                &fill(payload, open.sent.as_ref().map_or(run.ledger.recent(0).id, |sent| sent.id)),
+                &fill(
+                    payload,
+                    open.sent
+                        .as_ref()
+                        .map_or(run.ledger.recent(0).id, |sent| sent.id),
+                ),
                 split,
             ),
             _ => {}
@@ -256,6 +357,9 @@ fn play(endpoint: Endpoint, signs_in: bool, settings: u8, input: &[u8], split: u
     run.drain();
     run.wait(run.now + 2 * PAUSES[2]);
     run.ledger.check_nothing_is_left();
-    assert!(run.open.is_empty() && run.machine.poll_timeout().is_none(), "an exchange or a timer outlives the close");
+    assert!(
+        run.open.is_empty() && run.machine.poll_timeout().is_none(),
+        "an exchange or a timer outlives the close"
+    );
     run.ledger.trace
 }

@@ -2,7 +2,9 @@
 
 use crate::pick;
 use sansmcp_core::model::*;
-use sansmcp_core::{Answer, AskId, CachePolicy, CallId, Config, Event, Mode, Question, Request, json};
+use sansmcp_core::{
+    Answer, AskId, CachePolicy, CallId, Config, Event, Mode, Question, Request, json,
+};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -20,19 +22,32 @@ pub fn config(choice: usize) -> Config {
     let bit = |n: usize| choice >> n & 1 == 1;
     config.mode = if bit(0) { Mode::Legacy } else { Mode::Auto };
     (config.restartable, config.strict, config.validate_output) = (!bit(1), bit(2), bit(3));
-    (config.forms, config.urls, config.sampling, config.sampling_tools, config.roots) =
-        (true, true, true, bit(4), true);
+    (
+        config.forms,
+        config.urls,
+        config.sampling,
+        config.sampling_tools,
+        config.roots,
+    ) = (true, true, true, bit(4), true);
     config.log_level = bit(4).then_some(LogLevel::Info);
     if bit(5) {
         let limits = &mut config.limits;
-        (limits.message_bytes, limits.depth, limits.pages, limits.cache_bytes) = (400, 8, 3, 1500);
-        (limits.input_rounds, limits.open_questions, limits.listing_bytes) = (2, 2, 900);
+        (
+            limits.message_bytes,
+            limits.depth,
+            limits.pages,
+            limits.cache_bytes,
+        ) = (400, 8, 3, 1500);
+        (
+            limits.input_rounds,
+            limits.open_questions,
+            limits.listing_bytes,
+        ) = (2, 2, 900);
     }
     config
 }
 
-pub const SKILL: &str =
-    r#"{"uri":"skill://a/SKILL.md","frontmatter":{"name":"a","description":"d"},"resources":"dynamic"}"#;
+pub const SKILL: &str = r#"{"uri":"skill://a/SKILL.md","frontmatter":{"name":"a","description":"d"},"resources":"dynamic"}"#;
 
 /// A tool call has `marker` as its argument, by which it is known on the wire.
 pub fn request(choice: usize, marker: usize) -> Request {
@@ -52,7 +67,10 @@ pub fn request(choice: usize, marker: usize) -> Request {
         11 => Request::list_resource_templates().cursor("c"),
         12 => Request::list_all_prompts().with_progress(),
         13 => Request::complete(Reference::prompt("a"), "b", "c").filled(json!({"d": "e"})),
-        14 => Request::raw("tools/call", json!({"name": "a", "arguments": arguments, "_meta": {"x": 1}})),
+        14 => Request::raw(
+            "tools/call",
+            json!({"name": "a", "arguments": arguments, "_meta": {"x": 1}}),
+        ),
         15 => Request::call_tool("a", ()).repeatable(),
         16 => Request::list_all_skills(),
         17 => Request::get_skill("skill://a/SKILL.md"),
@@ -67,9 +85,9 @@ pub fn good_result(method: &str) -> String {
     let capabilities = r#""capabilities":{"tools":{"listChanged":true},"resources":{"subscribe":true},"logging":{},"extensions":{"io.modelcontextprotocol/skills":{}}}"#;
     let members = match method {
         "server/discover" => &format!(r#""supportedVersions":["2026-07-28"],{capabilities}"#),
-        "initialize" => {
-            &format!(r#""protocolVersion":"2025-11-25","serverInfo":{{"name":"a","version":"1"}},{capabilities}"#)
-        }
+        "initialize" => &format!(
+            r#""protocolVersion":"2025-11-25","serverInfo":{{"name":"a","version":"1"}},{capabilities}"#
+        ),
         "tools/list" => {
             r#""tools":[{"name":"a","inputSchema":{"properties":{"text":{"type":"string","x-mcp-header":"T"}}}}]"#
         }
@@ -102,18 +120,36 @@ pub struct Ledger {
 impl Ledger {
     /// Checks a frame of the client's, and gives it if it is a request. `again` says that it is the same one, repeated.
     pub fn sent(&mut self, frame: &[u8], again: bool) -> Option<Sent> {
-        assert!(!frame.contains(&b'\n') && !frame.contains(&b'\r'), "a frame has a line break");
+        assert!(
+            !frame.contains(&b'\n') && !frame.contains(&b'\r'),
+            "a frame has a line break"
+        );
         let message: JsonObject = serde_json::from_slice(frame).expect("a frame is a JSON object");
         self.trace.push(format!("{message:?}"));
         assert_eq!(message.get("jsonrpc").unwrap().as_str(), r#""2.0""#);
-        assert_eq!(["method", "result", "error"].iter().filter_map(|key| message.get(key)).count(), 1);
+        assert_eq!(
+            ["method", "result", "error"]
+                .iter()
+                .filter_map(|key| message.get(key))
+                .count(),
+            1
+        );
         let method = message.get("method")?.parse().unwrap();
         let params: JsonObject = message.get("params").unwrap().parse().unwrap();
         let id = message.get("id")?.parse().unwrap();
-        assert!(again || self.requests.iter().all(|earlier| earlier.id != id), "an id is used twice");
-        let marker = params.get("arguments").and_then(|arguments| arguments.get("marker")?.parse().ok());
+        assert!(
+            again || self.requests.iter().all(|earlier| earlier.id != id),
+            "an id is used twice"
+        );
+        let marker = params
+            .get("arguments")
+            .and_then(|arguments| arguments.get("marker")?.parse().ok());
         if let Some(marker) = marker {
-            assert_ne!(self.excused.insert(marker, false), Some(false), "a tool call that may have run is sent again");
+            assert_ne!(
+                self.excused.insert(marker, false),
+                Some(false),
+                "a tool call that may have run is sent again"
+            );
         }
         self.requests.push(Sent { id, method, marker });
         self.requests.last().cloned()
@@ -126,29 +162,55 @@ impl Ledger {
     /// Whatever may ask for another round, or refuse for a version or headers, excuses a repeat.
     pub fn heard(&mut self, bytes: &[u8]) {
         let text = String::from_utf8_lossy(bytes).replace('.', "");
-        if ["input_required", "\\u", "32022", "32020"].iter().any(|sign| text.contains(sign)) {
-            self.excused.values_mut().for_each(|excused| *excused = true);
+        if ["input_required", "\\u", "32022", "32020"]
+            .iter()
+            .any(|sign| text.contains(sign))
+        {
+            self.excused
+                .values_mut()
+                .for_each(|excused| *excused = true);
         }
     }
 
     /// The request that a choice names, counted from the latest.
     pub fn recent(&self, choice: usize) -> Sent {
-        self.requests.iter().rev().nth(choice % 8).cloned().unwrap_or_default()
+        self.requests
+            .iter()
+            .rev()
+            .nth(choice % 8)
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub fn event(&mut self, event: Event) {
         self.trace.push(format!("{event:?}"));
         match event {
             Event::Done { call, result, .. } => {
-                self.open.remove(self.open.iter().position(|open| *open == call).expect("a call ends twice"));
-                assert!(result.is_ok() || !result.unwrap_err().to_string().contains(['\u{1b}', '\u{9b}', '\r']));
+                self.open.remove(
+                    self.open
+                        .iter()
+                        .position(|open| *open == call)
+                        .expect("a call ends twice"),
+                );
+                assert!(
+                    result.is_ok()
+                        || !result
+                            .unwrap_err()
+                            .to_string()
+                            .contains(['\u{1b}', '\u{9b}', '\r'])
+                );
             }
-            Event::Progress { call, .. } | Event::Listening { call, .. } | Event::Change { call, .. } => {
+            Event::Progress { call, .. }
+            | Event::Listening { call, .. }
+            | Event::Change { call, .. } => {
                 assert!(self.open.contains(&call), "news of a call that has ended");
             }
             Event::Ask { ask, question, .. } => self.asks.push((ask, *question)),
             Event::Withdrawn(withdrawn) => self.asks.retain(|(ask, _)| *ask != withdrawn),
-            Event::Closed(_) => assert!(!std::mem::replace(&mut self.closed, true), "it closes twice"),
+            Event::Closed(_) => assert!(
+                !std::mem::replace(&mut self.closed, true),
+                "it closes twice"
+            ),
             _ => {}
         }
     }
@@ -158,16 +220,22 @@ impl Ledger {
         self.asks.retain(|(open, _)| *open != ask);
         let answer = match question {
             _ if choice % 7 == 6 => return Some((ask, Err(RpcError::new(-1, "no")))),
-            Question::Form(_) | Question::Url(_) if choice % 7 != 5 => Answer::Elicit(ElicitResult::consent()),
-            Question::Sampling(_) => {
-                Answer::Sampling(SamplingResult::new("m", vec![Content::text("a"), Content::text("b")]))
+            Question::Form(_) | Question::Url(_) if choice % 7 != 5 => {
+                Answer::Elicit(ElicitResult::consent())
             }
+            Question::Sampling(_) => Answer::Sampling(SamplingResult::new(
+                "m",
+                vec![Content::text("a"), Content::text("b")],
+            )),
             _ => Answer::Roots(vec![Root::new("file:///")]),
         };
         Some((ask, Ok(answer)))
     }
 
     pub fn check_nothing_is_left(&self) {
-        assert!(self.closed && self.open.is_empty() && self.asks.is_empty(), "something is pending after the close");
+        assert!(
+            self.closed && self.open.is_empty() && self.asks.is_empty(),
+            "something is pending after the close"
+        );
     }
 }

@@ -20,7 +20,10 @@ pub fn run(target: fn(&[u8]), input: &[u8]) {
     let region = Region::new(ALLOCATOR);
     target(input);
     let allocated = region.change().bytes_allocated;
-    assert!(allocated < (64 << 20) + (64 << 10) * input.len(), "{allocated} bytes were allocated");
+    assert!(
+        allocated < (64 << 20) + (64 << 10) * input.len(),
+        "{allocated} bytes were allocated"
+    );
 }
 
 /// Cuts `bytes` into pieces of uneven sizes; `seed` 0 leaves them whole.
@@ -28,17 +31,28 @@ fn pieces(mut bytes: &[u8], mut seed: u8) -> impl Iterator<Item = &[u8]> {
     let whole = seed == 0;
     std::iter::from_fn(move || {
         seed = seed.wrapping_mul(29).wrapping_add(17);
-        let size = if whole { bytes.len() } else { 1 + usize::from(seed % 23) };
-        bytes.split_off(..size.min(bytes.len())).filter(|piece| !piece.is_empty())
+        let size = if whole {
+            bytes.len()
+        } else {
+            1 + usize::from(seed % 23)
+        };
+        bytes
+            .split_off(..size.min(bytes.len()))
+            .filter(|piece| !piece.is_empty())
     })
 }
 
 /// Each line of an input is an operation: a letter, a byte that chooses, and a payload.
 fn operations(input: &[u8]) -> impl Iterator<Item = (u8, usize, &[u8])> {
-    input.split(|byte| *byte == b'\n').take(200).filter_map(|line| match line {
-        [letter, choice, payload @ ..] => Some((*letter, usize::from(choice.wrapping_sub(b'0')), payload)),
-        _ => None,
-    })
+    input
+        .split(|byte| *byte == b'\n')
+        .take(200)
+        .filter_map(|line| match line {
+            [letter, choice, payload @ ..] => {
+                Some((*letter, usize::from(choice.wrapping_sub(b'0')), payload))
+            }
+            _ => None,
+        })
 }
 
 /// In a payload, `#` stands for a request's id and `~` for a line feed.

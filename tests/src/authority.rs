@@ -40,32 +40,65 @@ impl Authority {
             "code_challenge_methods_supported": ["S256"],
         });
         let documents = [
-            (format!("{origin}/.well-known/oauth-protected-resource"), resource),
-            (format!("{issuer}/.well-known/oauth-authorization-server"), metadata),
+            (
+                format!("{origin}/.well-known/oauth-protected-resource"),
+                resource,
+            ),
+            (
+                format!("{issuer}/.well-known/oauth-authorization-server"),
+                metadata,
+            ),
         ];
-        Self { origin: origin.into(), documents: documents.into(), lifetime: 3600, ..Self::default() }
+        Self {
+            origin: origin.into(),
+            documents: documents.into(),
+            lifetime: 3600,
+            ..Self::default()
+        }
     }
 
     pub fn grant_types(&self) -> Vec<&str> {
-        self.grants.iter().map(|form| &*form["grant_type"]).collect()
+        self.grants
+            .iter()
+            .map(|form| &*form["grant_type"])
+            .collect()
     }
 
     /// Gives `None` for a request that may go on to the MCP server.
     pub fn answer(&mut self, url: &str, authorization: &str, body: &[u8]) -> Option<Response> {
-        let ok = |body: &Value| (200, "Content-Type: application/json\r\n".into(), body.to_string());
+        let ok = |body: &Value| {
+            (
+                200,
+                "Content-Type: application/json\r\n".into(),
+                body.to_string(),
+            )
+        };
         Some(match Url::parse(url).unwrap().path() {
-            "/mcp" if self.access.as_ref().is_some_and(|token| authorization == format!("Bearer {token}")) => {
+            "/mcp"
+                if self
+                    .access
+                    .as_ref()
+                    .is_some_and(|token| authorization == format!("Bearer {token}")) =>
+            {
                 return None;
             }
             "/mcp" => (401, "WWW-Authenticate: Bearer\r\n".into(), String::new()),
-            "/authorize" => (302, format!("Location: {}\r\n", consent(url)), String::new()),
+            "/authorize" => (
+                302,
+                format!("Location: {}\r\n", consent(url)),
+                String::new(),
+            ),
             "/register" => {
                 self.registrations += 1;
                 ok(&json!({"client_id": format!("client-{}", self.registrations)}))
             }
             "/token" => {
-                let form: BTreeMap<String, String> = form_urlencoded::parse(body).into_owned().collect();
-                let stale = form.get("refresh_token").filter(|token| self.refresh.as_ref() != Some(token)).cloned();
+                let form: BTreeMap<String, String> =
+                    form_urlencoded::parse(body).into_owned().collect();
+                let stale = form
+                    .get("refresh_token")
+                    .filter(|token| self.refresh.as_ref() != Some(token))
+                    .cloned();
                 self.grants.push(form);
                 match (&self.outage, stale) {
                     (Some(outage), _) => outage.clone(),
@@ -85,22 +118,39 @@ impl Authority {
                     }
                 }
             }
-            _ => self.documents.get(url).map_or((403, "Content-Type: text/html\r\n".into(), "<h1>No</h1>".into()), ok),
+            _ => self.documents.get(url).map_or(
+                (
+                    403,
+                    "Content-Type: text/html\r\n".into(),
+                    "<h1>No</h1>".into(),
+                ),
+                ok,
+            ),
         })
     }
 }
 
 /// Where the browser is sent when the person agrees on the page at `url`.
 pub fn consent(url: &str) -> String {
-    let query: BTreeMap<String, String> = Url::parse(url).unwrap().query_pairs().into_owned().collect();
-    format!("{}?code=the-code&state={}", query["redirect_uri"], query["state"])
+    let query: BTreeMap<String, String> = Url::parse(url)
+        .unwrap()
+        .query_pairs()
+        .into_owned()
+        .collect();
+    format!(
+        "{}?code=the-code&state={}",
+        query["redirect_uri"], query["state"]
+    )
 }
 
 /// Follows redirects on loopback, as a browser would, and gives the last URL. It stops before one that `is_goal`.
 pub fn browse(url: &str, is_goal: impl Fn(&str) -> bool) -> std::io::Result<String> {
     let mut url = Url::parse(url).map_err(std::io::Error::other)?;
     while !is_goal(url.as_str()) {
-        assert!(matches!(url.host_str(), Some("127.0.0.1" | "localhost")), "{url} is not on loopback");
+        assert!(
+            matches!(url.host_str(), Some("127.0.0.1" | "localhost")),
+            "{url} is not on loopback"
+        );
         let mut stream = std::net::TcpStream::connect(url.authority())?;
         write!(
             stream,
@@ -125,7 +175,10 @@ pub fn browse(url: &str, is_goal: impl Fn(&str) -> bool) -> std::io::Result<Stri
 
 /// The lab behind a sign-in, with its authorization server on the same port.
 pub fn protected_lab() -> (Web, Arc<Mutex<Authority>>) {
-    let (authority, lab) = (Arc::new(Mutex::new(Authority::default())), front(crate::lab::lab(), Style::Json));
+    let (authority, lab) = (
+        Arc::new(Mutex::new(Authority::default())),
+        front(crate::lab::lab(), Style::Json),
+    );
     let shared = authority.clone();
     let web = Web::new(move |request: &Request, responder| {
         let mut authority = shared.lock().unwrap();

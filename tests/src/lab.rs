@@ -14,7 +14,9 @@ fn count_down(context: &mut Context, step: u8) -> Result<Reply, HandlerError> {
     Ok(if step == 3 {
         Reply::text("counted")
     } else {
-        Reply::after(Duration::from_millis(5), move |context| count_down(context, step + 1))
+        Reply::after(Duration::from_millis(5), move |context| {
+            count_down(context, step + 1)
+        })
     })
 }
 
@@ -59,62 +61,99 @@ pub fn lab() -> Server {
     let counted = Arc::downgrade(&hanging);
     crate::shop::bookshop()
         .page_size(5)
-        .tool(Tool::new("echo"), |_, arguments: Value| Ok(Reply::text(arguments["text"].as_str().unwrap_or_default())))
-        .tool(Tool::new("mirror").with_input_schema(typed), |_, arguments: Json| Reply::structured(arguments))
+        .tool(Tool::new("echo"), |_, arguments: Value| {
+            Ok(Reply::text(arguments["text"].as_str().unwrap_or_default()))
+        })
+        .tool(
+            Tool::new("mirror").with_input_schema(typed),
+            |_, arguments: Json| Reply::structured(arguments),
+        )
         .tool(Tool::new("media"), |_, ()| Ok(media().into()))
         .tool(Tool::new("count"), |context, ()| count_down(context, 1))
         .tool(Tool::new("sleep"), |_, arguments: Value| {
             let delay = Duration::from_millis(arguments["ms"].as_u64().unwrap_or(0));
-            Ok(Reply::after(delay, move |_| Ok(Reply::text(arguments["text"].as_str().unwrap_or_default()))))
+            Ok(Reply::after(delay, move |_| {
+                Ok(Reply::text(arguments["text"].as_str().unwrap_or_default()))
+            }))
         })
         .tool(Tool::new("hang"), move |context, ()| {
             let held = hanging.clone();
             context.progress(0.0, None, Some("hanging"));
-            Ok(Reply::after(Duration::MAX, move |_| Ok(Reply::text(format!("{held:?}")))))
+            Ok(Reply::after(Duration::MAX, move |_| {
+                Ok(Reply::text(format!("{held:?}")))
+            }))
         })
-        .tool(Tool::new("hanging"), move |_, ()| Ok(Reply::text((counted.strong_count() - 1).to_string())))
+        .tool(Tool::new("hanging"), move |_, ()| {
+            Ok(Reply::text((counted.strong_count() - 1).to_string()))
+        })
         .tool(Tool::new("panic"), |_, ()| panic!("the shelf fell"))
         .tool(Tool::new("refuse"), |_, ()| {
             let mut error = RpcError::new(-32050, "closed today");
             error.data = Some(json!({"opens": "Monday"}).into());
             Err(error.into())
         })
-        .tool(Tool::new("meta"), |context, ()| Reply::structured(context.meta()))
+        .tool(Tool::new("meta"), |context, ()| {
+            Reply::structured(context.meta())
+        })
         .tool(Tool::new("log"), |context, ()| {
             context.log(LogLevel::Debug, "quiet");
             context.log(LogLevel::Warning, "loud");
             Ok(Reply::text("logged"))
         })
         .tool(Tool::new("restock"), |context, ()| {
-            [Change::Prompts, Change::Tools, Change::Resource("catalog://genres".into())]
-                .into_iter()
-                .for_each(|change| context.announce(change));
+            [
+                Change::Prompts,
+                Change::Tools,
+                Change::Resource("catalog://genres".into()),
+            ]
+            .into_iter()
+            .for_each(|change| context.announce(change));
             Ok(Reply::text("restocked"))
         })
         .tool(Tool::new("form"), move |_, ()| {
-            Ok(Reply::ask(Question::Form(FormElicitation::new("Who orders?", form.clone())), tell))
+            Ok(Reply::ask(
+                Question::Form(FormElicitation::new("Who orders?", form.clone())),
+                tell,
+            ))
         })
         .tool(Tool::new("visit"), |_, ()| {
-            Ok(Reply::ask(Question::Url(UrlElicitation::new("Pay here", "https://shop.example/pay")), tell))
+            Ok(Reply::ask(
+                Question::Url(UrlElicitation::new("Pay here", "https://shop.example/pay")),
+                tell,
+            ))
         })
         .tool(Tool::new("sample"), |_, ()| {
-            Ok(Reply::ask(Question::Sampling(Box::new(SamplingRequest::new("A rhyme?", 20))), tell))
+            Ok(Reply::ask(
+                Question::Sampling(Box::new(SamplingRequest::new("A rhyme?", 20))),
+                tell,
+            ))
         })
-        .tool(Tool::new("roots"), |_, ()| Ok(Reply::ask(Question::Roots, tell)))
+        .tool(Tool::new("roots"), |_, ()| {
+            Ok(Reply::ask(Question::Roots, tell))
+        })
         .resource(Resource::new("lab://blob", "blob"), |_, ()| {
-            Ok(ReadResourceResult::new([ResourceContents::from_bytes("lab://blob", PIXELS)]).into())
+            Ok(
+                ReadResourceResult::new([ResourceContents::from_bytes("lab://blob", PIXELS)])
+                    .into(),
+            )
         })
-        .resource(Resource::new("lab://broken", "broken"), |_, ()| panic!("the page is torn"))
+        .resource(Resource::new("lab://broken", "broken"), |_, ()| {
+            panic!("the page is torn")
+        })
 }
 
 /// The `main` of a subprocess that serves the lab, in the revision that its argument names or else in all.
 pub fn serve_as_process() -> std::io::Result<()> {
     let versions = std::env::args()
         .nth(1)
-        .map_or(ProtocolVersion::ALL.into(), |version| vec![version.parse().expect("a revision")]);
+        .map_or(ProtocolVersion::ALL.into(), |version| {
+            vec![version.parse().expect("a revision")]
+        });
     let server = lab()
         .versions(versions)
-        .tool(Tool::new("pid"), |_, ()| Ok(Reply::text(std::process::id().to_string())))
+        .tool(Tool::new("pid"), |_, ()| {
+            Ok(Reply::text(std::process::id().to_string()))
+        })
         .tool(Tool::new("env"), |_, ()| {
             Reply::structured(std::env::vars().collect::<std::collections::BTreeMap<_, _>>())
         })

@@ -18,15 +18,20 @@ use std::time::{Duration, Instant};
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(60), "it never came true that {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(60),
+            "it never came true that {what}"
+        );
         std::thread::sleep(Duration::from_millis(5));
     }
 }
 
 /// Whether a process is running. One that has exited and waits for its parent is not.
 pub fn is_running(pid: u32) -> bool {
-    let state =
-        std::process::Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().expect("ps runs");
+    let state = std::process::Command::new("ps")
+        .args(["-o", "stat=", "-p", &pid.to_string()])
+        .output()
+        .expect("ps runs");
     !matches!(state.stdout.trim_ascii().first(), None | Some(b'Z'))
 }
 

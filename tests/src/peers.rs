@@ -6,17 +6,28 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 pub fn source(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("peers").join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("peers")
+        .join(path)
 }
 
 fn run(command: &mut Command) {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-    assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(
+        output.status.success(),
+        "{command:?} failed:\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 /// The folder of a peer, installed anew if the file that pins it has changed.
 fn installed(name: &str, pins: &Path, install: impl FnOnce(&Path)) -> PathBuf {
-    let dir = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("target").join("peers").join(name);
+    let dir = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .with_file_name("target")
+        .join("peers")
+        .join(name);
     fs::create_dir_all(&dir).unwrap();
     let lock = File::create(dir.with_file_name(format!("{name}.lock"))).unwrap();
     lock.lock().unwrap();
@@ -34,17 +45,29 @@ pub struct Peer {
 }
 
 fn peer(words: &[&Path]) -> Peer {
-    Peer { argv: words.iter().map(|word| word.to_str().unwrap().into()).collect() }
+    Peer {
+        argv: words
+            .iter()
+            .map(|word| word.to_str().unwrap().into())
+            .collect(),
+    }
 }
 
 /// One of our scripts, on this version of the Python SDK.
 pub fn python(version: &str, script: &str) -> Peer {
     let pins = source(&format!("python/mcp-{version}.txt"));
     let dir = installed(&format!("python-{version}"), &pins, |dir| {
-        run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(dir));
-        run(Command::new(dir.join("bin/pip")).args(["install", "--quiet", "--no-compile", "-r"]).arg(&pins));
+        run(Command::new("python3")
+            .args(["-m", "venv", "--clear"])
+            .arg(dir));
+        run(Command::new(dir.join("bin/pip"))
+            .args(["install", "--quiet", "--no-compile", "-r"])
+            .arg(&pins));
     });
-    peer(&[&dir.join("bin/python"), &source(&format!("python/{script}"))])
+    peer(&[
+        &dir.join("bin/python"),
+        &source(&format!("python/{script}")),
+    ])
 }
 
 /// The reference server of the TypeScript SDK.
@@ -53,10 +76,17 @@ pub fn everything() -> Peer {
         for file in ["package.json", "package-lock.json"] {
             fs::copy(source(&format!("node/{file}")), dir.join(file)).unwrap();
         }
-        run(Command::new("npm").args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"]).current_dir(dir));
+        run(Command::new("npm")
+            .args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"])
+            .current_dir(dir));
     });
     let server = dir.join("node_modules/@modelcontextprotocol/server-everything/dist/index.js");
-    peer(&[Path::new("node"), Path::new("--require"), &source("node/loopback.cjs"), &server])
+    peer(&[
+        Path::new("node"),
+        Path::new("--require"),
+        &source("node/loopback.cjs"),
+        &server,
+    ])
 }
 
 /// A server on rmcp 0.8.5, which exits when it is probed.
@@ -83,13 +113,32 @@ impl Peer {
 
     /// Starts it with the name of a transport as its argument, and a free port in `PORT`.
     pub fn listen(&self, transport: &str) -> Listening {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap();
         let mut command = Command::new(&self.argv[0]);
-        command.args(&self.argv[1..]).arg(transport).env("PORT", address.port().to_string());
-        let child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        let mut listening = Listening { child, origin: format!("http://{address}") };
+        command
+            .args(&self.argv[1..])
+            .arg(transport)
+            .env("PORT", address.port().to_string());
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let mut listening = Listening {
+            child,
+            origin: format!("http://{address}"),
+        };
         crate::eventually("the peer listens", || {
-            assert_eq!(listening.child.try_wait().unwrap(), None, "{:?} has exited", self.argv);
+            assert_eq!(
+                listening.child.try_wait().unwrap(),
+                None,
+                "{:?} has exited",
+                self.argv
+            );
             TcpStream::connect(address).is_ok()
         });
         listening

@@ -29,13 +29,22 @@ impl Request {
     }
 
     fn read(reader: &mut impl BufRead) -> Option<Self> {
-        let mut lines = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let mut lines = reader
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty());
         let first = lines.next()?;
-        let headers = lines
-            .filter_map(|line| line.split_once(':').map(|(name, value)| (name.to_lowercase(), value.trim().into())));
+        let headers = lines.filter_map(|line| {
+            line.split_once(':')
+                .map(|(name, value)| (name.to_lowercase(), value.trim().into()))
+        });
         let mut words = first.split(' ').map(String::from);
-        let mut request =
-            Self { method: words.next()?, target: words.next()?, headers: headers.collect(), body: Vec::new() };
+        let mut request = Self {
+            method: words.next()?,
+            target: words.next()?,
+            headers: headers.collect(),
+            body: Vec::new(),
+        };
         request.body = vec![0; request.header("content-length").parse().unwrap_or(0)];
         reader.read_exact(&mut request.body).ok().map(|()| request)
     }
@@ -52,16 +61,25 @@ pub struct Responder<'a> {
 
 impl Responder<'_> {
     pub fn raw(&mut self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
-        self.stream.write_all(bytes.as_ref()).and_then(|()| self.stream.flush())
+        self.stream
+            .write_all(bytes.as_ref())
+            .and_then(|()| self.stream.flush())
     }
 
     /// `headers` are lines, each ended by CRLF.
     pub fn send(&mut self, status: u16, headers: &str, body: &str) -> io::Result<()> {
-        self.raw(format!("HTTP/1.1 {status} X\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()))
+        self.raw(format!(
+            "HTTP/1.1 {status} X\r\n{headers}Content-Length: {}\r\n\r\n{body}",
+            body.len()
+        ))
     }
 
     pub fn json(&mut self, headers: &str, body: &str) -> io::Result<()> {
-        self.send(200, &format!("Content-Type: application/json\r\n{headers}"), body)
+        self.send(
+            200,
+            &format!("Content-Type: application/json\r\n{headers}"),
+            body,
+        )
     }
 
     pub fn open_events(&mut self, headers: &str) -> io::Result<()> {
@@ -76,7 +94,10 @@ impl Responder<'_> {
     }
 
     pub fn client_has_gone(&self) -> bool {
-        let peeked = self.socket.set_nonblocking(true).and_then(|()| self.socket.peek(&mut [0]));
+        let peeked = self
+            .socket
+            .set_nonblocking(true)
+            .and_then(|()| self.socket.peek(&mut [0]));
         self.socket.set_nonblocking(false).is_err()
             || !peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
@@ -96,21 +117,34 @@ struct Shared {
     sockets: Mutex<Vec<Weak<TcpStream>>>,
 }
 
-pub trait Handler: Fn(&Request, &mut Responder<'_>) -> io::Result<()> + Send + Sync + 'static {}
+pub trait Handler:
+    Fn(&Request, &mut Responder<'_>) -> io::Result<()> + Send + Sync + 'static
+{
+}
 impl<H: Fn(&Request, &mut Responder<'_>) -> io::Result<()> + Send + Sync + 'static> Handler for H {}
 
 impl Web {
-    pub fn new(handler: impl Fn(&Request, &mut Responder<'_>) -> io::Result<()> + Send + Sync + 'static) -> Self {
+    pub fn new(
+        handler: impl Fn(&Request, &mut Responder<'_>) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
         Self::with_tls(None, handler)
     }
 
     pub fn with_tls(tls: Option<Arc<rustls::ServerConfig>>, handler: impl Handler) -> Self {
         let (listener, handler) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(handler));
         let scheme = if tls.is_some() { "https" } else { "http" };
-        let web = Self { address: listener.local_addr().unwrap(), scheme, shared: Arc::default() };
+        let web = Self {
+            address: listener.local_addr().unwrap(),
+            scheme,
+            shared: Arc::default(),
+        };
         let shared = web.shared.clone();
         thread::spawn(move || {
-            for socket in listener.incoming().flatten().take_while(|_| !shared.stopped.load(SeqCst)) {
+            for socket in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !shared.stopped.load(SeqCst))
+            {
                 let (socket, handler, tls) = (Arc::new(socket), handler.clone(), tls.clone());
                 shared.accepted.fetch_add(1, SeqCst);
                 let mut sockets = shared.sockets.lock().unwrap();
@@ -135,7 +169,13 @@ impl Web {
     }
 
     pub fn open_connections(&self) -> usize {
-        self.shared.sockets.lock().unwrap().iter().filter(|socket| socket.strong_count() > 0).count()
+        self.shared
+            .sockets
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|socket| socket.strong_count() > 0)
+            .count()
     }
 
     /// Breaks every connection.
@@ -161,17 +201,30 @@ impl Drop for Web {
 fn serve(socket: &TcpStream, tls: Option<Arc<rustls::ServerConfig>>, handler: &impl Handler) {
     let _ = socket.set_nodelay(true);
     let stream: Box<dyn Stream> = match tls {
-        Some(config) => Box::new(rustls::StreamOwned::new(rustls::ServerConnection::new(config).unwrap(), socket)),
+        Some(config) => Box::new(rustls::StreamOwned::new(
+            rustls::ServerConnection::new(config).unwrap(),
+            socket,
+        )),
         None => Box::new(socket),
     };
     let mut reader = BufReader::new(stream);
     while let Some(request) = Request::read(&mut reader) {
-        if handler(&request, &mut Responder { stream: reader.get_mut(), socket }).is_err() {
+        if handler(
+            &request,
+            &mut Responder {
+                stream: reader.get_mut(),
+                socket,
+            },
+        )
+        .is_err()
+        {
             return;
         }
     }
     // Closing with bytes unread would reset the connection, and lose a TLS alert.
-    let _ = socket.shutdown(Shutdown::Write).and_then(|()| io::copy(&mut &*socket, &mut io::sink()));
+    let _ = socket
+        .shutdown(Shutdown::Write)
+        .and_then(|()| io::copy(&mut &*socket, &mut io::sink()));
 }
 
 /// A private certificate authority.
@@ -181,7 +234,10 @@ impl Default for Ca {
     fn default() -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(rcgen::DnType::CommonName, format!("test CA {}", fastrand::u64(..)));
+        params.distinguished_name.push(
+            rcgen::DnType::CommonName,
+            format!("test CA {}", fastrand::u64(..)),
+        );
         Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
     }
 }
@@ -193,7 +249,13 @@ impl Ca {
 
     pub fn issue(&self, name: &str) -> (rcgen::Certificate, KeyPair) {
         let key = KeyPair::generate().unwrap();
-        (CertificateParams::new([name.into()]).unwrap().signed_by(&key, &self.0).unwrap(), key)
+        (
+            CertificateParams::new([name.into()])
+                .unwrap()
+                .signed_by(&key, &self.0)
+                .unwrap(),
+            key,
+        )
     }
 
     /// The settings of a server called `name`, which may demand a client certificate from this CA.
@@ -202,14 +264,27 @@ impl Ca {
         roots.add(self.0.der().clone()).unwrap();
         #[allow(deprecated)]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let verifier = rustls::server::WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
-        let verifier = if wants_certificate { verifier } else { verifier.allow_unauthenticated() }.build().unwrap();
+        let verifier = rustls::server::WebPkiClientVerifier::builder_with_provider(
+            roots.into(),
+            provider.clone(),
+        );
+        let verifier = if wants_certificate {
+            verifier
+        } else {
+            verifier.allow_unauthenticated()
+        }
+        .build()
+        .unwrap();
         let (certificate, key) = self.issue(name);
-        let config =
-            rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+        let config = rustls::ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap();
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
         Some(Arc::new(
-            config.with_client_cert_verifier(verifier).with_single_cert(vec![certificate.der().clone()], key).unwrap(),
+            config
+                .with_client_cert_verifier(verifier)
+                .with_single_cert(vec![certificate.der().clone()], key)
+                .unwrap(),
         ))
     }
 }

@@ -18,9 +18,15 @@ fn a_small_call_over_stdio_allocates_no_more_than_it_did() {
     // The least counts: a call whose answer is slow is handed to another thread, which costs more.
     let counts = (0..CALLS).map(|_| {
         let region = Region::new(ALLOCATOR);
-        assert_eq!(client.call_tool("echo", &arguments).wait().unwrap().content[0].as_text(), Some("hi"));
+        assert_eq!(
+            client.call_tool("echo", &arguments).wait().unwrap().content[0].as_text(),
+            Some("hi")
+        );
         region.change().allocations + region.change().reallocations
     });
     let least = counts.min().unwrap();
-    assert!(least <= PER_CALL + usize::from(!cfg!(unix)), "{least} allocations for a call");
+    assert!(
+        least <= PER_CALL + usize::from(!cfg!(unix)),
+        "{least} allocations for a call"
+    );
 }

@@ -19,34 +19,87 @@ type Outcome = Result<(), Failure>;
 /// What the user typed is checked before anything is started.
 pub fn run(ask: Ask, options: &Options, place: Place) -> Outcome {
     let json = options.json;
-    let connected = |work: &dyn Fn(&Client) -> Outcome| with_client(options, place, sign_in::stored(options), work);
+    let connected = |work: &dyn Fn(&Client) -> Outcome| {
+        with_client(options, place, sign_in::stored(options), work)
+    };
     match ask {
-        Ask::Info => connected(&|client| if json { print_json(&info(client)?) } else { print(&render::info(client)) }),
-        Ask::Tools => connected(&|client| list(json, "tools", &client.list_all_tools().wait()?, render::tool)),
-        Ask::Prompts => connected(&|client| list(json, "prompts", &client.list_all_prompts().wait()?, render::prompt)),
-        Ask::Resources => {
-            connected(&|client| list(json, "resources", &client.list_all_resources().wait()?, render::resource))
-        }
-        Ask::Templates => connected(&|client| {
-            list(json, "resourceTemplates", &client.list_all_resource_templates().wait()?, render::template)
+        Ask::Info => connected(&|client| {
+            if json {
+                print_json(&info(client)?)
+            } else {
+                print(&render::info(client))
+            }
         }),
-        Ask::Call { tool, arguments, input, output } => {
+        Ask::Tools => connected(&|client| {
+            list(
+                json,
+                "tools",
+                &client.list_all_tools().wait()?,
+                render::tool,
+            )
+        }),
+        Ask::Prompts => connected(&|client| {
+            list(
+                json,
+                "prompts",
+                &client.list_all_prompts().wait()?,
+                render::prompt,
+            )
+        }),
+        Ask::Resources => connected(&|client| {
+            list(
+                json,
+                "resources",
+                &client.list_all_resources().wait()?,
+                render::resource,
+            )
+        }),
+        Ask::Templates => connected(&|client| {
+            list(
+                json,
+                "resourceTemplates",
+                &client.list_all_resource_templates().wait()?,
+                render::template,
+            )
+        }),
+        Ask::Call {
+            tool,
+            arguments,
+            input,
+            output,
+        } => {
             let arguments = Arguments::read(&arguments, input.as_deref())?;
             check_folder(output.as_deref())?;
             connected(&|client| call(client, json, &tool, &arguments, output.as_deref()))
         }
-        Ask::Read { uri, variables, output } => {
+        Ask::Read {
+            uri,
+            variables,
+            output,
+        } => {
             let uri = expand(&uri, &arguments::strings(&variables)?)?;
             check_folder(output.as_deref())?;
             connected(&|client| read(client, json, &uri, output.as_deref()))
         }
         Ask::Prompt { name, arguments } => {
             let arguments = arguments::strings(&arguments)?;
-            connected(&|client| show(json, &client.get_prompt(&name, &arguments).wait()?, render::messages))
+            connected(&|client| {
+                show(
+                    json,
+                    &client.get_prompt(&name, &arguments).wait()?,
+                    render::messages,
+                )
+            })
         }
-        Ask::Complete { reference, argument, filled } => {
-            let (filled, (argument, start)) =
-                (arguments::strings(&filled)?, argument.split_once('=').unwrap_or((&argument, "")));
+        Ask::Complete {
+            reference,
+            argument,
+            filled,
+        } => {
+            let (filled, (argument, start)) = (
+                arguments::strings(&filled)?,
+                argument.split_once('=').unwrap_or((&argument, "")),
+            );
             let reference = if reference.contains('{') || reference.contains("://") {
                 Reference::template(reference)
             } else {
@@ -54,15 +107,29 @@ pub fn run(ask: Ask, options: &Options, place: Place) -> Outcome {
             };
             connected(&|client| {
                 let call = client.complete(reference.clone(), argument, start);
-                let completion = if filled.is_empty() { call } else { call.filled(&filled) }.wait()?;
+                let completion = if filled.is_empty() {
+                    call
+                } else {
+                    call.filled(&filled)
+                }
+                .wait()?;
                 let lines = render::blocks(completion.values.iter().map(|value| line(value)));
-                show(json, &BTreeMap::from([("completion", completion)]), |_| lines)
+                show(json, &BTreeMap::from([("completion", completion)]), |_| {
+                    lines
+                })
             })
         }
-        Ask::Listen { uris, tools, prompts, resources, count } => {
+        Ask::Listen {
+            uris,
+            tools,
+            prompts,
+            resources,
+            count,
+        } => {
             let all = uris.is_empty() && !(tools || prompts || resources);
             let mut filter = uris.into_iter().fold(Filter::new(), Filter::resource);
-            (filter.tools_list_changed, filter.prompts_list_changed) = (all || tools, all || prompts);
+            (filter.tools_list_changed, filter.prompts_list_changed) =
+                (all || tools, all || prompts);
             filter.resources_list_changed = all || resources;
             connected(&|client| listen(client, json, filter.clone(), count.unwrap_or(usize::MAX)))
         }
@@ -73,7 +140,9 @@ pub fn run(ask: Ask, options: &Options, place: Place) -> Outcome {
             };
             connected(&|client| {
                 let result: Json = client.request(&method, &params).wait()?;
-                let failed = result.get("isError").is_some_and(|flag| flag.as_str() == "true");
+                let failed = result
+                    .get("isError")
+                    .is_some_and(|flag| flag.as_str() == "true");
                 tool_outcome(failed, print_json(&result))
             })
         }
@@ -81,11 +150,17 @@ pub fn run(ask: Ask, options: &Options, place: Place) -> Outcome {
 }
 
 fn show<T: Serialize>(json: bool, result: &T, render: impl FnOnce(&T) -> String) -> Outcome {
-    if json { print_json(result) } else { print(&render(result)) }
+    if json {
+        print_json(result)
+    } else {
+        print(&render(result))
+    }
 }
 
 fn list<T: Serialize>(json: bool, key: &str, entries: &[T], render: fn(&T) -> String) -> Outcome {
-    show(json, &BTreeMap::from([(key, entries)]), |_| entries.iter().map(render).collect())
+    show(json, &BTreeMap::from([(key, entries)]), |_| {
+        entries.iter().map(render).collect()
+    })
 }
 
 fn info(client: &Client) -> Result<JsonObject, Error> {
@@ -99,8 +174,14 @@ fn info(client: &Client) -> Result<JsonObject, Error> {
 
 /// A tool must not run only for its result to have nowhere to go.
 fn check_folder(output: Option<&Path>) -> Outcome {
-    match output.and_then(Path::parent).filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
-        Some(folder) => Err(Failure::Usage(format!("there is no folder {} to save in", folder.display()))),
+    match output
+        .and_then(Path::parent)
+        .filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir())
+    {
+        Some(folder) => Err(Failure::Usage(format!(
+            "there is no folder {} to save in",
+            folder.display()
+        ))),
         None => Ok(()),
     }
 }
@@ -110,7 +191,11 @@ fn tool_outcome(failed: bool, printed: Outcome) -> Outcome {
     if failed { Err(Failure::Tool) } else { printed }
 }
 
-fn checked_arguments(client: &Client, name: &str, given: &Arguments) -> Result<JsonObject, Failure> {
+fn checked_arguments(
+    client: &Client,
+    name: &str,
+    given: &Arguments,
+) -> Result<JsonObject, Failure> {
     let tools = match client.list_all_tools().wait() {
         Err(error) if error.kind() == ErrorKind::Rpc => {
             output::remark(
@@ -118,23 +203,40 @@ fn checked_arguments(client: &Client, name: &str, given: &Arguments) -> Result<J
                 "warning:",
                 &format!("cannot list the tools, so key=text is sent as text: {error}"),
             );
-            return given.typed(&Schema::new(&Json::default())).map_err(Failure::Usage);
+            return given
+                .typed(&Schema::new(&Json::default()))
+                .map_err(Failure::Usage);
         }
         tools => tools?,
     };
     let names = || tools.iter().map(|tool| &*tool.name);
     let tool = tools.iter().find(|tool| tool.name == name);
-    let tool =
-        tool.ok_or_else(|| Failure::Usage(format!("the server has no tool `{name}`{}", nearest(name, names()))))?;
+    let tool = tool.ok_or_else(|| {
+        Failure::Usage(format!(
+            "the server has no tool `{name}`{}",
+            nearest(name, names())
+        ))
+    })?;
     let schema = Schema::new(&tool.input_schema);
-    let refuse = |why: String| Failure::Usage(format!("{why}\n  {name}{}", render::parameters(&schema)));
+    let refuse =
+        |why: String| Failure::Usage(format!("{why}\n  {name}{}", render::parameters(&schema)));
     let (arguments, known) = (given.typed(&schema).map_err(refuse)?, schema.names());
-    let missing: Vec<_> = schema.required().into_iter().filter(|name| arguments.get(name).is_none()).collect();
+    let missing: Vec<_> = schema
+        .required()
+        .into_iter()
+        .filter(|name| arguments.get(name).is_none())
+        .collect();
     if !missing.is_empty() {
-        return Err(refuse(format!("missing the required `{}`", missing.join("`, `"))));
+        return Err(refuse(format!(
+            "missing the required `{}`",
+            missing.join("`, `")
+        )));
     }
     for (key, _) in arguments.iter().filter(|(key, _)| !known.contains(key)) {
-        let why = format!("the tool lists no argument `{key}`{}", nearest(key, known.iter().copied()));
+        let why = format!(
+            "the tool lists no argument `{key}`{}",
+            nearest(key, known.iter().copied())
+        );
         if schema.is_closed() {
             return Err(refuse(why));
         } else if !known.is_empty() {
@@ -145,12 +247,24 @@ fn checked_arguments(client: &Client, name: &str, given: &Arguments) -> Result<J
 }
 
 fn bytes_of(contents: &ResourceContents) -> Result<(Vec<u8>, &str), Error> {
-    Ok((contents.bytes()?, contents.mime_type.as_deref().unwrap_or_default()))
+    Ok((
+        contents.bytes()?,
+        contents.mime_type.as_deref().unwrap_or_default(),
+    ))
 }
 
-fn call(client: &Client, json: bool, name: &str, given: &Arguments, output: Option<&Path>) -> Outcome {
+fn call(
+    client: &Client,
+    json: bool,
+    name: &str,
+    given: &Arguments,
+    output: Option<&Path>,
+) -> Outcome {
     let arguments = checked_arguments(client, name, given)?;
-    let result = client.call_tool(name, arguments).on_progress(output::show_progress).wait()?;
+    let result = client
+        .call_tool(name, arguments)
+        .on_progress(output::show_progress)
+        .wait()?;
     output::PROGRESS.finish_and_clear();
     if result.is_error && !json {
         let message = anstream::adapter::strip_str(&render::tool_result(&result)).to_string();
@@ -168,10 +282,17 @@ fn call(client: &Client, json: bool, name: &str, given: &Arguments, output: Opti
         let binary = binary.collect::<Result<Vec<_>, _>>()?;
         output::save(
             path,
-            &if binary.is_empty() { vec![(result.text().into_owned().into(), "text/plain")] } else { binary },
+            &if binary.is_empty() {
+                vec![(result.text().into_owned().into(), "text/plain")]
+            } else {
+                binary
+            },
         )
     });
-    tool_outcome(result.is_error, saved.and(show(json, &result, render::tool_result)))
+    tool_outcome(
+        result.is_error,
+        saved.and(show(json, &result, render::tool_result)),
+    )
 }
 
 fn expand(uri: &str, variables: &JsonObject) -> Result<String, Failure> {
@@ -179,7 +300,9 @@ fn expand(uri: &str, variables: &JsonObject) -> Result<String, Failure> {
         return Ok(uri.into());
     }
     let template = ResourceTemplate::new(uri, "");
-    let names = template.variables().map_err(|error| Failure::Usage(error.to_string()))?;
+    let names = template
+        .variables()
+        .map_err(|error| Failure::Usage(error.to_string()))?;
     match variables.iter().find(|(key, _)| !names.contains(key)) {
         Some((key, _)) => Err(Failure::Usage(format!("`{uri}` has no variable `{key}`"))),
         None => Ok(template.expand(variables)?),
@@ -189,19 +312,40 @@ fn expand(uri: &str, variables: &JsonObject) -> Result<String, Failure> {
 fn read(client: &Client, json: bool, uri: &str, output: Option<&Path>) -> Outcome {
     let result = client.read_resource(uri).wait()?;
     if let Some(path) = output {
-        output::save(path, &result.contents.iter().map(bytes_of).collect::<Result<Vec<_>, _>>()?)?;
+        output::save(
+            path,
+            &result
+                .contents
+                .iter()
+                .map(bytes_of)
+                .collect::<Result<Vec<_>, _>>()?,
+        )?;
     }
     show(json, &result, |result| {
-        render::blocks(result.contents.iter().filter(|_| output.is_none()).map(render::contents))
+        render::blocks(
+            result
+                .contents
+                .iter()
+                .filter(|_| output.is_none())
+                .map(render::contents),
+        )
     })
 }
 
 fn listen(client: &Client, json: bool, filter: Filter, count: usize) -> Outcome {
     let listener = client.listen(filter).wait()?;
     if listener.honoured().is_empty() {
-        return Err(Error::new(ErrorKind::Negotiation, "the server announces none of these changes").into());
+        return Err(Error::new(
+            ErrorKind::Negotiation,
+            "the server announces none of these changes",
+        )
+        .into());
     }
-    output::remark(FAINT, "listening for", Json::new(listener.honoured())?.as_str());
+    output::remark(
+        FAINT,
+        "listening for",
+        Json::new(listener.honoured())?.as_str(),
+    );
     for change in listener.take(count) {
         let (what, uri) = match change? {
             Change::Tools => ("tools", None),
@@ -210,9 +354,13 @@ fn listen(client: &Client, json: bool, filter: Filter, count: usize) -> Outcome 
             Change::Resource(uri) => ("resource", Some(uri)),
             _ => ("unknown", None),
         };
-        let text = uri.as_ref().map_or_else(|| what.into(), |uri| line(&format!("{what} {uri}")));
-        let members: BTreeMap<_, _> =
-            [("change", what)].into_iter().chain(uri.as_deref().map(|uri| ("uri", uri))).collect();
+        let text = uri
+            .as_ref()
+            .map_or_else(|| what.into(), |uri| line(&format!("{what} {uri}")));
+        let members: BTreeMap<_, _> = [("change", what)]
+            .into_iter()
+            .chain(uri.as_deref().map(|uri| ("uri", uri)))
+            .collect();
         show(json, &members, |_| text)?;
     }
     Ok(())
@@ -220,19 +368,42 @@ fn listen(client: &Client, json: bool, filter: Filter, count: usize) -> Outcome 
 
 pub fn servers(options: &Options) -> Outcome {
     let servers = connect::servers(options)?;
-    servers.problems().iter().for_each(|problem| output::remark(WARNING, "warning:", &problem.to_string()));
+    servers
+        .problems()
+        .iter()
+        .for_each(|problem| output::remark(WARNING, "warning:", &problem.to_string()));
     let (mut text, mut rows) = (String::new(), Vec::new());
     for entry in servers.entries() {
-        let (name, file, summary) = (entry.name(), entry.file().to_string_lossy(), entry.summary());
-        let problem = summary.as_ref().err().cloned().or(servers.get(name).err()).map(|error| error.to_string());
-        let (summary, state) = (summary.ok(), if entry.is_disabled() { " (turned off)" } else { "" });
+        let (name, file, summary) = (
+            entry.name(),
+            entry.file().to_string_lossy(),
+            entry.summary(),
+        );
+        let problem = summary
+            .as_ref()
+            .err()
+            .cloned()
+            .or(servers.get(name).err())
+            .map(|error| error.to_string());
+        let (summary, state) = (
+            summary.ok(),
+            if entry.is_disabled() {
+                " (turned off)"
+            } else {
+                ""
+            },
+        );
         text += &format!(
             "{}  {}{state}  {}\n",
             styled(NAME, name),
             line(summary.as_deref().unwrap_or("?")),
             styled(FAINT, &file)
         );
-        text.extend(problem.as_ref().map(|problem| format!("    {}\n", styled(WARNING, problem))));
+        text.extend(
+            problem
+                .as_ref()
+                .map(|problem| format!("    {}\n", styled(WARNING, problem))),
+        );
         rows.push(
             json!({"name": name, "file": file, "target": summary, "disabled": entry.is_disabled(), "problem": problem}),
         );

@@ -31,9 +31,10 @@ pub fn read_object(file: &Path) -> Result<JsonObject, Failure> {
     let mut text = String::new();
     let (source, read) = match file == Path::new("-") {
         true => ("stdin".into(), std::io::stdin().read_to_string(&mut text)),
-        false => {
-            (file.display().to_string(), std::fs::File::open(file).and_then(|mut file| file.read_to_string(&mut text)))
-        }
+        false => (
+            file.display().to_string(),
+            std::fs::File::open(file).and_then(|mut file| file.read_to_string(&mut text)),
+        ),
     };
     read.map_err(|error| Failure::Usage(format!("cannot read {source}: {error}")))?;
     object(&text, &source)
@@ -41,25 +42,33 @@ pub fn read_object(file: &Path) -> Result<JsonObject, Failure> {
 
 /// For prompts and templates, whose arguments are always text.
 pub fn strings(words: &[String]) -> Result<JsonObject, Failure> {
-    Arguments::read(words, None)?.typed(&Schema::new(&Json::default())).map_err(Failure::Usage)
+    Arguments::read(words, None)?
+        .typed(&Schema::new(&Json::default()))
+        .map_err(Failure::Usage)
 }
 
 impl Arguments {
     pub fn read(words: &[String], file: Option<&Path>) -> Result<Self, Failure> {
-        let mut arguments = Self { base: file.map(read_object).transpose()?.unwrap_or_default(), ..Self::default() };
+        let mut arguments = Self {
+            base: file.map(read_object).transpose()?.unwrap_or_default(),
+            ..Self::default()
+        };
         for word in words {
-            let pair = word.split_once('=').filter(|(key, _)| !matches!(*key, "" | ":"));
-            let (key, text) =
-                pair.ok_or_else(|| Failure::Usage(format!("`{word}` is neither key=text nor key:=json")))?;
+            let pair = word
+                .split_once('=')
+                .filter(|(key, _)| !matches!(*key, "" | ":"));
+            let (key, text) = pair.ok_or_else(|| {
+                Failure::Usage(format!("`{word}` is neither key=text nor key:=json"))
+            })?;
             if secrets::sounds_secret(key) {
                 secrets::remember(text);
             }
             let (key, given) = match key.strip_suffix(':') {
                 Some(key) => (
                     key,
-                    Given::Literal(
-                        text.parse().map_err(|error| Failure::Usage(format!("the value of `{key}` is {error}")))?,
-                    ),
+                    Given::Literal(text.parse().map_err(|error| {
+                        Failure::Usage(format!("the value of `{key}` is {error}"))
+                    })?),
                 ),
                 None => (key, Given::Text(text.into())),
             };
@@ -74,7 +83,9 @@ impl Arguments {
 
     /// The value of one key, if it was given.
     pub fn get(&self, key: &str, schema: &Schema) -> Result<Option<Json>, String> {
-        let Some(given) = self.pairs.get(key) else { return Ok(self.base.get(key).cloned()) };
+        let Some(given) = self.pairs.get(key) else {
+            return Ok(self.base.get(key).cloned());
+        };
         let shape = schema.property(key);
         let value = match &given[..] {
             [Given::Literal(json)] => Ok(json.clone()),
@@ -84,7 +95,11 @@ impl Arguments {
                     Given::Literal(json) => Ok(json.clone()),
                     Given::Text(text) => convert(text, &shape.items()),
                 };
-                several.iter().map(item).collect::<Result<Vec<_>, _>>().and_then(json)
+                several
+                    .iter()
+                    .map(item)
+                    .collect::<Result<Vec<_>, _>>()
+                    .and_then(json)
             }
             _ => Err("is given more than once, and is no list".into()),
         };
@@ -94,7 +109,9 @@ impl Arguments {
     pub fn typed(&self, schema: &Schema) -> Result<JsonObject, String> {
         let mut object = self.base.clone();
         for key in self.pairs.keys() {
-            self.get(key, schema)?.into_iter().for_each(|value| object.insert(key, value));
+            self.get(key, schema)?
+                .into_iter()
+                .for_each(|value| object.insert(key, value));
         }
         Ok(object)
     }
@@ -106,12 +123,16 @@ fn json(value: impl serde::Serialize) -> Result<Json, String> {
 
 /// `text` as a value of one of the shape's types. Where text will do, it stays text.
 pub fn convert(text: &str, shape: &Shape<'_>) -> Result<Json, String> {
-    convert_within(text, shape, true).ok_or_else(|| format!("must be {}, and `{text}` is not", shape.describe()))
+    convert_within(text, shape, true)
+        .ok_or_else(|| format!("must be {}, and `{text}` is not", shape.describe()))
 }
 
 fn convert_within(text: &str, shape: &Shape<'_>, may_wrap: bool) -> Option<Json> {
     let types = shape.types();
-    let chosen = shape.choices().into_iter().find(|choice| !choice.is_string() && choice.to_string() == *text.trim());
+    let chosen = shape
+        .choices()
+        .into_iter()
+        .find(|choice| !choice.is_string() && choice.to_string() == *text.trim());
     if let Some(choice) = chosen {
         return Some(choice.clone().into());
     }
@@ -127,20 +148,30 @@ fn convert_within(text: &str, shape: &Shape<'_>, may_wrap: bool) -> Option<Json>
         ("integer" | "number", _) => number(word, *kind == "integer"),
         ("object", _) => literal('{'),
         ("array", _) if word.starts_with('[') => literal('['),
-        ("array", _) if may_wrap && word != "null" => json([convert_within(text, &shape.items(), false)?]).ok(),
+        ("array", _) if may_wrap && word != "null" => {
+            json([convert_within(text, &shape.items(), false)?]).ok()
+        }
         _ => None,
     };
     // A 1 that may be a number or a flag is the number, and a lone item is a list only at last.
-    let (late, early): (Vec<&str>, Vec<&str>) = types.iter().partition(|kind| matches!(**kind, "boolean" | "array"));
+    let (late, early): (Vec<&str>, Vec<&str>) = types
+        .iter()
+        .partition(|kind| matches!(**kind, "boolean" | "array"));
     early.iter().chain(late.iter().rev()).find_map(as_type)
 }
 
 /// Keeps every digit, however many there are.
 fn number(word: &str, whole: bool) -> Option<Json> {
-    let (sign, digits) = word.strip_prefix('-').map_or(("", word.trim_start_matches('+')), |digits| ("-", digits));
+    let (sign, digits) = word
+        .strip_prefix('-')
+        .map_or(("", word.trim_start_matches('+')), |digits| ("-", digits));
     if !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()) {
         let digits = digits.trim_start_matches('0');
-        return if digits.is_empty() { json(0).ok() } else { format!("{sign}{digits}").parse().ok() };
+        return if digits.is_empty() {
+            json(0).ok()
+        } else {
+            format!("{sign}{digits}").parse().ok()
+        };
     }
     let value = word.parse::<f64>().ok().filter(|value| value.is_finite())?;
     match whole {
@@ -155,7 +186,15 @@ pub fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> String
     let mut names: Vec<_> = names.map(|name| (likeness(name), name)).collect();
     names.sort_by(|a, b| b.0.total_cmp(&a.0));
     let best = names.first().map_or(0.0, |(likeness, _)| *likeness);
-    let names: Vec<_> =
-        names.iter().take(3).filter(|(likeness, _)| *likeness > best - 0.2).map(|(_, name)| *name).collect();
-    if names.is_empty() { String::new() } else { format!("; the nearest: {}", names.join(", ")) }
+    let names: Vec<_> = names
+        .iter()
+        .take(3)
+        .filter(|(likeness, _)| *likeness > best - 0.2)
+        .map(|(_, name)| *name)
+        .collect();
+    if names.is_empty() {
+        String::new()
+    } else {
+        format!("; the nearest: {}", names.join(", "))
+    }
 }

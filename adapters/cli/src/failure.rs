@@ -28,7 +28,9 @@ impl Failure {
         let (status, message) = match self {
             Self::Tool => return ExitCode::from(1),
             // Whoever reads has seen enough, as `head` does.
-            Self::Output(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+            Self::Output(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
+                return ExitCode::SUCCESS;
+            }
             Self::Output(error) => (4, format!("cannot write the output: {error}")),
             Self::Usage(message) => (2, message),
             Self::Client(error, advice) => {
@@ -39,9 +41,18 @@ impl Failure {
                     ErrorKind::Timeout => 5,
                     _ => 4,
                 };
-                let data =
-                    error.rpc().and_then(|rpc| rpc.data.as_ref()).map(|data| format!("data: {:.2000}", data.as_str()));
-                (status, [Some(error.to_string()), data, advice].into_iter().flatten().collect::<Vec<_>>().join("\n"))
+                let data = error
+                    .rpc()
+                    .and_then(|rpc| rpc.data.as_ref())
+                    .map(|data| format!("data: {:.2000}", data.as_str()));
+                (
+                    status,
+                    [Some(error.to_string()), data, advice]
+                        .into_iter()
+                        .flatten()
+                        .collect::<Vec<_>>()
+                        .join("\n"),
+                )
             }
         };
         output::remark(output::ERROR, "error:", &message);

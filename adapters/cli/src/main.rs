@@ -22,7 +22,10 @@ use usage::{Action, Usage};
 
 fn main() -> ExitCode {
     let mut args: Vec<OsString> = std::env::args_os().collect();
-    let program = args.iter().position(|arg| arg == "--").map(|dashes| args.split_off(dashes).split_off(1));
+    let program = args
+        .iter()
+        .position(|arg| arg == "--")
+        .map(|dashes| args.split_off(dashes).split_off(1));
     let usage = Usage::parse_from(args);
     interrupt::install();
     match run(usage, program) {
@@ -36,7 +39,9 @@ fn run(Usage { action, options }: Usage, program: Option<Vec<OsString>>) -> Resu
     match action {
         Action::Ask(ask) => actions::run(ask, &options, Place::find(&options, program)?),
         Action::Servers => actions::servers(&options),
-        Action::Login { no_browser } => sign_in::login(&options, Place::find(&options, program)?, no_browser),
+        Action::Login { no_browser } => {
+            sign_in::login(&options, Place::find(&options, program)?, no_browser)
+        }
         Action::Logout => sign_in::logout(&options, &Place::find(&options, program)?),
         Action::Completions { shell } => {
             let mut script = Vec::new();

@@ -36,9 +36,17 @@ pub fn print(text: &str) -> Result<(), Failure> {
 }
 
 fn write(mut stream: impl Write, text: &str) -> Result<(), Failure> {
-    let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-    let written = stream.write_all(text.as_bytes()).and_then(|()| stream.write_all(end.as_bytes()));
-    written.and_then(|()| stream.flush()).map_err(Failure::Output)
+    let end = if text.is_empty() || text.ends_with('\n') {
+        ""
+    } else {
+        "\n"
+    };
+    let written = stream
+        .write_all(text.as_bytes())
+        .and_then(|()| stream.write_all(end.as_bytes()));
+    written
+        .and_then(|()| stream.flush())
+        .map_err(Failure::Output)
 }
 
 /// Prints JSON on one line. Characters that JSON leaves alone but a terminal obeys are escaped.
@@ -59,7 +67,10 @@ pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
 
 /// Says something on stderr, with secrets masked.
 pub fn remark(style: Style, label: &str, text: &str) {
-    let text = format!("{style}{label}{style:#} {}", Printable(&secrets::mask(text)));
+    let text = format!(
+        "{style}{label}{style:#} {}",
+        Printable(&secrets::mask(text))
+    );
     PROGRESS.suspend(|| drop(write(anstream::stderr(), &text)));
 }
 
@@ -69,11 +80,21 @@ pub fn show_progress(progress: Progress) {
         PROGRESS.set_draw_target(indicatif::ProgressDrawTarget::stderr());
     }
     let total = progress.total.filter(|total| *total > 0.0);
-    let template = if total.is_some() { "{bar:30} {percent:>3}% {wide_msg}" } else { "{spinner} {wide_msg}" };
-    PROGRESS.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let template = if total.is_some() {
+        "{bar:30} {percent:>3}% {wide_msg}"
+    } else {
+        "{spinner} {wide_msg}"
+    };
+    PROGRESS.set_style(
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()),
+    );
     PROGRESS.set_length(STEPS as u64);
     PROGRESS.set_position(total.map_or(0.0, |total| STEPS * progress.progress / total) as u64);
-    PROGRESS.set_message(line(&progress.message.unwrap_or_else(|| progress.progress.to_string())));
+    PROGRESS.set_message(line(
+        &progress
+            .message
+            .unwrap_or_else(|| progress.progress.to_string()),
+    ));
 }
 
 /// Saves each of `items`, with its media type. One goes to `path`, and the rest beside it with a
@@ -81,15 +102,19 @@ pub fn show_progress(progress: Progress) {
 pub fn save(path: &Path, items: &[(Vec<u8>, &str)]) -> Result<(), Failure> {
     let in_folder = path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator);
     for (number, (bytes, kind)) in (1..).zip(items) {
-        let subtype = kind
-            .split(['/', '+', ';'])
-            .nth(1)
-            .filter(|name| name.len() <= 5 && name.bytes().all(|byte| byte.is_ascii_alphanumeric()));
+        let subtype = kind.split(['/', '+', ';']).nth(1).filter(|name| {
+            name.len() <= 5 && name.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        });
         let file = match number {
-            _ if in_folder => path.join(format!("{number}.{}", subtype.unwrap_or("bin").replace("plain", "txt"))),
+            _ if in_folder => path.join(format!(
+                "{number}.{}",
+                subtype.unwrap_or("bin").replace("plain", "txt")
+            )),
             1 => path.into(),
             _ => {
-                let extension = path.extension().map(|extension| format!(".{}", extension.to_string_lossy()));
+                let extension = path
+                    .extension()
+                    .map(|extension| format!(".{}", extension.to_string_lossy()));
                 path.with_file_name(format!(
                     "{}-{number}{}",
                     path.file_stem().unwrap_or_default().to_string_lossy(),
@@ -97,8 +122,14 @@ pub fn save(path: &Path, items: &[(Vec<u8>, &str)]) -> Result<(), Failure> {
                 ))
             }
         };
-        let saved = if in_folder { fs::create_dir_all(path) } else { Ok(()) }.and_then(|()| fs::write(&file, bytes));
-        saved.map_err(|error| Failure::Usage(format!("cannot save {}: {error}", file.display())))?;
+        let saved = if in_folder {
+            fs::create_dir_all(path)
+        } else {
+            Ok(())
+        }
+        .and_then(|()| fs::write(&file, bytes));
+        saved
+            .map_err(|error| Failure::Usage(format!("cannot save {}: {error}", file.display())))?;
         remark(FAINT, "saved", &file.to_string_lossy());
     }
     Ok(())

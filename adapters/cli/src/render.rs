@@ -16,13 +16,21 @@ fn indented(text: Option<&str>, indent: &str) -> String {
 }
 
 fn entry(heading: String, note: Option<&str>, description: Option<&str>) -> String {
-    let note = note.map(|note| format!("  {}", styled(FAINT, note))).unwrap_or_default();
+    let note = note
+        .map(|note| format!("  {}", styled(FAINT, note)))
+        .unwrap_or_default();
     format!("{heading}{note}\n{}", indented(description, "    "))
 }
 
 fn explained(name: &str, description: Option<&str>) -> String {
     description
-        .map(|text| format!("    {}: {}", line(name), indented(Some(text), "        ").trim_start()))
+        .map(|text| {
+            format!(
+                "    {}: {}",
+                line(name),
+                indented(Some(text), "        ").trim_start()
+            )
+        })
         .unwrap_or_default()
 }
 
@@ -31,8 +39,10 @@ pub fn parameters(schema: &Schema) -> String {
     let required = schema.required();
     let parameter = |name: &str| {
         let shape = schema.property(name);
-        let default =
-            shape.keyword("default").filter(|default| !default.is_null()).map(|default| format!(" = {default}"));
+        let default = shape
+            .keyword("default")
+            .filter(|default| !default.is_null())
+            .map(|default| format!(" = {default}"));
         format!(
             "{name}{}: {}{}",
             if required.contains(name) { "" } else { "?" },
@@ -42,18 +52,33 @@ pub fn parameters(schema: &Schema) -> String {
     };
     let mut names = schema.names();
     names.sort_by_key(|name| !required.contains(name));
-    line(&format!("({})", names.into_iter().map(parameter).collect::<Vec<_>>().join(", ")))
+    line(&format!(
+        "({})",
+        names
+            .into_iter()
+            .map(parameter)
+            .collect::<Vec<_>>()
+            .join(", ")
+    ))
 }
 
 pub fn tool(tool: &Tool) -> String {
     let schema = Schema::new(&tool.input_schema);
     let title = Some(tool.display_name()).filter(|title| *title != tool.name);
-    let notes = schema
-        .names()
-        .into_iter()
-        .map(|name| explained(name, schema.property(name).keyword("description").and_then(|text| text.as_str())));
-    entry(styled(NAME, &tool.name) + &parameters(&schema), title, tool.description.as_deref())
-        + &notes.collect::<String>()
+    let notes = schema.names().into_iter().map(|name| {
+        explained(
+            name,
+            schema
+                .property(name)
+                .keyword("description")
+                .and_then(|text| text.as_str()),
+        )
+    });
+    entry(
+        styled(NAME, &tool.name) + &parameters(&schema),
+        title,
+        tool.description.as_deref(),
+    ) + &notes.collect::<String>()
 }
 
 pub fn prompt(prompt: &Prompt) -> String {
@@ -62,9 +87,20 @@ pub fn prompt(prompt: &Prompt) -> String {
         .iter()
         .map(|argument| argument.name.clone() + if argument.required { "" } else { "?" })
         .collect();
-    let heading = format!("{}({})", styled(NAME, &prompt.name), line(&names.join(", ")));
-    let notes = prompt.arguments.iter().map(|argument| explained(&argument.name, argument.description.as_deref()));
-    entry(heading, prompt.title.as_deref(), prompt.description.as_deref()) + &notes.collect::<String>()
+    let heading = format!(
+        "{}({})",
+        styled(NAME, &prompt.name),
+        line(&names.join(", "))
+    );
+    let notes = prompt
+        .arguments
+        .iter()
+        .map(|argument| explained(&argument.name, argument.description.as_deref()));
+    entry(
+        heading,
+        prompt.title.as_deref(),
+        prompt.description.as_deref(),
+    ) + &notes.collect::<String>()
 }
 
 fn labelled(name: &str, kind: Option<&String>) -> String {
@@ -73,22 +109,41 @@ fn labelled(name: &str, kind: Option<&String>) -> String {
 
 pub fn resource(resource: &Resource) -> String {
     let label = labelled(resource.display_name(), resource.mime_type.as_ref());
-    entry(styled(NAME, &resource.uri), Some(&label), resource.description.as_deref())
+    entry(
+        styled(NAME, &resource.uri),
+        Some(&label),
+        resource.description.as_deref(),
+    )
 }
 
 pub fn template(template: &ResourceTemplate) -> String {
     let label = labelled(template.display_name(), template.mime_type.as_ref());
-    entry(styled(NAME, &template.uri_template), Some(&label), template.description.as_deref())
+    entry(
+        styled(NAME, &template.uri_template),
+        Some(&label),
+        template.description.as_deref(),
+    )
 }
 
 pub fn info(client: &Client) -> String {
-    let name = client
-        .server_info()
-        .map_or_else(|| "(no name)".into(), |info| format!("{} {}", info.display_name(), info.version));
-    let capabilities: JsonObject =
-        Json::new(client.server_capabilities()).and_then(|json| json.parse()).unwrap_or_default();
-    let capabilities = line(&capabilities.iter().map(|(name, _)| name).collect::<Vec<_>>().join(", "));
-    let instructions = client.instructions().map(|text| format!("\n{}", Printable(&text))).unwrap_or_default();
+    let name = client.server_info().map_or_else(
+        || "(no name)".into(),
+        |info| format!("{} {}", info.display_name(), info.version),
+    );
+    let capabilities: JsonObject = Json::new(client.server_capabilities())
+        .and_then(|json| json.parse())
+        .unwrap_or_default();
+    let capabilities = line(
+        &capabilities
+            .iter()
+            .map(|(name, _)| name)
+            .collect::<Vec<_>>()
+            .join(", "),
+    );
+    let instructions = client
+        .instructions()
+        .map(|text| format!("\n{}", Printable(&text)))
+        .unwrap_or_default();
     format!(
         "{}\nprotocol: {}\ncapabilities: {capabilities}\n{instructions}",
         styled(NAME, name.trim()),
@@ -97,13 +152,18 @@ pub fn info(client: &Client) -> String {
 }
 
 fn binary(what: &str, kind: &str, bytes: sansmcp::Result<Vec<u8>>) -> String {
-    let size = bytes.map_or_else(|_| "not valid Base64".into(), |bytes| BinaryBytes(bytes.len() as u64).to_string());
+    let size = bytes.map_or_else(
+        |_| "not valid Base64".into(),
+        |bytes| BinaryBytes(bytes.len() as u64).to_string(),
+    );
     styled(FAINT, &format!("[{what}: {kind}, {size}]"))
 }
 
 pub fn contents(contents: &ResourceContents) -> String {
     match &contents.text {
-        Some(text) if contents.blob.as_ref().is_none_or(String::is_empty) => Printable(text).to_string(),
+        Some(text) if contents.blob.as_ref().is_none_or(String::is_empty) => {
+            Printable(text).to_string()
+        }
         _ => binary(
             &format!("blob {}", contents.uri),
             contents.mime_type.as_deref().unwrap_or("no type"),
@@ -117,9 +177,10 @@ pub fn content(content: &Content) -> String {
         Content::Text(block) => Printable(&block.text).to_string(),
         Content::Image(media) => binary("image", &media.mime_type, media.bytes()),
         Content::Audio(media) => binary("audio", &media.mime_type, media.bytes()),
-        Content::ResourceLink(link) => {
-            styled(FAINT, &format!("[link: {}]", labelled(&link.uri, link.mime_type.as_ref())))
-        }
+        Content::ResourceLink(link) => styled(
+            FAINT,
+            &format!("[link: {}]", labelled(&link.uri, link.mime_type.as_ref())),
+        ),
         Content::Resource(embedded) => contents(&embedded.resource),
         other => line(&serde_json::to_string(other).unwrap_or_default()),
     }
@@ -127,19 +188,38 @@ pub fn content(content: &Content) -> String {
 
 /// Blocks of text, each ended by one line feed.
 pub fn blocks(blocks: impl IntoIterator<Item = String>) -> String {
-    blocks.into_iter().map(|block| if block.ends_with('\n') { block } else { block + "\n" }).collect()
+    blocks
+        .into_iter()
+        .map(|block| {
+            if block.ends_with('\n') {
+                block
+            } else {
+                block + "\n"
+            }
+        })
+        .collect()
 }
 
 pub fn tool_result(result: &CallToolResult) -> String {
-    let data = result.structured_content.as_ref().filter(|_| result.content.is_empty());
-    blocks(result.content.iter().map(content).chain(data.map(|json| Printable(json.as_str()).to_string())))
+    let data = result
+        .structured_content
+        .as_ref()
+        .filter(|_| result.content.is_empty());
+    blocks(
+        result
+            .content
+            .iter()
+            .map(content)
+            .chain(data.map(|json| Printable(json.as_str()).to_string())),
+    )
 }
 
 pub fn messages(result: &GetPromptResult) -> String {
-    blocks(
-        result
-            .messages
-            .iter()
-            .map(|message| format!("{}: {}", styled(NAME, message.role.as_str()), content(&message.content))),
-    )
+    blocks(result.messages.iter().map(|message| {
+        format!(
+            "{}: {}",
+            styled(NAME, message.role.as_str()),
+            content(&message.content)
+        )
+    }))
 }

@@ -21,26 +21,49 @@ pub struct Shape<'a> {
 
 impl Schema {
     pub fn new(json: &Json) -> Self {
-        let properties: JsonObject =
-            json.get("properties").and_then(|properties| properties.parse().ok()).unwrap_or_default();
-        Self { root: json.parse().unwrap_or_default(), order: properties.iter().map(|(name, _)| name.into()).collect() }
+        let properties: JsonObject = json
+            .get("properties")
+            .and_then(|properties| properties.parse().ok())
+            .unwrap_or_default();
+        Self {
+            root: json.parse().unwrap_or_default(),
+            order: properties.iter().map(|(name, _)| name.into()).collect(),
+        }
     }
 
     fn shape<'a>(&'a self, start: impl IntoIterator<Item = &'a Value>) -> Shape<'a> {
         let mut options: Vec<&Value> = start.into_iter().collect();
         for step in 0..MAX_STEPS {
-            let Some(&option) = options.get(step) else { break };
-            options.extend(option["$ref"].as_str().and_then(|target| self.root.pointer(target.strip_prefix('#')?)));
+            let Some(&option) = options.get(step) else {
+                break;
+            };
             options.extend(
-                ["anyOf", "oneOf", "allOf"].iter().filter_map(|key| option[key].as_array()).flatten().take(MAX_STEPS),
+                option["$ref"]
+                    .as_str()
+                    .and_then(|target| self.root.pointer(target.strip_prefix('#')?)),
+            );
+            options.extend(
+                ["anyOf", "oneOf", "allOf"]
+                    .iter()
+                    .filter_map(|key| option[key].as_array())
+                    .flatten()
+                    .take(MAX_STEPS),
             );
         }
-        Shape { schema: self, options }
+        Shape {
+            schema: self,
+            options,
+        }
     }
 
     pub fn names(&self) -> Vec<&str> {
         let whole = self.shape([&self.root]);
-        let elsewhere = whole.options.iter().skip(1).filter_map(|option| option["properties"].as_object()).flatten();
+        let elsewhere = whole
+            .options
+            .iter()
+            .skip(1)
+            .filter_map(|option| option["properties"].as_object())
+            .flatten();
         let mut seen = std::collections::BTreeSet::new();
         self.order
             .iter()
@@ -51,9 +74,18 @@ impl Schema {
     }
 
     pub fn required(&self) -> std::collections::BTreeSet<&str> {
-        let referred = self.root["$ref"].as_str().and_then(|target| self.root.pointer(target.strip_prefix('#')?));
-        let parts = [&self.root].into_iter().chain(referred).chain(self.root["allOf"].as_array().into_iter().flatten());
-        parts.filter_map(|part| part["required"].as_array()).flatten().filter_map(Value::as_str).collect()
+        let referred = self.root["$ref"]
+            .as_str()
+            .and_then(|target| self.root.pointer(target.strip_prefix('#')?));
+        let parts = [&self.root]
+            .into_iter()
+            .chain(referred)
+            .chain(self.root["allOf"].as_array().into_iter().flatten());
+        parts
+            .filter_map(|part| part["required"].as_array())
+            .flatten()
+            .filter_map(Value::as_str)
+            .collect()
     }
 
     pub fn is_closed(&self) -> bool {
@@ -62,22 +94,41 @@ impl Schema {
 
     pub fn property(&self, name: &str) -> Shape<'_> {
         let whole = self.shape([&self.root]);
-        let found: Vec<_> = whole.options.iter().filter_map(|option| option["properties"].get(name)).collect();
-        if found.is_empty() { self.shape(self.root.get("additionalProperties")) } else { self.shape(found) }
+        let found: Vec<_> = whole
+            .options
+            .iter()
+            .filter_map(|option| option["properties"].get(name))
+            .collect();
+        if found.is_empty() {
+            self.shape(self.root.get("additionalProperties"))
+        } else {
+            self.shape(found)
+        }
     }
 }
 
 impl<'a> Shape<'a> {
     /// The values to choose from, if the schema lists them.
     pub fn choices(&self) -> Vec<&'a Value> {
-        let listed = |option: &&'a Value| option["enum"].as_array().into_iter().flatten().chain(option.get("const"));
+        let listed = |option: &&'a Value| {
+            option["enum"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .chain(option.get("const"))
+        };
         self.options.iter().flat_map(listed).collect()
     }
 
     /// The JSON types; none if any will do.
     pub fn types(&self) -> Vec<&'a str> {
         let declared = |option: &&'a Value| {
-            option["type"].as_array().into_iter().flatten().chain([&option["type"]]).filter_map(Value::as_str)
+            option["type"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .chain([&option["type"]])
+                .filter_map(Value::as_str)
         };
         let of_choice = |choice: &Value| match choice {
             Value::Bool(_) => "boolean",
@@ -95,7 +146,12 @@ impl<'a> Shape<'a> {
     }
 
     pub fn items(&self) -> Self {
-        self.schema.shape(self.options.iter().filter_map(|option| option.get("items")).take(MAX_STEPS))
+        self.schema.shape(
+            self.options
+                .iter()
+                .filter_map(|option| option.get("items"))
+                .take(MAX_STEPS),
+        )
     }
 
     pub fn keyword(&self, name: &str) -> Option<&'a Value> {
@@ -117,7 +173,11 @@ impl<'a> Shape<'a> {
             other => other.to_owned(),
         };
         match (choices.len(), types.len()) {
-            (1..=8, _) => choices.iter().map(ToString::to_string).collect::<Vec<_>>().join(" | "),
+            (1..=8, _) => choices
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+                .join(" | "),
             (_, 0) => "any".into(),
             _ => types.iter().map(name).collect::<Vec<_>>().join(" | "),
         }

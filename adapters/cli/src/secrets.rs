@@ -10,16 +10,31 @@ static KNOWN: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 pub fn sounds_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    let words =
-        ["token", "secret", "password", "passwd", "passphrase", "credential", "authorization", "cookie", "apikey"];
+    let words = [
+        "token",
+        "secret",
+        "password",
+        "passwd",
+        "passphrase",
+        "credential",
+        "authorization",
+        "cookie",
+        "apikey",
+    ];
     let harmless = name.ends_with("progresstoken") || name.ends_with("tokens");
-    (words.iter().any(|word| name.contains(word)) || name.ends_with("_key") || name.ends_with("-key")) && !harmless
+    (words.iter().any(|word| name.contains(word))
+        || name.ends_with("_key")
+        || name.ends_with("-key"))
+        && !harmless
 }
 
 /// Masks `value` wherever it shows from now on; of `Bearer x`, also the `x` alone.
 pub fn remember(value: &str) {
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    for secret in [value.trim(), value.split_whitespace().last().unwrap_or_default()] {
+    for secret in [
+        value.trim(),
+        value.split_whitespace().last().unwrap_or_default(),
+    ] {
         if secret.len() >= SHORTEST && !known.iter().any(|old| old == secret) {
             let quoted = serde_json::Value::from(secret).to_string();
             known.extend([secret.into(), quoted[1..quoted.len() - 1].into()]);
@@ -31,14 +46,19 @@ pub fn remember(value: &str) {
 /// Masks the values that are known, and those of JSON members that sound secret.
 pub fn mask(text: &str) -> String {
     let known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    let text = known.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK));
+    let text = known
+        .iter()
+        .fold(text.to_owned(), |text, secret| text.replace(secret, MASK));
     let (mut masked, mut rest) = (String::new(), &*text);
     while let Some((before, after)) = rest.split_once("\":") {
         let name = before.rsplit('"').next().unwrap_or_default();
         masked.extend([before, "\":"]);
         rest = after;
         let mut values = serde_json::Deserializer::from_str(after).into_iter::<String>();
-        if sounds_secret(name) && after.trim_start().starts_with('"') && matches!(values.next(), Some(Ok(_))) {
+        if sounds_secret(name)
+            && after.trim_start().starts_with('"')
+            && matches!(values.next(), Some(Ok(_)))
+        {
             masked.extend(["\"", MASK, "\""]);
             rest = &after[values.byte_offset()..];
         }

@@ -11,19 +11,39 @@ use std::env;
 use std::path::PathBuf;
 
 fn store() -> Option<FileStore> {
-    let folder = |variable: &str| env::var_os(variable).filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let state = folder(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_STATE_HOME" })
-        .or_else(|| Some(env::home_dir()?.join(".local/state")));
-    Some(FileStore::new(folder("SANSMCP_HOME").or(state.map(|state| state.join("sansmcp")))?.join("sign-ins")))
+    let folder = |variable: &str| {
+        env::var_os(variable)
+            .filter(|folder| !folder.is_empty())
+            .map(PathBuf::from)
+    };
+    let state = folder(if cfg!(windows) {
+        "LOCALAPPDATA"
+    } else {
+        "XDG_STATE_HOME"
+    })
+    .or_else(|| Some(env::home_dir()?.join(".local/state")));
+    Some(FileStore::new(
+        folder("SANSMCP_HOME")
+            .or(state.map(|state| state.join("sansmcp")))?
+            .join("sign-ins"),
+    ))
 }
 
 fn sign_in(options: &Options, attended: bool, open_browser: bool) -> SignIn {
-    let mut oauth = options.scope.iter().fold(OAuth::person("sansmcp"), |oauth, scope| oauth.scope(scope));
+    let mut oauth = options
+        .scope
+        .iter()
+        .fold(OAuth::person("sansmcp"), |oauth, scope| oauth.scope(scope));
     if let Some(id) = &options.client_id {
-        oauth = env::var("SANSMCP_CLIENT_SECRET").into_iter().fold(oauth.client_id(id), OAuth::client_secret);
+        oauth = env::var("SANSMCP_CLIENT_SECRET")
+            .into_iter()
+            .fold(oauth.client_id(id), OAuth::client_secret);
     }
-    let browser =
-        options.redirect_port.into_iter().fold(LoopbackBrowser::new(), LoopbackBrowser::port).opener(move |url| {
+    let browser = options
+        .redirect_port
+        .into_iter()
+        .fold(LoopbackBrowser::new(), LoopbackBrowser::port)
+        .opener(move |url| {
             output::remark(NAME, "Sign in at", url);
             if open_browser && let Err(error) = LoopbackBrowser::open_page(url) {
                 output::remark(WARNING, "warning:", &error.to_string());
@@ -35,28 +55,47 @@ fn sign_in(options: &Options, attended: bool, open_browser: bool) -> SignIn {
 
 /// Uses what is stored, and on a terminal signs in when that is needed.
 pub fn stored(options: &Options) -> SignIn {
-    store().into_iter().fold(sign_in(options, has_terminal(), true), SignIn::store)
+    store()
+        .into_iter()
+        .fold(sign_in(options, has_terminal(), true), SignIn::store)
 }
 
 /// The command that signs in to this server, quoted for a shell.
 pub fn advice(options: &Options) -> String {
-    let quoted = |word: &str| match word.chars().all(|c| c.is_ascii_alphanumeric() || "+-./:@_".contains(c)) {
+    let quoted = |word: &str| match word
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "+-./:@_".contains(c))
+    {
         true => word.into(),
         false => format!("'{}'", word.replace('\'', r"'\''")),
     };
     let server = options.server.as_deref().unwrap_or_default();
     // The user and the query of a URL may be secret, and are no part of a sign-in's key.
-    let server =
-        if server.contains(['?', '@']) { store_key(server).unwrap_or_else(|_| server.into()) } else { server.into() };
-    let config = options.config.as_ref().map(|file| format!(" --config {}", quoted(&file.to_string_lossy())));
-    format!("To sign in, run on a terminal: sansmcp login --server {}{}", quoted(&server), config.unwrap_or_default())
+    let server = if server.contains(['?', '@']) {
+        store_key(server).unwrap_or_else(|_| server.into())
+    } else {
+        server.into()
+    };
+    let config = options
+        .config
+        .as_ref()
+        .map(|file| format!(" --config {}", quoted(&file.to_string_lossy())));
+    format!(
+        "To sign in, run on a terminal: sansmcp login --server {}{}",
+        quoted(&server),
+        config.unwrap_or_default()
+    )
 }
 
 fn key_and_store(place: &Place) -> Result<(String, FileStore), Failure> {
-    let url = place
-        .url_to_sign_in()
-        .ok_or_else(|| Failure::Usage("a sign-in needs a server with a URL, and no Authorization header".into()))?;
-    Ok((store_key(url)?, store().ok_or_else(|| Failure::Usage("there is no home folder; set SANSMCP_HOME".into()))?))
+    let url = place.url_to_sign_in().ok_or_else(|| {
+        Failure::Usage("a sign-in needs a server with a URL, and no Authorization header".into())
+    })?;
+    Ok((
+        store_key(url)?,
+        store()
+            .ok_or_else(|| Failure::Usage("there is no home folder; set SANSMCP_HOME".into()))?,
+    ))
 }
 
 fn conclude(options: &Options, key: &str, signed_in: bool, message: &str) -> Result<(), Failure> {
@@ -77,24 +116,42 @@ pub fn login(options: &Options, place: Place, no_browser: bool) -> Result<(), Fa
         return Err(Failure::Client(error, Some(advice(options))));
     }
     let fresh = MemoryStore::new();
-    with_client(options, place, sign_in(options, true, !no_browser).store(fresh.clone()), |client| {
-        // Some servers let anyone connect, and want a token only for what follows.
-        match client.list_tools().wait() {
-            Err(error) if error.kind() != ErrorKind::Rpc => Err(error.into()),
-            _ => Ok(()),
-        }
-    })?;
+    with_client(
+        options,
+        place,
+        sign_in(options, true, !no_browser).store(fresh.clone()),
+        |client| {
+            // Some servers let anyone connect, and want a token only for what follows.
+            match client.list_tools().wait() {
+                Err(error) if error.kind() != ErrorKind::Rpc => Err(error.into()),
+                _ => Ok(()),
+            }
+        },
+    )?;
     let Ok(Some(document)) = fresh.load(&key) else {
         return conclude(options, &key, false, "No sign-in is asked for by");
     };
     let start = std::time::Instant::now();
-    let saved = store.lock(&key, &|| start.elapsed().as_secs() > 60).and_then(|_hold| store.save(&key, &document));
+    let saved = store
+        .lock(&key, &|| start.elapsed().as_secs() > 60)
+        .and_then(|_hold| store.save(&key, &document));
     saved.map_err(|error| Failure::Usage(format!("cannot store the sign-in: {error}")))?;
     conclude(options, &key, true, "Signed in to")
 }
 
 pub fn logout(options: &Options, place: &Place) -> Result<(), Failure> {
     let (key, store) = key_and_store(place)?;
-    let removed = store.remove(&key).map_err(|error| Failure::Usage(format!("cannot remove the sign-in: {error}")))?;
-    conclude(options, &key, false, if removed { "Signed out of" } else { "There was no sign-in for" })
+    let removed = store
+        .remove(&key)
+        .map_err(|error| Failure::Usage(format!("cannot remove the sign-in: {error}")))?;
+    conclude(
+        options,
+        &key,
+        false,
+        if removed {
+            "Signed out of"
+        } else {
+            "There was no sign-in for"
+        },
+    )
 }

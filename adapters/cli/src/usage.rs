@@ -20,7 +20,9 @@ Exit status:
 /// Talks to any Model Context Protocol server.
 #[derive(Parser)]
 #[command(name = "sansmcp", version, after_help = EXAMPLES)]
-#[command(override_usage = "sansmcp COMMAND [ARGS] [OPTIONS] (--server URL|NAME | -- PROGRAM [ARG...])")]
+#[command(
+    override_usage = "sansmcp COMMAND [ARGS] [OPTIONS] (--server URL|NAME | -- PROGRAM [ARG...])"
+)]
 pub struct Usage {
     #[command(subcommand)]
     pub action: Action,
@@ -185,6 +187,10 @@ pub struct Options {
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let span = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    span.filter(|span| !span.is_zero()).ok_or("expected a number of seconds above 0")
+    let span = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    span.filter(|span| !span.is_zero())
+        .ok_or("expected a number of seconds above 0")
 }

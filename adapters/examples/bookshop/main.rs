@@ -27,46 +27,85 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 }
 
 fn tour(client: &Client) -> sansmcp::Result<()> {
-    println!("server: {}", client.server_info().unwrap_or_default().display_name());
-    println!("instructions: {}", client.instructions().unwrap_or_default());
+    println!(
+        "server: {}",
+        client.server_info().unwrap_or_default().display_name()
+    );
+    println!(
+        "instructions: {}",
+        client.instructions().unwrap_or_default()
+    );
     println!("protocol: {}", client.protocol_version());
 
     println!();
     for tool in client.list_all_tools().wait()? {
-        println!("tool {} ({}): {}", tool.name, tool.display_name(), tool.input_schema);
+        println!(
+            "tool {} ({}): {}",
+            tool.name,
+            tool.display_name(),
+            tool.input_schema
+        );
     }
-    let dune = client.call_tool("lookup_book", json!({"title": "Dune"})).wait()?;
+    let dune = client
+        .call_tool("lookup_book", json!({"title": "Dune"}))
+        .wait()?;
     println!("Dune as text: {}", dune.text());
     println!("Dune as a struct: {:?}", dune.structured::<Book>()?);
 
     // A tool that fails is a result, not an error.
     for (tool, title) in [("lookup_book", "Solaris"), ("does_not_exist", "Dune")] {
         let result = client.call_tool(tool, json!({"title": title})).wait()?;
-        println!("{tool} for {title}: is_error = {}: {}", result.is_error, result.text());
+        println!(
+            "{tool} for {title}: is_error = {}: {}",
+            result.is_error,
+            result.text()
+        );
     }
 
     println!();
     for resource in client.list_all_resources().wait()? {
-        println!("resource {}: {:?}", resource.uri, client.read_resource(&resource.uri).wait()?.text());
+        println!(
+            "resource {}: {:?}",
+            resource.uri,
+            client.read_resource(&resource.uri).wait()?.text()
+        );
     }
     for template in client.list_all_resource_templates().wait()? {
         let uri = template.expand(json!({"genre": "poetry"}))?;
         println!("template {}", template.uri_template);
-        println!("read {uri}: {:?}", client.read_resource(&uri).wait()?.text());
+        println!(
+            "read {uri}: {:?}",
+            client.read_resource(&uri).wait()?.text()
+        );
     }
 
     println!();
-    for message in client.get_prompt("recommend", json!({"genre": "poetry"})).wait()?.messages {
-        println!("prompt recommend, {}: {}", message.role, message.content.as_text().unwrap_or_default());
+    for message in client
+        .get_prompt("recommend", json!({"genre": "poetry"}))
+        .wait()?
+        .messages
+    {
+        println!(
+            "prompt recommend, {}: {}",
+            message.role,
+            message.content.as_text().unwrap_or_default()
+        );
     }
-    let completion = client.complete(Reference::prompt("recommend"), "genre", "p").wait()?;
+    let completion = client
+        .complete(Reference::prompt("recommend"), "genre", "p")
+        .wait()?;
     println!("\"p\" completes to {:?}", completion.values);
 
     println!();
     let mut page = client.list_tools().wait()?;
     for number in 1..=100 {
-        println!("page {number} of tools: {:?}", page.tools.iter().map(|tool| &tool.name).collect::<Vec<_>>());
-        let Some(cursor) = page.next_cursor else { break };
+        println!(
+            "page {number} of tools: {:?}",
+            page.tools.iter().map(|tool| &tool.name).collect::<Vec<_>>()
+        );
+        let Some(cursor) = page.next_cursor else {
+            break;
+        };
         page = client.list_tools().cursor(cursor).wait()?;
     }
     Ok(())

@@ -61,26 +61,61 @@ pub fn bookshop() -> Server {
         .page_size(1)
         .tool(search_books, |_, Search { query, limit }| {
             let matches = |text: &str| text.to_lowercase().contains(&query.to_lowercase());
-            let found = CATALOG.iter().filter(|(title, author, ..)| matches(title) || matches(author));
-            Ok(Reply::text(found.take(limit.unwrap_or(10)).map(|book| book.0).collect::<Vec<_>>().join("\n")))
+            let found = CATALOG
+                .iter()
+                .filter(|(title, author, ..)| matches(title) || matches(author));
+            Ok(Reply::text(
+                found
+                    .take(limit.unwrap_or(10))
+                    .map(|book| book.0)
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            ))
         })
         .tool(lookup_book, |_, Lookup { title }| {
             let found = CATALOG.iter().find(|book| book.0 == title);
-            let &(_, author, year, _) = found.ok_or_else(|| format!("No book titled '{title}' in the catalog."))?;
-            Reply::structured(Book { title, author: author.into(), year })
+            let &(_, author, year, _) =
+                found.ok_or_else(|| format!("No book titled '{title}' in the catalog."))?;
+            Reply::structured(Book {
+                title,
+                author: author.into(),
+                year,
+            })
         })
-        .resource(Resource::new("catalog://genres", "genres"), |_, ()| Ok(Reply::text(GENRES.join("\n"))))
-        .template(ResourceTemplate::new("catalog://genres/{genre}", "books_in_genre"), |_, Genre { genre }| {
-            let titles: Vec<_> = CATALOG.iter().filter(|book| book.3 == genre).map(|book| book.0).collect();
-            match titles.is_empty() {
-                true => Err(RpcError::new(RpcError::INVALID_PARAMS, format!("Unknown genre: {genre}")).into()),
-                false => Ok(Reply::text(titles.join("\n"))),
-            }
+        .resource(Resource::new("catalog://genres", "genres"), |_, ()| {
+            Ok(Reply::text(GENRES.join("\n")))
         })
-        .prompt(Prompt::new("recommend").with_required("genre"), |_, Genre { genre }| {
-            Ok(Reply::text(format!("Recommend one {genre} book from the catalog and say why.")))
-        })
+        .template(
+            ResourceTemplate::new("catalog://genres/{genre}", "books_in_genre"),
+            |_, Genre { genre }| {
+                let titles: Vec<_> = CATALOG
+                    .iter()
+                    .filter(|book| book.3 == genre)
+                    .map(|book| book.0)
+                    .collect();
+                match titles.is_empty() {
+                    true => Err(RpcError::new(
+                        RpcError::INVALID_PARAMS,
+                        format!("Unknown genre: {genre}"),
+                    )
+                    .into()),
+                    false => Ok(Reply::text(titles.join("\n"))),
+                }
+            },
+        )
+        .prompt(
+            Prompt::new("recommend").with_required("genre"),
+            |_, Genre { genre }| {
+                Ok(Reply::text(format!(
+                    "Recommend one {genre} book from the catalog and say why."
+                )))
+            },
+        )
         .completions(|asked| {
-            GENRES.iter().filter(|genre| genre.starts_with(&asked.value)).map(|genre| (*genre).into()).collect()
+            GENRES
+                .iter()
+                .filter(|genre| genre.starts_with(&asked.value))
+                .map(|genre| (*genre).into())
+                .collect()
         })
 }

@@ -36,24 +36,39 @@ pub struct LoopbackBrowser {
 impl LoopbackBrowser {
     /// Redirects to `http://127.0.0.1:PORT/callback`, on any free port.
     pub fn new() -> Self {
-        Self { port: None, opener: Box::new(|url| Ok(Self::open_page(url)?)), listener: None }
+        Self {
+            port: None,
+            opener: Box::new(|url| Ok(Self::open_page(url)?)),
+            listener: None,
+        }
     }
 
     /// Uses this port and no other, for a client that was registered with it.
     #[must_use]
     pub fn port(self, port: u16) -> Self {
-        Self { port: Some(port), ..self }
+        Self {
+            port: Some(port),
+            ..self
+        }
     }
 
     /// Shows the page by `opener`, which may print its URL. It must not wait for the redirect.
     #[must_use]
-    pub fn opener(self, opener: impl FnMut(&str) -> Result<(), HandlerError> + Send + 'static) -> Self {
-        Self { opener: Box::new(opener), ..self }
+    pub fn opener(
+        self,
+        opener: impl FnMut(&str) -> Result<(), HandlerError> + Send + 'static,
+    ) -> Self {
+        Self {
+            opener: Box::new(opener),
+            ..self
+        }
     }
 
     /// Opens an `http` or `https` URL in the system's browser. This is the default opener.
     pub fn open_page(url: &str) -> io::Result<()> {
-        webbrowser::open(url).map_err(|error| io::Error::new(error.kind(), format!("cannot open a browser: {error}")))
+        webbrowser::open(url).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot open a browser: {error}"))
+        })
     }
 }
 
@@ -68,13 +83,21 @@ impl Browser for LoopbackBrowser {
         self.listener = None;
         let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
         let listener = match self.port {
-            Some(port) => bind(port).map_err(|error| format!("cannot listen on port {port}: {error}"))?,
-            None => {
-                bind(preferred.and_then(|url| url.parse::<Uri>().ok()?.port_u16()).unwrap_or(0)).or_else(|_| bind(0))?
+            Some(port) => {
+                bind(port).map_err(|error| format!("cannot listen on port {port}: {error}"))?
             }
+            None => bind(
+                preferred
+                    .and_then(|url| url.parse::<Uri>().ok()?.port_u16())
+                    .unwrap_or(0),
+            )
+            .or_else(|_| bind(0))?,
         };
         listener.set_nonblocking(true)?;
-        Ok(format!("http://{}{PATH}", self.listener.insert(listener).local_addr()?))
+        Ok(format!(
+            "http://{}{PATH}",
+            self.listener.insert(listener).local_addr()?
+        ))
     }
 
     fn visit(&mut self, url: &str, cancelled: &dyn Fn() -> bool) -> Result<String, HandlerError> {
@@ -105,30 +128,48 @@ impl Browser for LoopbackBrowser {
 /// Reads what a visitor has sent, and answers once that is a request. Returns whether to keep waiting for it.
 fn attend(stream: &mut TcpStream, request: &mut Vec<u8>, arrival: &mut Option<String>) -> bool {
     let room = crate::net::HEAD_BYTES.saturating_sub(request.len());
-    let more_to_come =
-        stream.take(room as u64).read_to_end(request).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
+    let more_to_come = stream
+        .take(room as u64)
+        .read_to_end(request)
+        .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
     let request = String::from_utf8_lossy(request);
     if !request.contains("\r\n\r\n") {
         return more_to_come;
     }
-    let target = request.strip_prefix("GET ").and_then(|rest| rest.split(' ').next()).unwrap_or_default();
-    let query = target.strip_prefix(PATH).and_then(|rest| rest.strip_prefix('?')).unwrap_or_default();
+    let target = request
+        .strip_prefix("GET ")
+        .and_then(|rest| rest.split(' ').next())
+        .unwrap_or_default();
+    let query = target
+        .strip_prefix(PATH)
+        .and_then(|rest| rest.strip_prefix('?'))
+        .unwrap_or_default();
     let has = |name: &str| query.split('&').any(|pair| pair.starts_with(name));
     // The page says nothing that was in the request.
     let (status, page) = if has("code=") || has("error=") {
         *arrival = Some(target.into());
-        ("200 OK", "You can close this page, and go back to the program.\n")
+        (
+            "200 OK",
+            "You can close this page, and go back to the program.\n",
+        )
     } else {
         ("404 Not Found", "")
     };
     let head = "Content-Type: text/plain\r\nCache-Control: no-store\r\nConnection: close";
-    let _ = stream
-        .write_all(format!("HTTP/1.1 {status}\r\n{head}\r\nContent-Length: {}\r\n\r\n{page}", page.len()).as_bytes());
+    let _ = stream.write_all(
+        format!(
+            "HTTP/1.1 {status}\r\n{head}\r\nContent-Length: {}\r\n\r\n{page}",
+            page.len()
+        )
+        .as_bytes(),
+    );
     false
 }
 
 impl fmt::Debug for LoopbackBrowser {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("LoopbackBrowser").field("port", &self.port).finish_non_exhaustive()
+        f.debug_struct("LoopbackBrowser")
+            .field("port", &self.port)
+            .finish_non_exhaustive()
     }
 }

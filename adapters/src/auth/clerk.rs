@@ -23,7 +23,11 @@ pub(crate) struct Clerk {
 impl Clerk {
     pub(super) fn new(parts: Parts) -> Self {
         let (orders, inbox) = mpsc::channel();
-        Self { idle: Some((parts, inbox)), orders: Some(orders), void: Signal::default() }
+        Self {
+            idle: Some((parts, inbox)),
+            orders: Some(orders),
+            void: Signal::default(),
+        }
     }
 
     pub(crate) fn begin(&mut self, workers: &Workers, chore: Chore, report: Report) -> Result<()> {
@@ -31,7 +35,10 @@ impl Clerk {
         if let Some((parts, inbox)) = self.idle.take() {
             workers.thread("sign-in", move || work(parts, &inbox))?;
         }
-        let sent = self.orders.as_ref().and_then(|orders| orders.send((chore, self.void.clone(), report)).ok());
+        let sent = self
+            .orders
+            .as_ref()
+            .and_then(|orders| orders.send((chore, self.void.clone(), report)).ok());
         sent.ok_or_else(|| Error::new(ErrorKind::Closed, "the sign-in has stopped"))
     }
 
@@ -44,9 +51,12 @@ impl Clerk {
 fn work(mut parts: Parts, inbox: &Receiver<Order>) {
     let mut lock = None;
     for (chore, void, report) in inbox {
-        let outcome = catch_unwind(AssertUnwindSafe(|| perform(&mut parts, &mut lock, chore, &void)));
-        let outcome =
-            outcome.unwrap_or_else(|payload| Err(format!("it panicked: {}", panic_message(&*payload)).into()));
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            perform(&mut parts, &mut lock, chore, &void)
+        }));
+        let outcome = outcome.unwrap_or_else(|payload| {
+            Err(format!("it panicked: {}", panic_message(&*payload)).into())
+        });
         report(outcome.map_err(|error| Error::new(ErrorKind::Unauthorized, error.to_string())));
     }
 }
@@ -66,16 +76,25 @@ fn perform(
             None
         }
         _ if void.is_set() => None,
-        Chore::Load { key, lock: exclusive, .. } => {
+        Chore::Load {
+            key,
+            lock: exclusive,
+            ..
+        } => {
             *lock = None;
-            *lock = exclusive.then(|| parts.store.lock(&key, &|| void.is_set())).transpose()?;
+            *lock = exclusive
+                .then(|| parts.store.lock(&key, &|| void.is_set()))
+                .transpose()?;
             parts.store.load(&key)?
         }
         Chore::Listen { preferred, .. } => Some(parts.browser.redirect_uri(preferred.as_deref())?),
         Chore::Browse { url, .. } => Some(parts.browser.visit(&url, &|| void.is_set())?),
-        Chore::Assertion { issuer, .. } => {
-            Some(parts.assertion.as_mut().ok_or("this grant needs `SignIn::assertion`")?(&issuer)?)
-        }
+        Chore::Assertion { issuer, .. } => Some(parts
+            .assertion
+            .as_mut()
+            .ok_or("this grant needs `SignIn::assertion`")?(
+            &issuer
+        )?),
         _ => return Err("this client cannot do that".into()),
     })
 }

@@ -70,7 +70,10 @@ impl SignIn {
     /// Where the JWT of [`OAuth::jwt_bearer`] or the ID token of [`OAuth::enterprise`] comes from.
     /// `source` is given the issuer of the authorization server.
     #[must_use]
-    pub fn assertion(mut self, source: impl FnMut(&str) -> Result<String, HandlerError> + Send + 'static) -> Self {
+    pub fn assertion(
+        mut self,
+        source: impl FnMut(&str) -> Result<String, HandlerError> + Send + 'static,
+    ) -> Self {
         self.parts.assertion = Some(Box::new(source));
         self
     }
@@ -88,6 +91,8 @@ impl From<OAuth> for SignIn {
 
 impl fmt::Debug for SignIn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SignIn").field("oauth", &self.oauth).finish_non_exhaustive()
+        f.debug_struct("SignIn")
+            .field("oauth", &self.oauth)
+            .finish_non_exhaustive()
     }
 }

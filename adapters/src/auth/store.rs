@@ -29,10 +29,16 @@ pub trait Store: Send + 'static {
     }
 }
 
-fn keep_trying(cancelled: &dyn Fn() -> bool, mut attempt: impl FnMut() -> io::Result<bool>) -> io::Result<()> {
+fn keep_trying(
+    cancelled: &dyn Fn() -> bool,
+    mut attempt: impl FnMut() -> io::Result<bool>,
+) -> io::Result<()> {
     while !attempt()? {
         if cancelled() {
-            return Err(io::Error::new(io::ErrorKind::TimedOut, "another client holds the lock"));
+            return Err(io::Error::new(
+                io::ErrorKind::TimedOut,
+                "another client holds the lock",
+            ));
         }
         std::thread::sleep(Duration::from_millis(10));
     }
@@ -86,7 +92,9 @@ impl Store for MemoryStore {
 
 impl fmt::Debug for MemoryStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(lock(&self.0).documents.keys()).finish()
+        f.debug_set()
+            .entries(lock(&self.0).documents.keys())
+            .finish()
     }
 }
 
@@ -105,8 +113,10 @@ impl FileStore {
     }
 
     fn path(&self, key: &str, extension: &str) -> PathBuf {
-        let name: String =
-            digest(&SHA256, key.as_bytes()).as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+        let name: String = digest(&SHA256, key.as_bytes()).as_ref()[..16]
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         self.dir.join(format!("{name}.{extension}"))
     }
 
@@ -141,7 +151,10 @@ impl Store for FileStore {
     }
 
     fn save(&self, key: &str, document: &str) -> io::Result<()> {
-        let (path, draft) = (self.path(key, "json"), self.path(key, &format!("{}.new", std::process::id())));
+        let (path, draft) = (
+            self.path(key, "json"),
+            self.path(key, &format!("{}.new", std::process::id())),
+        );
         let saved = self.create(&draft).and_then(|mut file| {
             file.write_all(document.as_bytes())?;
             file.sync_all()?;
@@ -171,10 +184,16 @@ impl Store for FileStore {
             Err(TryLockError::Error(error)) => Err(error),
             outcome => Ok(outcome.is_ok()),
         };
-        match self.create(&path).and_then(|file| keep_trying(cancelled, || attempt(&file)).map(|()| file)) {
+        match self
+            .create(&path)
+            .and_then(|file| keep_trying(cancelled, || attempt(&file)).map(|()| file))
+        {
             Ok(file) => Ok(Box::new(file)),
             Err(error)
-                if matches!(error.kind(), io::ErrorKind::ReadOnlyFilesystem | io::ErrorKind::PermissionDenied) =>
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::ReadOnlyFilesystem | io::ErrorKind::PermissionDenied
+                ) =>
             {
                 Ok(Box::new(()))
             }

@@ -15,7 +15,9 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 use std::{fmt, mem};
 use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
-use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport};
+use ureq::unversioned::transport::{
+    Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport,
+};
 
 /// How long an impatient read waits.
 const PATIENCE: Duration = Duration::from_millis(5);
@@ -71,7 +73,12 @@ pub(super) fn agent(net: Arc<Net>, control: Arc<Control>) -> ureq::Agent {
 struct Unresolved;
 
 impl Resolver for Unresolved {
-    fn resolve(&self, _: &Uri, _: &ureq::config::Config, _: NextTimeout) -> Result<ResolvedSocketAddrs, ureq::Error> {
+    fn resolve(
+        &self,
+        _: &Uri,
+        _: &ureq::config::Config,
+        _: NextTimeout,
+    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
         Ok(self.empty())
     }
 }
@@ -110,10 +117,15 @@ impl Dialer {
         let stream: Box<dyn Stream> = Box::new(stream);
         #[cfg(feature = "tls")]
         let stream = match route.tls {
-            Some(session) => Box::new(shake_hands(session, Shared(socket.clone())).map_err(net::explain_tls)?),
+            Some(session) => {
+                Box::new(shake_hands(session, Shared(socket.clone())).map_err(net::explain_tls)?)
+            }
             None => stream,
         };
-        let (buffers, control) = (LazyBuffers::new(2 * net::HEAD_BYTES, BUFFER_BYTES), self.control.clone());
+        let (buffers, control) = (
+            LazyBuffers::new(2 * net::HEAD_BYTES, BUFFER_BYTES),
+            self.control.clone(),
+        );
         Ok(Connection {
             stream,
             socket,
@@ -127,7 +139,10 @@ impl Dialer {
 }
 
 #[cfg(feature = "tls")]
-fn shake_hands(mut session: rustls::ClientConnection, mut socket: Shared<TcpStream>) -> io::Result<impl Stream> {
+fn shake_hands(
+    mut session: rustls::ClientConnection,
+    mut socket: Shared<TcpStream>,
+) -> io::Result<impl Stream> {
     while session.is_handshaking() {
         session.complete_io(&mut socket)?;
     }
@@ -137,7 +152,11 @@ fn shake_hands(mut session: rustls::ClientConnection, mut socket: Shared<TcpStre
 impl Connector for Dialer {
     type Out = Connection;
 
-    fn connect(&self, details: &ConnectionDetails<'_>, _: Option<()>) -> Result<Option<Connection>, ureq::Error> {
+    fn connect(
+        &self,
+        details: &ConnectionDetails<'_>,
+        _: Option<()>,
+    ) -> Result<Option<Connection>, ureq::Error> {
         Ok(Some(self.dial(self.net.route(details.uri)?)?))
     }
 }
@@ -156,7 +175,10 @@ impl Connection {
     /// A server may refuse a request before it has read it all. What it says then is what counts,
     /// so a failure to write is left for the read to find.
     fn flush(&mut self) {
-        let _ = self.stream.write_all(&self.unsent).and_then(|()| self.stream.flush());
+        let _ = self
+            .stream
+            .write_all(&self.unsent)
+            .and_then(|()| self.stream.flush());
         self.unsent.clear();
     }
 }
@@ -167,7 +189,8 @@ impl Transport for Connection {
     }
 
     fn transmit_output(&mut self, amount: usize, _: NextTimeout) -> Result<(), ureq::Error> {
-        self.unsent.extend_from_slice(&self.buffers.output()[..amount]);
+        self.unsent
+            .extend_from_slice(&self.buffers.output()[..amount]);
         if !self.control.sent.swap(true, SeqCst)
             && let Some(forward) = &self.forward
         {
@@ -185,7 +208,8 @@ impl Transport for Connection {
         }
         let impatient = self.control.impatient.load(SeqCst);
         if mem::replace(&mut self.impatient, impatient) != impatient {
-            self.socket.set_read_timeout(impatient.then_some(PATIENCE))?;
+            self.socket
+                .set_read_timeout(impatient.then_some(PATIENCE))?;
         }
         let count = loop {
             match self.stream.read(self.buffers.input_append_buf()) {

@@ -14,7 +14,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 pub(super) fn stack(net: Net) -> Stacked {
-    let lanes = Arc::new(Lanes { net: Arc::new(net), pool: Pool::default(), books: Mutex::default() });
+    let lanes = Arc::new(Lanes {
+        net: Arc::new(net),
+        pool: Pool::default(),
+        books: Mutex::default(),
+    });
     (lanes.clone(), Some(lanes))
 }
 
@@ -56,18 +60,28 @@ impl Stack for Lanes {
         let volunteer = volunteer.filter(|_| ready.is_some());
         let lane = ready.unwrap_or_else(|| {
             let control = Arc::<Control>::default();
-            Lane { agent: agent(self.net.clone(), control.clone()), control, buffer: vec![0; 16 << 10].into() }
+            Lane {
+                agent: agent(self.net.clone(), control.clone()),
+                control,
+                buffer: vec![0; 16 << 10].into(),
+            }
         });
         let mut books = lock(&self.books);
         books.active.insert(exchange, lane.control.clone());
-        let job = Job { exchange, origin, lane };
+        let job = Job {
+            exchange,
+            origin,
+            lane,
+        };
         if let Some(call) = volunteer {
             books.reserved.push((call, job, request));
             return Ok(());
         }
         drop(books);
         let (lanes, own) = (self.clone(), driver.clone());
-        let spawned = driver.workers.thread("http", move || lanes.run(&own, job, request, false));
+        let spawned = driver
+            .workers
+            .thread("http", move || lanes.run(&own, job, request, false));
         spawned.map(drop).inspect_err(|_| self.abort(exchange))
     }
 
@@ -85,7 +99,11 @@ impl Stack for Lanes {
 impl Assist for Lanes {
     fn assist(self: Arc<Self>, driver: &Arc<Driver>, call: CallId) {
         let mut books = lock(&self.books);
-        if let Some(position) = books.reserved.iter().position(|(reserved, ..)| *reserved == call) {
+        if let Some(position) = books
+            .reserved
+            .iter()
+            .position(|(reserved, ..)| *reserved == call)
+        {
             let (_, job, request) = books.reserved.swap_remove(position);
             drop(books);
             self.run(driver, job, request, true);
@@ -94,7 +112,13 @@ impl Assist for Lanes {
 }
 
 impl Lanes {
-    fn run(self: Arc<Self>, driver: &Arc<Driver>, job: Job, request: types::Request<Bytes>, by_caller: bool) {
+    fn run(
+        self: Arc<Self>,
+        driver: &Arc<Driver>,
+        job: Job,
+        request: types::Request<Bytes>,
+        by_caller: bool,
+    ) {
         let Lane { agent, control, .. } = &job.lane;
         control.sent.store(false, SeqCst);
         control.impatient.store(false, SeqCst);
@@ -130,12 +154,18 @@ impl Lanes {
         let end = loop {
             match body.read(buffer) {
                 Ok(0) => break End::Complete,
-                Ok(count) => driver.on_http(|machine, now| machine.handle_body(now, exchange, &buffer[..count])),
+                Ok(count) => driver
+                    .on_http(|machine, now| machine.handle_body(now, exchange, &buffer[..count])),
                 Err(error) if by_caller && error.kind() == io::ErrorKind::WouldBlock => {
                     let (lanes, own) = (self.clone(), driver.clone());
-                    if let Err(error) = driver.workers.thread("http", move || lanes.read_body(&own, job, body, false)) {
+                    if let Err(error) = driver
+                        .workers
+                        .thread("http", move || lanes.read_body(&own, job, body, false))
+                    {
                         self.abort(exchange);
-                        driver.on_http(|machine, now| machine.handle_end(now, exchange, End::Broken(error)));
+                        driver.on_http(|machine, now| {
+                            machine.handle_end(now, exchange, End::Broken(error))
+                        });
                     }
                     return;
                 }

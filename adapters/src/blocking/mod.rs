@@ -38,7 +38,12 @@ impl Flavor for Blocking {}
 
 impl Sealed for Blocking {
     const RUNTIME: &'static Runtime = &Runtime {
-        spawn: |driver, task| driver.workers.thread("handler", move || block_on(task)).map(drop),
+        spawn: |driver, task| {
+            driver
+                .workers
+                .thread("handler", move || block_on(task))
+                .map(drop)
+        },
         keep_time,
         #[cfg(unix)]
         attach_pipes: pipes::attach,
@@ -99,7 +104,10 @@ impl Builder<Blocking> {
     /// Handles a server's wish to have a form filled in. Fields that are left out get their defaults.
     pub fn on_form(
         self,
-        handler: impl Fn(&Client, FormElicitation) -> Result<ElicitResult, HandlerError> + Send + Sync + 'static,
+        handler: impl Fn(&Client, FormElicitation) -> Result<ElicitResult, HandlerError>
+        + Send
+        + Sync
+        + 'static,
     ) -> Self {
         self.set(|builder| builder.handlers.form = Some(Box::new(erase(handler))))
     }
@@ -107,7 +115,10 @@ impl Builder<Blocking> {
     /// Handles a server's wish to have a page visited.
     pub fn on_url(
         self,
-        handler: impl Fn(&Client, UrlElicitation) -> Result<ElicitResult, HandlerError> + Send + Sync + 'static,
+        handler: impl Fn(&Client, UrlElicitation) -> Result<ElicitResult, HandlerError>
+        + Send
+        + Sync
+        + 'static,
     ) -> Self {
         self.set(|builder| builder.handlers.url = Some(Box::new(erase(handler))))
     }
@@ -115,7 +126,10 @@ impl Builder<Blocking> {
     /// Handles a server's wish to have a model continue a conversation.
     pub fn on_sampling(
         self,
-        handler: impl Fn(&Client, SamplingRequest) -> Result<SamplingResult, HandlerError> + Send + Sync + 'static,
+        handler: impl Fn(&Client, SamplingRequest) -> Result<SamplingResult, HandlerError>
+        + Send
+        + Sync
+        + 'static,
     ) -> Self {
         self.set(|builder| builder.handlers.sampling = Some(Box::new(erase(handler))))
     }
@@ -125,14 +139,23 @@ impl Builder<Blocking> {
         self,
         handler: impl Fn(&Client) -> Result<Vec<Root>, HandlerError> + Send + Sync + 'static,
     ) -> Self {
-        self.set(|builder| builder.handlers.roots = Some(Box::new(erase(move |client, ()| handler(client)))))
+        self.set(|builder| {
+            builder.handlers.roots = Some(Box::new(erase(move |client, ()| handler(client))))
+        })
     }
 
     /// Gets the bearer token from `source`: before the first request, and with `true` after the
     /// server has refused the last one.
     #[cfg(feature = "http")]
-    pub fn token_source(self, source: impl Fn(bool) -> Result<String, HandlerError> + Send + Sync + 'static) -> Self {
-        self.set(|builder| builder.http.tokens_from(move |refused| Box::pin(ready(source(refused)))))
+    pub fn token_source(
+        self,
+        source: impl Fn(bool) -> Result<String, HandlerError> + Send + Sync + 'static,
+    ) -> Self {
+        self.set(|builder| {
+            builder
+                .http
+                .tokens_from(move |refused| Box::pin(ready(source(refused))))
+        })
     }
 }
 
@@ -154,7 +177,12 @@ impl Listener<Blocking> {
     /// Like `next`, but gives an error of the kind [`Timeout`](ErrorKind::Timeout) if nothing comes
     /// in time. The listener goes on after that.
     pub fn next_timeout(&mut self, timeout: Duration) -> Option<Result<Change>> {
-        let silence = || Some(Err(Error::new(ErrorKind::Timeout, format!("no change came within {timeout:?}"))));
+        let silence = || {
+            Some(Err(Error::new(
+                ErrorKind::Timeout,
+                format!("no change came within {timeout:?}"),
+            )))
+        };
         block_for(timeout, poll_fn(|cx| self.poll_change(cx.waker()))).unwrap_or_else(silence)
     }
 }

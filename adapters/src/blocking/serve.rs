@@ -26,14 +26,23 @@ pub fn serve(server: Server, reader: impl Read + Send, mut writer: impl Write) -
     };
     let read = thread::scope(|scope| {
         let reading = scope.spawn(|| {
-            let read =
-                BufReader::new(reader).split(b'\n').try_for_each(|line| line.map(|line| _ = inbox.send(line, true)));
+            let read = BufReader::new(reader)
+                .split(b'\n')
+                .try_for_each(|line| line.map(|line| _ = inbox.send(line, true)));
             inbox.close();
             read
         });
         Hosted::new(server, inbox.clone(), Clock::real(), send).run(true);
-        reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        reading
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
     // A client that hangs up is the usual end.
-    read.and(written).or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+    read.and(written).or_else(|error| {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }

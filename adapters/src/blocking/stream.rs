@@ -60,7 +60,9 @@ pub(crate) fn attach(
     hang_up: impl Fn() + Send + Sync + 'static,
 ) -> Result<Stop> {
     let (reading, writing) = (wire.clone(), wire.clone());
-    wire.driver.workers.thread("reader", move || reading.ended(stream_error(read_all(&reading, reader))))?;
+    wire.driver.workers.thread("reader", move || {
+        reading.ended(stream_error(read_all(&reading, reader)))
+    })?;
     wire.driver.workers.thread("writer", move || {
         if let Err(error) = write_all(&writing, writer) {
             // The server's last answers may be yet to be read.
@@ -79,8 +81,12 @@ pub(crate) fn attach_pipes(
     stdout: std::process::ChildStdout,
 ) -> Result<crate::driver::LetGo> {
     let (reading, writing) = (wire.clone(), wire.clone());
-    wire.driver.workers.thread("reader", move || drop(read_all(&reading, stdout)))?;
-    wire.driver.workers.thread("writer", move || drop(write_all(&writing, stdin)))?;
+    wire.driver
+        .workers
+        .thread("reader", move || drop(read_all(&reading, stdout)))?;
+    wire.driver
+        .workers
+        .thread("writer", move || drop(write_all(&writing, stdin)))?;
     Ok(Box::new(|| ()))
 }
 
@@ -103,7 +109,9 @@ pub(super) fn write_all(wire: &Wire, mut writer: impl Write) -> io::Result<()> {
         while block_on(poll_fn(|cx| wire.outbox.poll_take(cx, &mut bytes))) {
             let mut written = 0;
             while written < bytes.len() {
-                written += wire.outbox.count_written(writer.write(&bytes[written..]), &bytes, written)?;
+                written +=
+                    wire.outbox
+                        .count_written(writer.write(&bytes[written..]), &bytes, written)?;
             }
             writer.flush()?;
         }

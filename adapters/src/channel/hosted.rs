@@ -29,7 +29,12 @@ struct Inner<S> {
 /// cannot hold up the client's timeouts.
 pub(crate) fn host(server: Server, wire: Wire) -> Result<Stop> {
     let (driver, inbox) = (wire.driver.clone(), wire.outbox.clone());
-    let hosted = Arc::new(Hosted::new(server, inbox, driver.clock.clone(), move |frame| wire.received_frame(&frame)));
+    let hosted = Arc::new(Hosted::new(
+        server,
+        inbox,
+        driver.clock.clone(),
+        move |frame| wire.received_frame(&frame),
+    ));
     if let Clock::Manual(clock) = &driver.clock {
         clock.attach(Arc::<Hosted<_>>::downgrade(&hosted));
     }
@@ -43,7 +48,11 @@ impl<S: FnMut(Vec<u8>)> Hosted<S> {
             inbox,
             clock,
             waker: OnceLock::new(),
-            inner: Mutex::new(Inner { server, frames: Frames::default(), send }),
+            inner: Mutex::new(Inner {
+                server,
+                frames: Frames::default(),
+                send,
+            }),
         }
     }
 
@@ -61,7 +70,11 @@ impl<S: FnMut(Vec<u8>)> Hosted<S> {
 
     /// Does all that can be done now. Returns whether more frames may come.
     fn catch_up(&self) -> bool {
-        let Inner { server, frames, send } = &mut *lock(&self.inner);
+        let Inner {
+            server,
+            frames,
+            send,
+        } = &mut *lock(&self.inner);
         let waker = self.waker.get().unwrap_or(Waker::noop());
         let mut guarded = |work: &dyn Fn(&mut Server, Instant)| {
             let outcome = catch_unwind(AssertUnwindSafe(|| work(server, self.clock.now())));

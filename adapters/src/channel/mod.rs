@@ -30,9 +30,18 @@ use std::task::{Context, Poll, ready};
 
 /// The two ends of a channel: one for a client to connect to, and one for its server.
 pub fn pair() -> (Channel, Peer) {
-    let shared =
-        Arc::new(Mutex::new(Junction::Waiting { early: Vec::new(), hung_up: false, wakers: Wakers::default() }));
-    (Channel(shared.clone()), Peer(Arc::new(PeerEnd { shared, frames: Mutex::default() })))
+    let shared = Arc::new(Mutex::new(Junction::Waiting {
+        early: Vec::new(),
+        hung_up: false,
+        wakers: Wakers::default(),
+    }));
+    (
+        Channel(shared.clone()),
+        Peer(Arc::new(PeerEnd {
+            shared,
+            frames: Mutex::default(),
+        })),
+    )
 }
 
 /// The client's end of a channel.
@@ -81,13 +90,21 @@ impl Frames {
 }
 
 fn hang_up(wire: &Wire) {
-    wire.ended(Error::new(ErrorKind::Transport, "the server's end of the channel was dropped"));
+    wire.ended(Error::new(
+        ErrorKind::Transport,
+        "the server's end of the channel was dropped",
+    ));
 }
 
 impl Channel {
     pub(crate) fn attach(self, wire: Wire) -> Stop {
         let mut junction = lock(&self.0);
-        if let Junction::Waiting { early, hung_up, wakers } = &mut *junction {
+        if let Junction::Waiting {
+            early,
+            hung_up,
+            wakers,
+        } = &mut *junction
+        {
             early.iter().for_each(|frame| wire.received_frame(frame));
             if *hung_up {
                 hang_up(&wire);
@@ -135,7 +152,9 @@ impl Peer {
                     return Poll::Pending;
                 }
             };
-            lock(&self.0.frames).poll_next(&outbox, cx).map(|frame| frame.map(Vec::from))
+            lock(&self.0.frames)
+                .poll_next(&outbox, cx)
+                .map(|frame| frame.map(Vec::from))
         })
         .await
     }

@@ -22,18 +22,30 @@ pub(super) fn of_project(workspace: &Path) -> impl Iterator<Item = PathBuf> {
 
 pub(super) fn project_of(file: &Path) -> Option<PathBuf> {
     let name = PROJECT_FILES.iter().find(|name| file.ends_with(name))?;
-    file.ancestors().nth(name.split('/').count()).map(Into::into)
+    file.ancestors()
+        .nth(name.split('/').count())
+        .map(Into::into)
 }
 
 pub(super) fn of_user() -> Vec<PathBuf> {
-    let Some(home) = env::home_dir() else { return Vec::new() };
+    let Some(home) = env::home_dir() else {
+        return Vec::new();
+    };
     let folder = |variable: &str, usual: &str| {
-        env::var_os(variable).filter(|dir| !dir.is_empty()).map_or_else(|| home.join(usual), PathBuf::from)
+        env::var_os(variable)
+            .filter(|dir| !dir.is_empty())
+            .map_or_else(|| home.join(usual), PathBuf::from)
     };
     let dot_config = folder("XDG_CONFIG_HOME", ".config");
     let (apps, zed) = match env::consts::OS {
-        "windows" => (folder("APPDATA", "AppData/Roaming"), folder("APPDATA", "AppData/Roaming").join("Zed")),
-        "macos" => (home.join("Library/Application Support"), dot_config.join("zed")),
+        "windows" => (
+            folder("APPDATA", "AppData/Roaming"),
+            folder("APPDATA", "AppData/Roaming").join("Zed"),
+        ),
+        "macos" => (
+            home.join("Library/Application Support"),
+            dot_config.join("zed"),
+        ),
         _ => (dot_config.clone(), dot_config.join("zed")),
     };
     vec![
@@ -50,10 +62,14 @@ pub(super) fn of_user() -> Vec<PathBuf> {
 /// The text of a file, or `None` if there is no such file.
 pub(super) fn text(file: &Path) -> Result<Option<String>, String> {
     let mut text = String::new();
-    match fs::File::open(file).and_then(|opened| opened.take(MAX_BYTES + 1).read_to_string(&mut text)) {
+    match fs::File::open(file)
+        .and_then(|opened| opened.take(MAX_BYTES + 1).read_to_string(&mut text))
+    {
         Ok(size) if size as u64 > MAX_BYTES => Err("it is larger than 64 MiB".into()),
         Ok(_) => Ok(Some(text.trim_start_matches('\u{feff}').into())),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
         Err(error) if error.kind() == ErrorKind::InvalidData => {
             Err("it is not UTF-8 text; save it with that encoding".into())
         }
@@ -63,10 +79,17 @@ pub(super) fn text(file: &Path) -> Result<Option<String>, String> {
 
 /// Fails with the line, and with no more of it than is wrong: the rest may be a secret.
 fn parse(file: &Path, text: &str) -> Result<Value, (usize, String)> {
-    if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
+    if file
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+    {
         return toml::from_str(text).map_err(|error| {
-            let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start.min(text.len()))];
-            (before.split(|byte| *byte == b'\n').count(), error.message().into())
+            let before =
+                &text.as_bytes()[..error.span().map_or(0, |span| span.start.min(text.len()))];
+            (
+                before.split(|byte| *byte == b'\n').count(),
+                error.message().into(),
+            )
         });
     }
     let options = jsonc_parser::ParseOptions {
@@ -76,8 +99,15 @@ fn parse(file: &Path, text: &str) -> Result<Value, (usize, String)> {
         ..jsonc_parser::ParseOptions::default()
     };
     jsonc_parser::parse_to_serde_value(text, &options).map_err(|error| {
-        let line = text.lines().nth(error.line_display().saturating_sub(1)).unwrap_or_default();
-        let hint = if line.contains(['“', '”']) { " (the line has typographic quotes)" } else { "" };
+        let line = text
+            .lines()
+            .nth(error.line_display().saturating_sub(1))
+            .unwrap_or_default();
+        let hint = if line.contains(['“', '”']) {
+            " (the line has typographic quotes)"
+        } else {
+            ""
+        };
         (error.line_display(), format!("{}{hint}", error.kind()))
     })
 }
@@ -85,18 +115,27 @@ fn parse(file: &Path, text: &str) -> Result<Value, (usize, String)> {
 /// The servers in a file, or `None` if there is no such file.
 pub(super) fn read(file: &Path, workspace: &Path) -> Result<Option<Vec<Entry>>> {
     let fault = |why: String| invalid(format!("{}: {why}", file.display()));
-    let Some(text) = text(file).map_err(fault)? else { return Ok(None) };
-    let root = parse(file, &text).map_err(|(line, why)| invalid(format!("{}:{line}: {why}", file.display())))?;
+    let Some(text) = text(file).map_err(fault)? else {
+        return Ok(None);
+    };
+    let root = parse(file, &text)
+        .map_err(|(line, why)| invalid(format!("{}:{line}: {why}", file.display())))?;
     if !root.is_object() && !root.is_null() {
         return Err(fault("it does not hold an object".into()));
     }
     // Claude Code's servers for one project, which take the place of its general ones.
     let local = &root["projects"][workspace.to_string_lossy().replace('\\', "/")]["mcpServers"];
-    let sections = ["mcpServers", "servers", "context_servers", "mcp_servers"].map(|key| (key, &root[key]));
+    let sections =
+        ["mcpServers", "servers", "context_servers", "mcp_servers"].map(|key| (key, &root[key]));
     let mut entries = Vec::new();
-    for (key, section) in sections.into_iter().chain([("mcp.servers", &root["mcp"]["servers"]), ("projects", local)]) {
+    for (key, section) in sections.into_iter().chain([
+        ("mcp.servers", &root["mcp"]["servers"]),
+        ("projects", local),
+    ]) {
         if !section.is_object() && !section.is_null() {
-            return Err(fault(format!("`{key}` must be an object, with a member for each server")));
+            return Err(fault(format!(
+                "`{key}` must be an object, with a member for each server"
+            )));
         }
         let current = section
             .as_object()

@@ -76,13 +76,19 @@ impl Servers {
         let (workspace, mut servers) = (files::absolute(project.as_ref()), Self::default());
         let own = files::of_user();
         let of_project = files::of_project(&workspace).filter(|file| !own.contains(file));
-        for (file, from_project) in
-            own.iter().cloned().map(|file| (file, false)).chain(of_project.map(|file| (file, true)))
+        for (file, from_project) in own
+            .iter()
+            .cloned()
+            .map(|file| (file, false))
+            .chain(of_project.map(|file| (file, true)))
         {
             match files::read(&file, &workspace) {
-                Ok(entries) => {
-                    servers.entries.extend(entries.into_iter().flatten().map(|entry| Entry { from_project, ..entry }))
-                }
+                Ok(entries) => servers
+                    .entries
+                    .extend(entries.into_iter().flatten().map(|entry| Entry {
+                        from_project,
+                        ..entry
+                    })),
                 Err(error) => {
                     servers.blind = servers.blind.or((!from_project).then(|| error.clone()));
                     servers.problems.push(error);
@@ -107,21 +113,43 @@ impl Servers {
     /// Fails if two files define it differently, so that a project cannot take over a server of the
     /// user's; and for the same reason if only the project defines it while a file of the user's is broken.
     pub fn get(&self, name: &str) -> Result<&Entry> {
-        let named: Vec<&Entry> = self.entries.iter().filter(|entry| entry.name == name).collect();
+        let named: Vec<&Entry> = self
+            .entries
+            .iter()
+            .filter(|entry| entry.name == name)
+            .collect();
         let Some(first) = named.iter().find(|entry| !entry.disabled).or(named.first()) else {
             let mut known: Vec<_> = self.entries.iter().map(Entry::name).collect();
             known.sort_unstable();
             known.dedup();
-            let known =
-                if known.is_empty() { "none was found".into() } else { format!("there are: {}", known.join(", ")) };
-            let problems: String = self.problems.iter().map(|problem| format!("; {problem}")).collect();
-            return Err(invalid(format!("no server is called `{name}` ({known}){problems}")));
+            let known = if known.is_empty() {
+                "none was found".into()
+            } else {
+                format!("there are: {}", known.join(", "))
+            };
+            let problems: String = self
+                .problems
+                .iter()
+                .map(|problem| format!("; {problem}"))
+                .collect();
+            return Err(invalid(format!(
+                "no server is called `{name}` ({known}){problems}"
+            )));
         };
-        if let Some(other) = named.iter().find(|other| other.definition != first.definition) {
+        if let Some(other) = named
+            .iter()
+            .find(|other| other.definition != first.definition)
+        {
             let (first, other) = (first.file.display(), other.file.display());
-            return Err(invalid(format!("the server `{name}` is defined differently in {first} and in {other}")));
+            return Err(invalid(format!(
+                "the server `{name}` is defined differently in {first} and in {other}"
+            )));
         }
-        match self.blind.as_ref().filter(|_| named.iter().all(|entry| entry.from_project)) {
+        match self
+            .blind
+            .as_ref()
+            .filter(|_| named.iter().all(|entry| entry.from_project))
+        {
             Some(problem) => Err(invalid(format!(
                 "cannot tell whether the project's `{name}` takes the place of a server of yours: {problem}"
             ))),
@@ -149,7 +177,10 @@ impl Entry {
     /// The program's name, or the URL's scheme and host: nothing that may be a secret.
     /// Fails if the definition is wrong.
     pub fn summary(&self) -> Result<String> {
-        self.definition.as_ref().map(Definition::summary).map_err(|why| self.fault(why))
+        self.definition
+            .as_ref()
+            .map(Definition::summary)
+            .map_err(|why| self.fault(why))
     }
 
     /// Fills the variables in from the environment. Fails if one is not set, or the server is turned off.
@@ -163,11 +194,17 @@ impl Entry {
         if self.disabled {
             return Err(self.fault("it is turned off"));
         }
-        definition.resolve(&self.workspace, &mut lookup).map_err(|why| self.fault(&why))
+        definition
+            .resolve(&self.workspace, &mut lookup)
+            .map_err(|why| self.fault(&why))
     }
 
     fn fault(&self, why: &str) -> Error {
-        invalid(format!("{}: the server `{}`: {why}", self.file.display(), self.name))
+        invalid(format!(
+            "{}: the server `{}`: {why}",
+            self.file.display(),
+            self.name
+        ))
     }
 }
 
@@ -182,7 +219,10 @@ impl From<Launch> for Target {
 
 impl fmt::Debug for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Entry").field("name", &self.name).field("file", &self.file).finish_non_exhaustive()
+        f.debug_struct("Entry")
+            .field("name", &self.name)
+            .field("file", &self.file)
+            .finish_non_exhaustive()
     }
 }
 
@@ -190,7 +230,10 @@ impl fmt::Debug for Launch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Command(command) => command.fmt(f),
-            Self::Url { url, .. } => f.debug_tuple("Url").field(&definition::origin(url)).finish(),
+            Self::Url { url, .. } => f
+                .debug_tuple("Url")
+                .field(&definition::origin(url))
+                .finish(),
         }
     }
 }

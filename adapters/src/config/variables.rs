@@ -12,21 +12,31 @@ pub(super) fn expand(text: &str, workspace: &Path, lookup: Lookup<'_>) -> Result
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("${") {
         let end = closing_brace(after).ok_or("a `${` has no `}`, or nests too deeply")?;
-        let (name, default) =
-            after[..end].split_once(":-").map_or((&after[..end], None), |(name, default)| (name, Some(default)));
+        let (name, default) = after[..end]
+            .split_once(":-")
+            .map_or((&after[..end], None), |(name, default)| {
+                (name, Some(default))
+            });
         let value = match name.trim() {
             "workspaceFolder" | "workspaceRoot" => Some(workspace.to_string_lossy().into()),
-            "workspaceFolderBasename" => workspace.file_name().map(|name| name.to_string_lossy().into()),
+            "workspaceFolderBasename" => workspace
+                .file_name()
+                .map(|name| name.to_string_lossy().into()),
             "userHome" => env::home_dir().map(|home| home.to_string_lossy().into()),
             "pathSeparator" | "/" => Some(MAIN_SEPARATOR_STR.into()),
             name => lookup(name),
         };
         expanded += before;
-        expanded += &match (value.filter(|value| !value.is_empty() || default.is_none()), default) {
+        expanded += &match (
+            value.filter(|value| !value.is_empty() || default.is_none()),
+            default,
+        ) {
             (Some(value), _) => value,
             (None, Some(default)) => expand(default, workspace, lookup)?,
             (None, None) if name.starts_with("input:") => {
-                return Err(format!("`${{{name}}}` is something that only its editor can ask for"));
+                return Err(format!(
+                    "`${{{name}}}` is something that only its editor can ask for"
+                ));
             }
             (None, None) => return Err(format!("the variable `{name}` is not set")),
         };

@@ -24,7 +24,14 @@ pub(crate) struct FrameLink {
 
 impl FrameLink {
     pub(crate) fn new(machine: ClientState, command: Option<Arc<Command>>) -> Self {
-        Self { machine, command, outbox: Some(Arc::default()), stop: None, reacting: false, owed: 0 }
+        Self {
+            machine,
+            command,
+            outbox: Some(Arc::default()),
+            stop: None,
+            reacting: false,
+            owed: 0,
+        }
     }
 
     /// Does what the machine asks of the transport.
@@ -37,7 +44,8 @@ impl FrameLink {
                     self.owed = outbox.send(frame, unfinished <= 1).min(owed + size);
                     if size > 0 && owed.min(self.owed) > driver.limits.message_bytes {
                         let why = "the server sends requests, but does not read the answers (`message_bytes`)";
-                        self.machine.handle_end(now, Error::new(ErrorKind::Limit, why), 0);
+                        self.machine
+                            .handle_end(now, Error::new(ErrorKind::Limit, why), 0);
                     }
                 }
                 (Transmit::Disconnect, _) => self.disconnect(driver),
@@ -67,7 +75,9 @@ impl FrameLink {
     }
 
     fn restart(&mut self, driver: &Arc<Driver>) -> Result<()> {
-        let (Some(command), last) = (self.command.clone(), self.stop.take()) else { return Ok(()) };
+        let (Some(command), last) = (self.command.clone(), self.stop.take()) else {
+            return Ok(());
+        };
         let wire = Wire::new(driver.clone(), self.outbox.insert(Arc::default()).clone());
         self.owed = 0;
         let start = move || {
@@ -95,7 +105,12 @@ pub(crate) struct Wire {
 
 impl Wire {
     fn new(driver: Arc<Driver>, outbox: Arc<Outbox>) -> Self {
-        Self { driver, outbox, silent: Signal::default(), flushed: Signal::default() }
+        Self {
+            driver,
+            outbox,
+            silent: Signal::default(),
+            flushed: Signal::default(),
+        }
     }
 
     /// The wire of a client's first connection.
@@ -111,7 +126,12 @@ impl Wire {
     #[inline]
     fn link<'a>(&self, state: &'a mut State) -> Option<&'a mut FrameLink> {
         match &mut state.link {
-            Link::Frames(link) if link.outbox.as_ref().is_some_and(|current| Arc::ptr_eq(current, &self.outbox)) => {
+            Link::Frames(link)
+                if link
+                    .outbox
+                    .as_ref()
+                    .is_some_and(|current| Arc::ptr_eq(current, &self.outbox)) =>
+            {
                 Some(link)
             }
             _ => None,
@@ -121,7 +141,9 @@ impl Wire {
     /// Sets the transport going by `attach`, which gives what stops it.
     pub(crate) fn open(&self, attach: impl FnOnce(Self) -> Result<Stop>) -> Result<()> {
         let stop = attach(self.clone())?;
-        let kept = self.driver.update(|state, _| self.link(state).map(|link| link.stop = Some(stop.clone())));
+        let kept = self
+            .driver
+            .update(|state, _| self.link(state).map(|link| link.stop = Some(stop.clone())));
         if kept.is_none() {
             self.outbox.close();
             self.driver.workers.clean_up(move || stop())?;
@@ -140,7 +162,11 @@ impl Wire {
 
     /// Gives the machine what the server sent. Then `look` sees the state.
     #[inline]
-    fn feed<T>(&self, give: impl FnOnce(&mut ClientState, Instant), look: impl FnOnce(&State) -> T) -> (T, Woken) {
+    fn feed<T>(
+        &self,
+        give: impl FnOnce(&mut ClientState, Instant),
+        look: impl FnOnce(&State) -> T,
+    ) -> (T, Woken) {
         let mut woken = Woken::default();
         let seen = self.driver.with(|state| {
             if let Some(link) = self.link(state) {
@@ -165,6 +191,9 @@ impl Wire {
     }
 
     pub(crate) fn ended(&self, why: Error) {
-        self.feed(|machine, now| machine.handle_end(now, why, self.outbox.discard()), |_| ());
+        self.feed(
+            |machine, now| machine.handle_end(now, why, self.outbox.discard()),
+            |_| (),
+        );
     }
 }

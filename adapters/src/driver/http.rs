@@ -45,12 +45,26 @@ pub(crate) struct HttpLink {
 
 impl HttpLink {
     #[inline]
-    pub(super) fn transmit(&mut self, driver: &Arc<Driver>, now: Instant, mut volunteer: Option<CallId>) {
+    pub(super) fn transmit(
+        &mut self,
+        driver: &Arc<Driver>,
+        now: Instant,
+        mut volunteer: Option<CallId>,
+    ) {
         while let Some(transmit) = self.machine.poll_transmit() {
             match transmit {
-                Transmit::Request { exchange, call, request, .. } => {
+                Transmit::Request {
+                    exchange,
+                    call,
+                    request,
+                    ..
+                } => {
                     let volunteer = volunteer.take_if(|volunteer| Some(*volunteer) == call);
-                    if let Err(error) = self.stack.clone().send(driver, exchange, request, volunteer) {
+                    if let Err(error) = self
+                        .stack
+                        .clone()
+                        .send(driver, exchange, request, volunteer)
+                    {
                         self.machine.handle_end(now, exchange, End::Unsent(error));
                     }
                 }
@@ -68,13 +82,15 @@ impl HttpLink {
     fn begin_chore(&mut self, driver: &Arc<Driver>, id: ChoreId, chore: Chore) -> Result<()> {
         let failed = |message: String| Error::new(ErrorKind::Unauthorized, message);
         let own = driver.clone();
-        let report = move |outcome| own.on_http(|machine, now| machine.handle_chore(now, id, outcome));
+        let report =
+            move |outcome| own.on_http(|machine, now| machine.handle_chore(now, id, outcome));
         match (&mut self.chores, chore) {
             (Chores::Tokens(source), Chore::Token { refused, .. }) => {
                 let source = source.clone();
                 let task = async move {
-                    let token =
-                        catch_panic(async { source(refused).await }).await.unwrap_or_else(|panic| Err(panic.into()));
+                    let token = catch_panic(async { source(refused).await })
+                        .await
+                        .unwrap_or_else(|panic| Err(panic.into()));
                     report(token.map(Some).map_err(|error| failed(error.to_string())));
                 };
                 (driver.runtime.spawn)(driver, Box::pin(task))

@@ -25,7 +25,9 @@ use crate::clock::{Clock, Sleeper};
 use crate::sync::{BoxFuture, Signal, Wakers, lock};
 use observers::{Note, Observers};
 use sansmcp_core::internal::IdMap;
-use sansmcp_core::{AskId, CallId, Connection, Error, ErrorKind, Event, Instant, Limits, Request, Result, Warning};
+use sansmcp_core::{
+    AskId, CallId, Connection, Error, ErrorKind, Event, Instant, Limits, Request, Result, Warning,
+};
 use std::future::poll_fn;
 use std::ops::ControlFlow;
 use std::process::{ChildStdin, ChildStdout};
@@ -62,7 +64,13 @@ pub(crate) trait Assist: Send + Sync {
     fn summon(&self) {}
 }
 
-#[cfg_attr(feature = "http", expect(clippy::large_enum_variant, reason = "there is one, and it never moves"))]
+#[cfg_attr(
+    feature = "http",
+    expect(
+        clippy::large_enum_variant,
+        reason = "there is one, and it never moves"
+    )
+)]
 pub(crate) enum Link {
     Frames(FrameLink),
     #[cfg(feature = "http")]
@@ -73,9 +81,13 @@ pub(crate) enum Link {
 macro_rules! on_machine {
     ($link:expr, $machine:ident => $work:expr) => {
         match $link {
-            $crate::driver::Link::Frames($crate::driver::FrameLink { machine: $machine, .. }) => $work,
+            $crate::driver::Link::Frames($crate::driver::FrameLink {
+                machine: $machine, ..
+            }) => $work,
             #[cfg(feature = "http")]
-            $crate::driver::Link::Http($crate::driver::HttpLink { machine: $machine, .. }) => $work,
+            $crate::driver::Link::Http($crate::driver::HttpLink {
+                machine: $machine, ..
+            }) => $work,
         }
     };
 }
@@ -124,7 +136,10 @@ impl Drop for Woken {
     }
 }
 
-pub(crate) fn transport_error(what: impl std::fmt::Display, cause: impl std::fmt::Display) -> Error {
+pub(crate) fn transport_error(
+    what: impl std::fmt::Display,
+    cause: impl std::fmt::Display,
+) -> Error {
     Error::new(ErrorKind::Transport, format!("{what}: {cause}"))
 }
 
@@ -132,7 +147,9 @@ impl State {
     #[inline(always)]
     fn due(&self) -> Option<Instant> {
         let machine = on_machine!(&self.link, machine => machine.poll_timeout());
-        self.release_at.map_or(machine, |release| Some(machine.map_or(release, |due| due.min(release))))
+        self.release_at.map_or(machine, |release| {
+            Some(machine.map_or(release, |due| due.min(release)))
+        })
     }
 }
 
@@ -234,7 +251,13 @@ impl Driver {
 
     /// Returns whether the machine was told something in turn.
     #[inline(never)]
-    fn on_event(self: &Arc<Self>, state: &mut State, now: Instant, event: Event, woken: &mut Woken) -> bool {
+    fn on_event(
+        self: &Arc<Self>,
+        state: &mut State,
+        now: Instant,
+        event: Event,
+        woken: &mut Woken,
+    ) -> bool {
         match event {
             Event::Ready => {
                 state.ready = true;
@@ -251,8 +274,12 @@ impl Driver {
                 state.status_wakers.wake();
                 woken.0.extend(state.timekeeper.take());
             }
-            Event::Progress { call, progress, .. } => woken.0.extend(state.slots.progress(call, progress)),
-            Event::Listening { call, honoured, .. } => woken.0.extend(state.slots.listening(call, honoured)),
+            Event::Progress { call, progress, .. } => {
+                woken.0.extend(state.slots.progress(call, progress))
+            }
+            Event::Listening { call, honoured, .. } => {
+                woken.0.extend(state.slots.listening(call, honoured))
+            }
             Event::Change { call, change, .. } => {
                 let (waker, overflowed) = state.slots.change(call, change);
                 woken.0.extend(waker);
@@ -269,8 +296,12 @@ impl Driver {
             }
             Event::Withdrawn(ask) => state.questions.get(ask).into_iter().for_each(Signal::set),
             Event::Log(message) => self.observers.post(Note::Log(message)),
-            Event::Notification(notification) => self.observers.post(Note::Notification(notification)),
-            Event::Warning(warning) if self.observers.takes_warnings() => self.observers.post(Note::Warning(warning)),
+            Event::Notification(notification) => {
+                self.observers.post(Note::Notification(notification))
+            }
+            Event::Warning(warning) if self.observers.takes_warnings() => {
+                self.observers.post(Note::Warning(warning))
+            }
             Event::Warning(warning) => woken.1.push(warning),
             Event::Frame(direction, frame) => self.observers.post(Note::Frame(direction, frame)),
             _ => {}
@@ -290,11 +321,16 @@ impl Driver {
         let (call, assist) = self.with(|state| {
             let now = self.clock.now();
             let call = on_machine!(&mut state.link, machine => machine.start(now, request));
-            state.slots.open(call, watched, self.observers.is_this_thread());
+            state
+                .slots
+                .open(call, watched, self.observers.is_this_thread());
             state.volunteer = volunteers.then_some(call);
             self.pump(state, now, &mut woken);
             // The cache may have answered.
-            (call, state.assist.clone().filter(|_| !state.slots.has_news(call)))
+            (
+                call,
+                state.assist.clone().filter(|_| !state.slots.has_news(call)),
+            )
         });
         if let Some(assist) = assist.as_ref().filter(|_| !volunteers) {
             assist.summon();
@@ -303,7 +339,9 @@ impl Driver {
     }
 
     pub(crate) fn cancel(self: &Arc<Self>, call: CallId) {
-        self.update(|state, now| on_machine!(&mut state.link, machine => machine.cancel(now, call)));
+        self.update(
+            |state, now| on_machine!(&mut state.link, machine => machine.cancel(now, call)),
+        );
     }
 
     /// Cancels a call whose outcome nobody wants.
@@ -333,7 +371,11 @@ impl Driver {
             // Whatever the machine wants next is read below, so there is no need to be woken for it.
             state.tick_at = Some(Instant::ZERO);
             on_machine!(&mut state.link, machine => machine.handle_timeout(now));
-            state.release_at.take_if(|due| *due <= now).map(|_| state.slots.release_all()).unwrap_or_default()
+            state
+                .release_at
+                .take_if(|due| *due <= now)
+                .map(|_| state.slots.release_all())
+                .unwrap_or_default()
         });
         released.into_iter().for_each(Waker::wake);
         self.with(|state| {
@@ -349,7 +391,10 @@ impl Driver {
     pub(crate) async fn ready(&self) -> Result<()> {
         self.status(|state| match &state.closed {
             _ if state.ready => Some(Ok(())),
-            Some(Ok(())) => Some(Err(Error::new(ErrorKind::Cancelled, "connecting was cancelled"))),
+            Some(Ok(())) => Some(Err(Error::new(
+                ErrorKind::Cancelled,
+                "connecting was cancelled",
+            ))),
             closed => closed.clone(),
         })
         .await
@@ -383,7 +428,8 @@ impl Driver {
     }
 
     pub(crate) fn server_said(&self, line: &[u8]) {
-        self.observers.post(Note::Stderr(String::from_utf8_lossy(line).into_owned()));
+        self.observers
+            .post(Note::Stderr(String::from_utf8_lossy(line).into_owned()));
     }
 }
 

@@ -40,8 +40,12 @@ pub(super) enum Note {
 impl Note {
     fn bytes(&self) -> usize {
         256 + match self {
-            Self::Log(message) => sansmcp_core::model::Json::new(message).map_or(0, |json| json.as_str().len()),
-            Self::Notification(notification) => notification.method.len() + notification.params.as_str().len(),
+            Self::Log(message) => {
+                sansmcp_core::model::Json::new(message).map_or(0, |json| json.as_str().len())
+            }
+            Self::Notification(notification) => {
+                notification.method.len() + notification.params.as_str().len()
+            }
             Self::Frame(_, frame) => frame.len(),
             Self::Stderr(line) => line.len(),
             Self::Warning(_) | Self::Release(_) => 256,
@@ -76,12 +80,19 @@ impl Observers {
             hooks.frame.is_some(),
             hooks.stderr.is_some(),
         ];
-        Self { hooks: Mutex::new(hooks), wanted, thread: OnceLock::new(), queue: Mutex::default() }
+        Self {
+            hooks: Mutex::new(hooks),
+            wanted,
+            thread: OnceLock::new(),
+            queue: Mutex::default(),
+        }
     }
 
     #[inline]
     pub(super) fn is_this_thread(&self) -> bool {
-        self.thread.get().is_some_and(|own| own.id() == thread::current().id())
+        self.thread
+            .get()
+            .is_some_and(|own| own.id() == thread::current().id())
     }
 
     pub(super) fn takes_warnings(&self) -> bool {
@@ -141,7 +152,11 @@ fn observe(driver: &Driver) {
     loop {
         let mut queue = lock(&driver.observers.queue);
         queue.bytes -= std::mem::take(&mut seen);
-        let (next, closed, dropped) = (queue.notes.pop_front(), queue.closed, std::mem::take(&mut queue.dropped));
+        let (next, closed, dropped) = (
+            queue.notes.pop_front(),
+            queue.closed,
+            std::mem::take(&mut queue.dropped),
+        );
         drop(queue);
         if dropped > 0 {
             log::warn!("the observers are too slow, and missed {dropped} messages");
@@ -149,7 +164,9 @@ fn observe(driver: &Driver) {
         match next {
             Some((note, bytes)) => {
                 seen = bytes;
-                if let Err(payload) = catch_unwind(AssertUnwindSafe(|| tell(driver, &mut hooks, note))) {
+                if let Err(payload) =
+                    catch_unwind(AssertUnwindSafe(|| tell(driver, &mut hooks, note)))
+                {
                     log::error!("an observer panicked: {}", panic_message(&*payload));
                 }
             }
@@ -173,7 +190,10 @@ fn tell(driver: &Driver, hooks: &mut Hooks, note: Note) -> Option<()> {
                 // The timekeeper of a closed client stays only for this.
                 [caller, state.closed.as_ref().and(state.timekeeper.clone())]
             });
-            wakers.into_iter().flatten().for_each(std::task::Waker::wake);
+            wakers
+                .into_iter()
+                .flatten()
+                .for_each(std::task::Waker::wake);
         }
     }
     Some(())

@@ -72,7 +72,8 @@ impl Outbox {
         bytes.shrink_to(KEPT_CAPACITY);
         let mut queue = lock(&self.0);
         mem::swap(&mut queue.bytes, bytes);
-        (queue.writing, queue.took_mid_frame) = (!bytes.is_empty(), mem::take(&mut queue.mid_frame));
+        (queue.writing, queue.took_mid_frame) =
+            (!bytes.is_empty(), mem::take(&mut queue.mid_frame));
         if queue.writing || queue.closed {
             return Poll::Ready(queue.writing);
         }
@@ -81,7 +82,12 @@ impl Outbox {
     }
 
     /// Judges a write of `bytes` from `written` on. If it failed, what is left of them is taken back.
-    pub(crate) fn count_written(&self, outcome: io::Result<usize>, bytes: &[u8], written: usize) -> io::Result<usize> {
+    pub(crate) fn count_written(
+        &self,
+        outcome: io::Result<usize>,
+        bytes: &[u8],
+        written: usize,
+    ) -> io::Result<usize> {
         let error = match outcome {
             Ok(0) => io::ErrorKind::WriteZero.into(),
             Ok(count) => return Ok(count),
@@ -90,14 +96,21 @@ impl Outbox {
         };
         let mut queue = lock(&self.0);
         queue.bytes.splice(..0, bytes[written..].iter().copied());
-        queue.mid_frame = if written == 0 { queue.took_mid_frame } else { bytes[written - 1] != b'\n' };
+        queue.mid_frame = if written == 0 {
+            queue.took_mid_frame
+        } else {
+            bytes[written - 1] != b'\n'
+        };
         Err(error)
     }
 
     /// Drops what waits, and counts the frames of which no byte was written.
     pub(super) fn discard(&self) -> usize {
         let mut queue = lock(&self.0);
-        let frames = mem::take(&mut queue.bytes).into_iter().filter(|byte| *byte == b'\n').count();
+        let frames = mem::take(&mut queue.bytes)
+            .into_iter()
+            .filter(|byte| *byte == b'\n')
+            .count();
         frames.saturating_sub(queue.mid_frame.into())
     }
 

@@ -10,7 +10,8 @@ use sansmcp_core::server::HandlerError;
 use sansmcp_core::{Answer, AskId, Question};
 use std::sync::Arc;
 
-type Handler<Q, A> = Option<Box<dyn Fn(Arc<Driver>, Q) -> BoxFuture<Result<A, HandlerError>> + Send + Sync>>;
+type Handler<Q, A> =
+    Option<Box<dyn Fn(Arc<Driver>, Q) -> BoxFuture<Result<A, HandlerError>> + Send + Sync>>;
 
 #[derive(Default)]
 pub(crate) struct Handlers {
@@ -22,14 +23,27 @@ pub(crate) struct Handlers {
 
 async fn answer(driver: &Arc<Driver>, question: Question) -> Result<Answer, HandlerError> {
     let (handlers, own) = (&driver.handlers, driver.clone());
-    let absent = || RpcError::new(RpcError::METHOD_NOT_FOUND, "this client has no handler for that");
+    let absent = || {
+        RpcError::new(
+            RpcError::METHOD_NOT_FOUND,
+            "this client has no handler for that",
+        )
+    };
     match question {
-        Question::Form(form) => handlers.form.as_ref().ok_or_else(absent)?(own, form).await.map(Answer::Elicit),
-        Question::Url(url) => handlers.url.as_ref().ok_or_else(absent)?(own, url).await.map(Answer::Elicit),
+        Question::Form(form) => handlers.form.as_ref().ok_or_else(absent)?(own, form)
+            .await
+            .map(Answer::Elicit),
+        Question::Url(url) => handlers.url.as_ref().ok_or_else(absent)?(own, url)
+            .await
+            .map(Answer::Elicit),
         Question::Sampling(request) => {
-            handlers.sampling.as_ref().ok_or_else(absent)?(own, *request).await.map(Answer::Sampling)
+            handlers.sampling.as_ref().ok_or_else(absent)?(own, *request)
+                .await
+                .map(Answer::Sampling)
         }
-        Question::Roots => handlers.roots.as_ref().ok_or_else(absent)?(own, ()).await.map(Answer::Roots),
+        Question::Roots => handlers.roots.as_ref().ok_or_else(absent)?(own, ())
+            .await
+            .map(Answer::Roots),
         _ => Err(absent().into()),
     }
 }
@@ -44,21 +58,26 @@ pub(super) fn ask(
     let internal = |message: String| RpcError::new(RpcError::INTERNAL_ERROR, message);
     // A blocking handler goes on after its question is withdrawn, so the machine's count is not enough.
     if running.len() >= driver.limits.open_questions {
-        return Err(internal("too many handlers are running (`open_questions`)".into()));
+        return Err(internal(
+            "too many handlers are running (`open_questions`)".into(),
+        ));
     }
     let withdrawn = Signal::default();
     let (own, signal) = (driver.clone(), withdrawn.clone());
     let task = async move {
-        let answer = signal.interrupt(catch_panic(answer(&own, question))).await.map(|outcome| match outcome {
-            Ok(Ok(answer)) => Ok(answer),
-            Ok(Err(error)) => {
-                Err(error.downcast().map_or_else(|error| internal(error.to_string()), |refusal| *refusal))
-            }
-            Err(panic) => {
-                log::error!("a handler panicked: {panic}");
-                Err(internal("the handler panicked".into()))
-            }
-        });
+        let answer = signal
+            .interrupt(catch_panic(answer(&own, question)))
+            .await
+            .map(|outcome| match outcome {
+                Ok(Ok(answer)) => Ok(answer),
+                Ok(Err(error)) => Err(error
+                    .downcast()
+                    .map_or_else(|error| internal(error.to_string()), |refusal| *refusal)),
+                Err(panic) => {
+                    log::error!("a handler panicked: {panic}");
+                    Err(internal("the handler panicked".into()))
+                }
+            });
         own.update(|state, now| {
             state.questions.remove(ask);
             #[cfg_attr(not(feature = "http"), expect(irrefutable_let_patterns))]

@@ -48,17 +48,27 @@ struct Backlog {
 }
 
 fn progress_bytes(progress: &Progress) -> usize {
-    let extra: usize = progress.extra.iter().map(|(key, value)| key.len() + value.as_str().len()).sum();
+    let extra: usize = progress
+        .extra
+        .iter()
+        .map(|(key, value)| key.len() + value.as_str().len())
+        .sum();
     extra + progress.message.as_ref().map_or(0, String::len)
 }
 
 fn change_bytes(change: &Change) -> usize {
-    if let Change::Resource(uri) = change { uri.len() } else { 0 }
+    if let Change::Resource(uri) = change {
+        uri.len()
+    } else {
+        0
+    }
 }
 
 impl Backlog {
     fn next_progress(&mut self) -> Option<Progress> {
-        self.progress.pop_front().inspect(|progress| self.bytes -= progress_bytes(progress))
+        self.progress
+            .pop_front()
+            .inspect(|progress| self.bytes -= progress_bytes(progress))
     }
 
     fn next(&mut self) -> Option<News> {
@@ -81,7 +91,12 @@ impl Backlog {
 
 impl Slots {
     pub(super) fn new(waiting_changes: usize) -> Self {
-        Self { by_call: IdMap::default(), unfinished: 0, held: 0, waiting_changes }
+        Self {
+            by_call: IdMap::default(),
+            unfinished: 0,
+            held: 0,
+            waiting_changes,
+        }
     }
 
     /// The calls that wait for the server, other than listeners that it has acknowledged.
@@ -93,8 +108,18 @@ impl Slots {
     #[inline]
     pub(super) fn open(&mut self, call: CallId, watched: bool, exempt: bool) {
         self.unfinished += 1;
-        self.by_call
-            .push(call, Slot { waker: None, result: None, pending: true, held: false, exempt, watched, backlog: None });
+        self.by_call.push(
+            call,
+            Slot {
+                waker: None,
+                result: None,
+                pending: true,
+                held: false,
+                exempt,
+                watched,
+                backlog: None,
+            },
+        );
     }
 
     pub(super) fn remove(&mut self, call: CallId) {
@@ -105,7 +130,12 @@ impl Slots {
     }
 
     #[inline]
-    pub(super) fn finish(&mut self, call: CallId, result: Result<Response>, held: bool) -> Option<Waker> {
+    pub(super) fn finish(
+        &mut self,
+        call: CallId,
+        result: Result<Response>,
+        held: bool,
+    ) -> Option<Waker> {
         let slot = self.by_call.get_mut(call)?;
         self.unfinished -= usize::from(std::mem::take(&mut slot.pending));
         slot.result.get_or_insert(result);
@@ -125,15 +155,19 @@ impl Slots {
     }
 
     pub(super) fn release_all(&mut self) -> Vec<Waker> {
-        self.by_call.keys_where(|slot| slot.held).into_iter().filter_map(|call| self.release(call).0).collect()
+        self.by_call
+            .keys_where(|slot| slot.held)
+            .into_iter()
+            .filter_map(|call| self.release(call).0)
+            .collect()
     }
 
     pub(super) fn progress(&mut self, call: CallId, progress: Progress) -> Option<Waker> {
         let slot = self.by_call.get_mut(call).filter(|slot| slot.watched)?;
         let backlog = slot.backlog.get_or_insert_default();
-        while (backlog.progress.len() >= MAX_PROGRESS || backlog.bytes > MAX_BYTES) && backlog.next_progress().is_some()
-        {
-        }
+        while (backlog.progress.len() >= MAX_PROGRESS || backlog.bytes > MAX_BYTES)
+            && backlog.next_progress().is_some()
+        {}
         backlog.bytes += progress_bytes(&progress);
         backlog.progress.push_back(progress);
         slot.waker.take()
@@ -148,7 +182,13 @@ impl Slots {
 
     /// Also says whether the listener has fallen too far behind, and must be ended.
     pub(super) fn change(&mut self, call: CallId, change: Change) -> (Option<Waker>, bool) {
-        let Some(slot) = self.by_call.get_mut(call).filter(|slot| slot.result.is_none()) else { return (None, false) };
+        let Some(slot) = self
+            .by_call
+            .get_mut(call)
+            .filter(|slot| slot.result.is_none())
+        else {
+            return (None, false);
+        };
         let backlog = slot.backlog.get_or_insert_default();
         if backlog.distinct.contains(&change) {
             return (None, false);
@@ -172,28 +212,46 @@ impl Slots {
     #[inline]
     pub(crate) fn has_news(&self, call: CallId) -> bool {
         self.by_call.get(call).is_none_or(|slot| {
-            !slot.pending || slot.backlog.as_ref().is_some_and(|backlog| !backlog.progress.is_empty())
+            !slot.pending
+                || slot
+                    .backlog
+                    .as_ref()
+                    .is_some_and(|backlog| !backlog.progress.is_empty())
         })
     }
 
     pub(crate) fn is_finished(&self, call: CallId) -> bool {
-        self.by_call.get(call).is_none_or(|slot| !slot.pending && !slot.held)
+        self.by_call
+            .get(call)
+            .is_none_or(|slot| !slot.pending && !slot.held)
     }
 
     /// Takes the call's next news, or else keeps `waker`. After [`News::Done`] the slot is gone.
     /// Changes are left for when the caller is `listening`.
     #[inline]
-    pub(crate) fn take(&mut self, call: CallId, listening: bool, waker: Option<&Waker>) -> Option<News> {
+    pub(crate) fn take(
+        &mut self,
+        call: CallId,
+        listening: bool,
+        waker: Option<&Waker>,
+    ) -> Option<News> {
         let slot = self.by_call.get_mut(call)?;
         if let Some(backlog) = &mut slot.backlog
-            && let Some(news) = backlog.next().or_else(|| listening.then(|| backlog.next_change())?.map(News::Change))
+            && let Some(news) = backlog
+                .next()
+                .or_else(|| listening.then(|| backlog.next_change())?.map(News::Change))
         {
             return Some(news);
         }
         if slot.result.is_some() && !slot.held && !slot.pending {
             return self.by_call.remove(call)?.result.map(News::Done);
         }
-        if let Some(waker) = waker.filter(|waker| !slot.waker.as_ref().is_some_and(|known| known.will_wake(waker))) {
+        if let Some(waker) = waker.filter(|waker| {
+            !slot
+                .waker
+                .as_ref()
+                .is_some_and(|known| known.will_wake(waker))
+        }) {
             slot.waker = Some(waker.clone());
         }
         None

@@ -45,15 +45,25 @@ impl Workers {
         let mut roll = lock(&self.0);
         roll.working += 1;
         roll.cleaning += usize::from(cleans);
-        Shift { roll: self.0.clone(), cleans }
+        Shift {
+            roll: self.0.clone(),
+            cleans,
+        }
     }
 
-    pub(crate) fn thread(&self, role: &str, work: impl FnOnce() + Send + 'static) -> Result<Thread> {
+    pub(crate) fn thread(
+        &self,
+        role: &str,
+        work: impl FnOnce() + Send + 'static,
+    ) -> Result<Thread> {
         self.spawn(role, self.shift(false), Box::new(work))
     }
 
     /// Runs work that ends by its own deadline, and that closing waits for in full.
-    pub(crate) fn clean_up(&self, work: impl FnOnce() -> Result<()> + Send + 'static) -> Result<Thread> {
+    pub(crate) fn clean_up(
+        &self,
+        work: impl FnOnce() -> Result<()> + Send + 'static,
+    ) -> Result<Thread> {
         let roll = self.0.clone();
         self.spawn(
             "cleanup",
@@ -68,10 +78,12 @@ impl Workers {
 
     /// Not generic, since starting a thread takes much code.
     fn spawn(&self, role: &str, shift: Shift, work: Box<dyn FnOnce() + Send>) -> Result<Thread> {
-        let handle = thread::Builder::new().name(format!("sansmcp-{role}")).spawn(move || {
-            let _shift = shift;
-            work();
-        });
+        let handle = thread::Builder::new()
+            .name(format!("sansmcp-{role}"))
+            .spawn(move || {
+                let _shift = shift;
+                work();
+            });
         let handle = handle.map_err(|error| transport_error("cannot start a thread", error))?;
         let thread = handle.thread().clone();
         let mut roll = lock(&self.0);

@@ -55,7 +55,8 @@ fn is_https(uri: &Uri) -> bool {
 fn place(uri: &Uri) -> (&str, u16) {
     (
         uri.host().unwrap_or_default().trim_matches(['[', ']']),
-        uri.port_u16().unwrap_or(if is_https(uri) { 443 } else { 80 }),
+        uri.port_u16()
+            .unwrap_or(if is_https(uri) { 443 } else { 80 }),
     )
 }
 
@@ -73,17 +74,32 @@ impl Net {
             .map_err(|error| io::Error::other(format!("cannot resolve `{host}`: {error}")))?;
         let found: Vec<_> = found.collect();
         // First a quick try of each, in case that one family of addresses leads nowhere.
-        let quick = found.iter().filter(|_| found.len() > 1).map(|address| (*address, ADDRESS_TIMEOUT));
-        let patient = found
-            .first()
-            .map(|address| (*address, self.connect_timeout.clamp(ADDRESS_TIMEOUT, Duration::from_secs(600))));
+        let quick = found
+            .iter()
+            .filter(|_| found.len() > 1)
+            .map(|address| (*address, ADDRESS_TIMEOUT));
+        let patient = found.first().map(|address| {
+            (
+                *address,
+                self.connect_timeout
+                    .clamp(ADDRESS_TIMEOUT, Duration::from_secs(600)),
+            )
+        });
         Ok(Route {
             addresses: quick.chain(patient).collect(),
             proxy: proxy.as_ref().map(|_| format!("{host}:{port}")),
-            tunnel: proxy.as_ref().filter(|_| is_https(uri)).map(|proxy| proxy::tunnel_request(proxy, uri)),
-            forward: proxy.as_ref().filter(|_| !is_https(uri)).map(|proxy| Forward::new(proxy, uri)),
+            tunnel: proxy
+                .as_ref()
+                .filter(|_| is_https(uri))
+                .map(|proxy| proxy::tunnel_request(proxy, uri)),
+            forward: proxy
+                .as_ref()
+                .filter(|_| !is_https(uri))
+                .map(|proxy| Forward::new(proxy, uri)),
             #[cfg(feature = "tls")]
-            tls: is_https(uri).then(|| self.tls.session(place(uri).0)).transpose()?,
+            tls: is_https(uri)
+                .then(|| self.tls.session(place(uri).0))
+                .transpose()?,
         })
     }
 }
@@ -91,9 +107,10 @@ impl Net {
 impl Route {
     /// Says who it was that could not be reached, if that was a proxy.
     pub(crate) fn explain(&self, error: &io::Error) -> io::Error {
-        io::Error::other(
-            self.proxy.as_ref().map_or_else(|| error.to_string(), |proxy| format!("the proxy {proxy}: {error}")),
-        )
+        io::Error::other(self.proxy.as_ref().map_or_else(
+            || error.to_string(),
+            |proxy| format!("the proxy {proxy}: {error}"),
+        ))
     }
 }
 
@@ -106,14 +123,19 @@ pub(crate) fn failure(error: io::Error, sent: bool) -> End {
     }
     match error.kind() {
         _ if !sent => End::Unsent(transport_error("cannot connect", error)),
-        io::ErrorKind::UnexpectedEof => End::Broken(transport_error("the connection broke", "the server closed it")),
+        io::ErrorKind::UnexpectedEof => End::Broken(transport_error(
+            "the connection broke",
+            "the server closed it",
+        )),
         _ => End::Broken(transport_error("the connection broke", error)),
     }
 }
 
 /// Whether a socket that does not block is open, and has nothing to read.
 pub(crate) fn is_idle(socket: &TcpStream) -> bool {
-    socket.peek(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    socket
+        .peek(&mut [0])
+        .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
 }
 
 pub(crate) struct Origin(bool, Option<Authority>);
@@ -124,7 +146,8 @@ impl Origin {
     }
 
     fn is(&self, other: &Self) -> bool {
-        self.0 == other.0 && self.1.as_ref().map(Authority::as_str) == other.1.as_ref().map(Authority::as_str)
+        self.0 == other.0
+            && self.1.as_ref().map(Authority::as_str) == other.1.as_ref().map(Authority::as_str)
     }
 }
 
@@ -142,7 +165,8 @@ impl<C> Pool<C> {
         let mut pool = lock(&self.0);
         let idle = pool.as_mut()?;
         loop {
-            let (_, since, connection) = idle.remove(idle.iter().rposition(|(kept, ..)| kept.is(origin))?);
+            let (_, since, connection) =
+                idle.remove(idle.iter().rposition(|(kept, ..)| kept.is(origin))?);
             // A tool call that crosses the server's close cannot be sent again. Servers mostly close
             // after 5 s or 60 s of silence, so a connection near those ages is not risked.
             if matches!(since.elapsed().as_secs(), 0..4 | 7..55) && is_open(&connection) {

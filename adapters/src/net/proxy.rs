@@ -27,34 +27,56 @@ impl Proxies {
         let url = match self {
             Self::Fixed(url) => Some(url.clone()),
             Self::None => None,
-            Self::FromEnvironment if is_exempt(host, port, &variable("no_proxy").unwrap_or_default()) => None,
-            Self::FromEnvironment => {
-                variable(if is_https(uri) { "https_proxy" } else { "http_proxy" }).or_else(|| variable("all_proxy"))
+            Self::FromEnvironment
+                if is_exempt(host, port, &variable("no_proxy").unwrap_or_default()) =>
+            {
+                None
             }
+            Self::FromEnvironment => variable(if is_https(uri) {
+                "https_proxy"
+            } else {
+                "http_proxy"
+            })
+            .or_else(|| variable("all_proxy")),
         };
-        let Some(url) = url.as_deref().map(str::trim) else { return Ok(None) };
+        let Some(url) = url.as_deref().map(str::trim) else {
+            return Ok(None);
+        };
         let url = match url.split_once("://") {
             None => format!("http://{url}"),
             Some((scheme, _)) if scheme.eq_ignore_ascii_case("http") => url.into(),
             Some((scheme, _)) => {
-                return Err(io::Error::other(format!("the proxy is {scheme}://, and only http:// is supported")));
+                return Err(io::Error::other(format!(
+                    "the proxy is {scheme}://, and only http:// is supported"
+                )));
             }
         };
-        Endpoint::new(&url).map(Some).map_err(|error| io::Error::other(format!("the proxy {error}")))
+        Endpoint::new(&url)
+            .map(Some)
+            .map_err(|error| io::Error::other(format!("the proxy {error}")))
     }
 }
 
 /// Whether a server is on this machine, or named in the list of `NO_PROXY`.
 fn is_exempt(host: &str, port: u16, list: &str) -> bool {
     let host = host.trim_end_matches('.').to_ascii_lowercase();
-    let address = host.parse::<IpAddr>().ok().map(|address| address.to_canonical());
+    let address = host
+        .parse::<IpAddr>()
+        .ok()
+        .map(|address| address.to_canonical());
     let names = |entry: &str| match (address, entry.parse::<IpNet>()) {
         _ if entry == "*" => true,
         (Some(address), Ok(network)) => network.contains(&address),
         (Some(address), Err(_)) => entry.trim_matches(['[', ']']).parse() == Ok(address),
         (None, _) => {
-            let domain = entry.trim_start_matches('*').trim_matches('.').to_ascii_lowercase();
-            !domain.is_empty() && host.strip_suffix(&domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+            let domain = entry
+                .trim_start_matches('*')
+                .trim_matches('.')
+                .to_ascii_lowercase();
+            !domain.is_empty()
+                && host
+                    .strip_suffix(&domain)
+                    .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
         }
     };
     let own_port = format!(":{port}");
@@ -67,12 +89,21 @@ fn is_exempt(host: &str, port: u16, list: &str) -> bool {
 
 /// The header line for the user name and password in a proxy's URL, if it has them.
 fn credentials(proxy: &Endpoint) -> Vec<u8> {
-    proxy.headers().values().flat_map(|value| [b"Proxy-Authorization: ", value.as_bytes(), b"\r\n"].concat()).collect()
+    proxy
+        .headers()
+        .values()
+        .flat_map(|value| [b"Proxy-Authorization: ", value.as_bytes(), b"\r\n"].concat())
+        .collect()
 }
 
 pub(super) fn tunnel_request(proxy: &Endpoint, uri: &Uri) -> Vec<u8> {
     let target = format!("{}:{}", uri.host().unwrap_or_default(), place(uri).1);
-    [format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n").as_bytes(), &credentials(proxy), b"\r\n"].concat()
+    [
+        format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n").as_bytes(),
+        &credentials(proxy),
+        b"\r\n",
+    ]
+    .concat()
 }
 
 /// Whether `reply` is the whole of a proxy's consent to a tunnel. Fails if it is a refusal.
@@ -82,9 +113,10 @@ pub(crate) fn tunnel_is_open(reply: &[u8]) -> io::Result<bool> {
     }
     match ureq_proto::parser::try_parse_response::<128>(reply) {
         Ok(Some((_, response))) if response.status().is_success() => Ok(true),
-        Ok(Some((_, response))) => {
-            Err(io::Error::other(format!("the proxy refused the tunnel with HTTP {}", response.status())))
-        }
+        Ok(Some((_, response))) => Err(io::Error::other(format!(
+            "the proxy refused the tunnel with HTTP {}",
+            response.status()
+        ))),
         _ => Err(io::Error::other("the proxy's reply is not HTTP")),
     }
 }
@@ -98,14 +130,22 @@ pub(crate) struct Forward {
 impl Forward {
     pub(super) fn new(proxy: &Endpoint, uri: &Uri) -> Self {
         Self {
-            origin: format!("http://{}", uri.authority().map_or("", |authority| authority.as_str())),
+            origin: format!(
+                "http://{}",
+                uri.authority().map_or("", |authority| authority.as_str())
+            ),
             credentials: credentials(proxy),
         }
     }
 
     /// Puts the whole URL into the first line of a request, and the proxy's credentials after it.
     pub(crate) fn address(&self, request: &mut Vec<u8>) {
-        let after = |mark: u8| request.iter().position(|byte| *byte == mark).map_or(0, |at| at + 1);
+        let after = |mark: u8| {
+            request
+                .iter()
+                .position(|byte| *byte == mark)
+                .map_or(0, |at| at + 1)
+        };
         let (path, headers) = (after(b' '), after(b'\n'));
         request.splice(headers..headers, self.credentials.iter().copied());
         request.splice(path..path, self.origin.bytes());
@@ -131,7 +171,12 @@ mod tests {
         ] {
             assert!(is_exempt(host, 443, list), "{host}");
         }
-        for host in ["notcorp.example", "plain.example", "198.51.100.1", "notlocalhost"] {
+        for host in [
+            "notcorp.example",
+            "plain.example",
+            "198.51.100.1",
+            "notlocalhost",
+        ] {
             assert!(!is_exempt(host, 443, list), "{host}");
         }
         assert!(is_exempt("plain.example", 8443, list) && is_exempt("any.example", 1, "*"));

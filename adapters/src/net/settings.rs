@@ -41,8 +41,11 @@ impl Settings {
     ) -> Result<(HttpLink, Option<Arc<dyn Assist>>)> {
         self.fault.map_or(Ok(()), Err)?;
         headers.extend(self.headers);
-        let endpoint =
-            headers.iter().try_fold(Endpoint::new(url)?, |endpoint, (name, value)| endpoint.header(name, value))?;
+        let endpoint = headers
+            .iter()
+            .try_fold(Endpoint::new(url)?, |endpoint, (name, value)| {
+                endpoint.header(name, value)
+            })?;
         let endpoint = match &self.chores {
             Chores::Nobody => endpoint,
             Chores::Tokens(_) => endpoint.tokens_from_host(),
@@ -58,7 +61,14 @@ impl Settings {
             tls: self.tls,
             connect_timeout: config.limits.connect_timeout,
         });
-        Ok((HttpLink { machine: HttpState::new(now, config, endpoint), stack, chores: self.chores }, assist))
+        Ok((
+            HttpLink {
+                machine: HttpState::new(now, config, endpoint),
+                stack,
+                chores: self.chores,
+            },
+            assist,
+        ))
     }
 }
 
@@ -77,7 +87,9 @@ impl<F: Flavor> Builder<F> {
     #[cfg(feature = "oauth")]
     pub fn oauth(self, sign_in: impl Into<crate::auth::SignIn>) -> Self {
         let (oauth, clerk) = sign_in.into().into_parts();
-        self.set(|builder| (builder.http.oauth, builder.http.chores) = (Some(oauth), Chores::SignIn(clerk)))
+        self.set(|builder| {
+            (builder.http.oauth, builder.http.chores) = (Some(oauth), Chores::SignIn(clerk))
+        })
     }
 
     /// Sends every request through this `http://` proxy.
@@ -103,7 +115,10 @@ impl<F: Flavor> Builder<F> {
     /// Shows the server this certificate chain, with its private key. Both are PEM.
     #[cfg(feature = "tls")]
     pub fn client_certificate(mut self, chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Self {
-        self.http.fault = self.http.fault.or(self.http.tls.identify(chain.as_ref(), key.as_ref()).err());
+        self.http.fault =
+            self.http
+                .fault
+                .or(self.http.tls.identify(chain.as_ref(), key.as_ref()).err());
         self
     }
 }

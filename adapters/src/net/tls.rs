@@ -19,14 +19,23 @@ pub(super) struct Tls {
 
 impl Default for Tls {
     fn default() -> Self {
-        Self { roots: RootCertStore::empty(), identity: None, config: OnceLock::new() }
+        Self {
+            roots: RootCertStore::empty(),
+            identity: None,
+            config: OnceLock::new(),
+        }
     }
 }
 
 /// The one that the program has installed, or else ring, which builds in a fraction of aws-lc's time.
-#[allow(deprecated, reason = "ring has no post-quantum key exchange; a program that wants it installs aws-lc")]
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange; a program that wants it installs aws-lc"
+)]
 fn provider() -> Arc<CryptoProvider> {
-    CryptoProvider::get_default().cloned().unwrap_or_else(|| Arc::new(rustls::crypto::ring::default_provider()))
+    CryptoProvider::get_default()
+        .cloned()
+        .unwrap_or_else(|| Arc::new(rustls::crypto::ring::default_provider()))
 }
 
 pub(crate) fn without_bom(pem: &[u8]) -> &[u8] {
@@ -52,10 +61,15 @@ impl Tls {
         let chain = certificates(chain, "the client certificate")?;
         let key = PrivateKeyDer::from_pem_slice(without_bom(key))
             .map_err(|_| invalid("the client key is not an unencrypted private key in PEM form"))?;
-        let pair = CertifiedKey::from_der(chain, key, &provider()).map_err(|error| match error {
-            rustls::Error::InconsistentKeys(_) => invalid("the client key does not match the client certificate"),
-            other => invalid(format!("the client certificate or its key is invalid: {other}")),
-        })?;
+        let pair =
+            CertifiedKey::from_der(chain, key, &provider()).map_err(|error| match error {
+                rustls::Error::InconsistentKeys(_) => {
+                    invalid("the client key does not match the client certificate")
+                }
+                other => invalid(format!(
+                    "the client certificate or its key is invalid: {other}"
+                )),
+            })?;
         self.identity = Some(Arc::new(pair.into()));
         Ok(())
     }
@@ -65,14 +79,19 @@ impl Tls {
             let mut roots = self.roots.clone();
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
             let builder = ClientConfig::builder_with_provider(provider());
-            let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots);
+            let builder = builder
+                .with_safe_default_protocol_versions()?
+                .with_root_certificates(roots);
             Ok(Arc::new(match self.identity.clone() {
                 Some(identity) => builder.with_client_cert_resolver(identity),
                 None => builder.with_no_client_auth(),
             }))
         });
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        config.clone().and_then(|config| ClientConnection::new(config, name)).map_err(io::Error::other)
+        config
+            .clone()
+            .and_then(|config| ClientConnection::new(config, name))
+            .map_err(io::Error::other)
     }
 }
 
@@ -97,7 +116,9 @@ pub(super) fn is_refused_certificate(error: &io::Error) -> bool {
 
 pub(crate) fn explain_tls(error: io::Error) -> io::Error {
     let hint = match cause(&error) {
-        _ if is_refused_certificate(&error) => " (the server wants a client certificate that it trusts)",
+        _ if is_refused_certificate(&error) => {
+            " (the server wants a client certificate that it trusts)"
+        }
         Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
             " (its issuer is no trusted root certificate)"
         }

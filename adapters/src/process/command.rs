@@ -5,8 +5,10 @@ use std::{env, fmt};
 
 /// What a program needs to find its tools, its files and its language. Nothing here is a secret.
 #[cfg(unix)]
-const ALLOWED: &[&str] =
-    &["HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
+const ALLOWED: &[&str] = &[
+    "HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ",
+    "USER",
+];
 #[cfg(windows)]
 const ALLOWED: &[&str] = &[
     "APPDATA",
@@ -26,8 +28,13 @@ const ALLOWED: &[&str] = &[
     "USERPROFILE",
 ];
 /// Where a private CA is kept: without these, `uvx` and `npx` cannot download a server on a network that has one.
-const TRUST_STORES: &[&str] =
-    &["CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE"];
+const TRUST_STORES: &[&str] = &[
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+];
 
 /// A server that runs as a subprocess, and speaks on its standard input and output.
 ///
@@ -46,7 +53,13 @@ pub struct Command {
 impl Command {
     /// The program, by its path or by a name in `PATH`.
     pub fn new(program: impl AsRef<OsStr>) -> Self {
-        Self { program: program.as_ref().into(), args: Vec::new(), env: Vec::new(), inherit_env: false, dir: None }
+        Self {
+            program: program.as_ref().into(),
+            args: Vec::new(),
+            env: Vec::new(),
+            inherit_env: false,
+            dir: None,
+        }
     }
 
     /// Adds an argument.
@@ -56,7 +69,8 @@ impl Command {
 
     /// Adds arguments.
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.args.extend(args.into_iter().map(|arg| arg.as_ref().into()));
+        self.args
+            .extend(args.into_iter().map(|arg| arg.as_ref().into()));
         self
     }
 
@@ -66,19 +80,32 @@ impl Command {
     }
 
     /// Sets variables.
-    pub fn envs(mut self, variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) -> Self {
-        self.env.extend(variables.into_iter().map(|(name, value)| (name.as_ref().into(), value.as_ref().into())));
+    pub fn envs(
+        mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Self {
+        self.env.extend(
+            variables
+                .into_iter()
+                .map(|(name, value)| (name.as_ref().into(), value.as_ref().into())),
+        );
         self
     }
 
     /// Passes on every variable of this process, with any secrets in them.
     pub fn inherit_env(self) -> Self {
-        Self { inherit_env: true, ..self }
+        Self {
+            inherit_env: true,
+            ..self
+        }
     }
 
     /// Sets the working directory.
     pub fn current_dir(self, dir: impl Into<PathBuf>) -> Self {
-        Self { dir: Some(dir.into()), ..self }
+        Self {
+            dir: Some(dir.into()),
+            ..self
+        }
     }
 
     /// The variables that have been set.
@@ -90,10 +117,15 @@ impl Command {
         let mut command = process::Command::new(self.locate());
         if !self.inherit_env {
             let names = ALLOWED.iter().chain(TRUST_STORES);
-            command.env_clear().envs(names.filter_map(|name| Some((name, env::var_os(name)?))));
+            command
+                .env_clear()
+                .envs(names.filter_map(|name| Some((name, env::var_os(name)?))));
         }
         command.args(&self.args).envs(self.env.iter().cloned());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         if let Some(dir) = &self.dir {
             command.current_dir(dir);
         }
@@ -108,10 +140,21 @@ impl Command {
     /// Windows itself tries only `.exe`, and `npx` is `npx.cmd`. std quotes a batch file's arguments safely.
     #[cfg(windows)]
     fn locate(&self) -> OsString {
-        let own_path = self.env.iter().rev().find(|(name, _)| name.eq_ignore_ascii_case("PATH"));
-        let path = own_path.map(|(_, path)| path.clone()).or_else(|| env::var_os("PATH"));
-        let dir = self.dir.clone().or_else(|| env::current_dir().ok()).unwrap_or_default();
-        which::which_in(&self.program, path, dir).map_or_else(|_| self.program.clone(), PathBuf::into_os_string)
+        let own_path = self
+            .env
+            .iter()
+            .rev()
+            .find(|(name, _)| name.eq_ignore_ascii_case("PATH"));
+        let path = own_path
+            .map(|(_, path)| path.clone())
+            .or_else(|| env::var_os("PATH"));
+        let dir = self
+            .dir
+            .clone()
+            .or_else(|| env::current_dir().ok())
+            .unwrap_or_default();
+        which::which_in(&self.program, path, dir)
+            .map_or_else(|_| self.program.clone(), PathBuf::into_os_string)
     }
 }
 
@@ -119,6 +162,9 @@ impl fmt::Debug for Command {
     /// Arguments and the values of variables may be secrets.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let env: Vec<_> = self.env.iter().map(|(name, _)| name).collect();
-        f.debug_struct("Command").field("program", &self.program).field("env", &env).finish_non_exhaustive()
+        f.debug_struct("Command")
+            .field("program", &self.program)
+            .field("env", &env)
+            .finish_non_exhaustive()
     }
 }

@@ -46,25 +46,36 @@ struct LastWords {
 pub(crate) fn start(command: &Command, wire: Wire) -> Result<Stop> {
     let name = format!("`{}`", command.program.to_string_lossy());
     let (mut child, tree) = Tree::spawn(command.prepare()).map_err(|error| match &command.dir {
-        Some(dir) if !dir.is_dir() => {
-            transport_error(format_args!("cannot start {name} in {}", dir.display()), "no such directory")
-        }
-        _ if error.kind() == IoKind::NotFound => {
-            transport_error(format_args!("cannot start {name}"), "the program was not found")
-        }
+        Some(dir) if !dir.is_dir() => transport_error(
+            format_args!("cannot start {name} in {}", dir.display()),
+            "no such directory",
+        ),
+        _ if error.kind() == IoKind::NotFound => transport_error(
+            format_args!("cannot start {name}"),
+            "the program was not found",
+        ),
         _ => transport_error(format_args!("cannot start {name}"), error),
     })?;
     let last_words = Arc::new(LastWords::default());
-    let process = Arc::new(Process { name, tree, ended: OnceLock::new(), last_words: last_words.clone() });
-    let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
+    let process = Arc::new(Process {
+        name,
+        tree,
+        ended: OnceLock::new(),
+        last_words: last_words.clone(),
+    });
+    let (Some(stdin), Some(stdout), Some(stderr)) =
+        (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
         return Err(transport_error(&process.name, "it has no pipes"));
     };
     let driver = &wire.driver;
 
-    let (stderr, stop_reading) = tree::interruptible(stderr).map_err(|error| transport_error(&process.name, error))?;
+    let (stderr, stop_reading) =
+        tree::interruptible(stderr).map_err(|error| transport_error(&process.name, error))?;
     let (words, own) = (last_words.clone(), driver.clone());
-    driver.workers.thread("stderr", move || words.drain(stderr, &own))?;
+    driver
+        .workers
+        .thread("stderr", move || words.drain(stderr, &own))?;
     driver.workers.thread("exit", move || {
         if let Ok(status) = child.wait() {
             last_words.status.get_or_init(|| status);
@@ -73,13 +84,18 @@ pub(crate) fn start(command: &Command, wire: Wire) -> Result<Stop> {
     })?;
     let let_go = (driver.runtime.attach_pipes)(&wire, stdin, stdout)?;
     let (watched, own) = (process.clone(), wire.clone());
-    driver.workers.thread("watch", move || own.ended(watched.await_end(&own)))?;
+    driver
+        .workers
+        .thread("watch", move || own.ended(watched.await_end(&own)))?;
 
     let patience = driver.limits.exit_timeout;
     let let_go = Mutex::new(Some((let_go, stop_reading)));
     Ok(Arc::new(move || {
         let ended = process.ended.get_or_init(|| process.end(patience)).clone();
-        lock(&let_go).take().into_iter().for_each(|(let_go, _stop_reading)| let_go());
+        lock(&let_go)
+            .take()
+            .into_iter()
+            .for_each(|(let_go, _stop_reading)| let_go());
         ended
     }))
 }
@@ -115,28 +131,45 @@ impl Process {
     fn await_end(&self, wire: &Wire) -> Error {
         let words = &self.last_words;
         let never = std::future::pending::<()>();
-        crate::sync::block_on(words.exited.interrupt(wire.silent.interrupt(wire.flushed.interrupt(never))));
+        crate::sync::block_on(
+            words
+                .exited
+                .interrupt(wire.silent.interrupt(wire.flushed.interrupt(never))),
+        );
         // A server that has closed its input may still be writing its last answers.
         if !words.exited.is_set() && !wire.silent.is_set() {
             crate::sync::block_for(
                 4 * SETTLE,
-                words.exited.interrupt(wire.silent.interrupt(std::future::pending::<()>())),
+                words
+                    .exited
+                    .interrupt(wire.silent.interrupt(std::future::pending::<()>())),
             );
         }
         if words.exited.wait(SETTLE) {
             // What it started may hold the pipes open.
             let deadline = Instant::now() + SETTLE;
             wire.silent.wait(SETTLE);
-            words.stderr_ended.wait(deadline.saturating_duration_since(Instant::now()));
+            words
+                .stderr_ended
+                .wait(deadline.saturating_duration_since(Instant::now()));
         }
         let fate = match words.status.get() {
             Some(status) => format!("exited ({status})"),
             None if wire.silent.is_set() => "closed its output".into(),
             None => "closed its input".into(),
         };
-        let tail = String::from_utf8_lossy(&lock(&words.tail)).trim().to_owned();
-        let said = if tail.is_empty() { String::new() } else { format!("; its stderr ends:\n{tail}") };
-        Error::new(ErrorKind::Transport, format!("the server {} {fate}{said}", self.name))
+        let tail = String::from_utf8_lossy(&lock(&words.tail))
+            .trim()
+            .to_owned();
+        let said = if tail.is_empty() {
+            String::new()
+        } else {
+            format!("; its stderr ends:\n{tail}")
+        };
+        Error::new(
+            ErrorKind::Transport,
+            format!("the server {} {fate}{said}", self.name),
+        )
     }
 
     /// Ends the tree of a server whose input is being closed.
@@ -157,7 +190,10 @@ impl Process {
         }
         match exited.wait(4 * SETTLE) {
             true => Ok(()),
-            false => Err(transport_error(format_args!("cannot end the server {}", self.name), "it is still running")),
+            false => Err(transport_error(
+                format_args!("cannot end the server {}", self.name),
+                "it is still running",
+            )),
         }
     }
 }

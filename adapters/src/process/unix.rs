@@ -37,8 +37,15 @@ pub(super) fn interruptible(pipe: ChildStderr) -> io::Result<(impl Read, impl Se
 
 impl Read for Interruptible {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut both = [PollFd::new(&self.0, PollFlags::IN), PollFd::new(&self.1, PollFlags::IN)];
+        let mut both = [
+            PollFd::new(&self.0, PollFlags::IN),
+            PollFd::new(&self.1, PollFlags::IN),
+        ];
         poll(&mut both, None)?;
-        if both[0].revents().is_empty() { Ok(0) } else { self.0.read(buffer) }
+        if both[0].revents().is_empty() {
+            Ok(0)
+        } else {
+            self.0.read(buffer)
+        }
     }
 }

@@ -23,7 +23,10 @@ pub(super) struct Router {
 
 impl Router {
     pub(super) fn new(net: Net) -> Self {
-        Self { net: Arc::new(net), turns: Arc::new(Semaphore::new(LOOKUPS)) }
+        Self {
+            net: Arc::new(net),
+            turns: Arc::new(Semaphore::new(LOOKUPS)),
+        }
     }
 
     async fn route(&self, workers: &Workers, uri: Uri) -> io::Result<Route> {
@@ -33,7 +36,9 @@ impl Router {
             let _turn = turn;
             drop(sender.try_send(net.route(&uri)));
         };
-        workers.thread("resolver", look_up).map_err(io::Error::other)?;
+        workers
+            .thread("resolver", look_up)
+            .map_err(io::Error::other)?;
         receiver.recv().await.map_err(io::Error::other)?
     }
 }
@@ -70,7 +75,11 @@ impl Connection {
         }
         #[cfg(feature = "tls")]
         let tls = match route.tls {
-            Some(session) => Some(tls::shake_hands(Box::new(session), &socket).await.map_err(net::explain_tls)?),
+            Some(session) => Some(
+                tls::shake_hands(Box::new(session), &socket)
+                    .await
+                    .map_err(net::explain_tls)?,
+            ),
             None => None,
         };
         Ok(Self {
@@ -113,15 +122,21 @@ mod tls {
 
     async fn flush(session: &mut ClientConnection, socket: &Async<TcpStream>) -> io::Result<()> {
         while session.wants_write() {
-            socket.write_with(|mut socket| session.write_tls(&mut socket)).await?;
+            socket
+                .write_with(|mut socket| session.write_tls(&mut socket))
+                .await?;
         }
         Ok(())
     }
 
     /// Returns false at the end of the stream.
     async fn fill(session: &mut ClientConnection, socket: &Async<TcpStream>) -> io::Result<bool> {
-        let count = socket.read_with(|mut socket| session.read_tls(&mut socket)).await?;
-        session.process_new_packets().map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        let count = socket
+            .read_with(|mut socket| session.read_tls(&mut socket))
+            .await?;
+        session
+            .process_new_packets()
+            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
         Ok(count > 0)
     }
 
@@ -145,7 +160,9 @@ mod tls {
     ) -> io::Result<usize> {
         loop {
             match session.reader().read(buffer) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => _ = fill(session, socket).await?,
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    _ = fill(session, socket).await?
+                }
                 outcome => return outcome,
             }
         }

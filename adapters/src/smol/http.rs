@@ -19,7 +19,14 @@ use ureq_proto::client::{Call, RecvBodyResult, RecvResponseResult, SendRequestRe
 const FIRST_BUFFER: usize = 4 << 10;
 
 pub(super) fn stack(net: Net) -> Stacked {
-    (Arc::new(Tasks { router: Router::new(net), pool: Pool::default(), active: Mutex::default() }), None)
+    (
+        Arc::new(Tasks {
+            router: Router::new(net),
+            pool: Pool::default(),
+            active: Mutex::default(),
+        }),
+        None,
+    )
 }
 
 struct Tasks {
@@ -54,7 +61,10 @@ impl Stack for Tasks {
         _: Option<CallId>,
     ) -> Result<()> {
         let mut active = lock(&self.active);
-        active.insert(exchange, spawn(driver, self.clone().run(driver.clone(), exchange, request)));
+        active.insert(
+            exchange,
+            spawn(driver, self.clone().run(driver.clone(), exchange, request)),
+        );
         Ok(())
     }
 
@@ -68,20 +78,31 @@ impl Stack for Tasks {
 }
 
 impl Tasks {
-    async fn run(self: Arc<Self>, driver: Arc<Driver>, exchange: ExchangeId, request: types::Request<Bytes>) {
+    async fn run(
+        self: Arc<Self>,
+        driver: Arc<Driver>,
+        exchange: ExchangeId,
+        request: types::Request<Bytes>,
+    ) {
         let origin = Origin::of(request.uri());
         let lane = match self.pool.take(&origin, |lane| lane.connection.is_open()) {
             Some(lane) => Ok(lane),
-            None => {
-                Box::pin(Connection::open(&self.router, &driver.workers, request.uri().clone())).await.map(Lane::new)
-            }
+            None => Box::pin(Connection::open(
+                &self.router,
+                &driver.workers,
+                request.uri().clone(),
+            ))
+            .await
+            .map(Lane::new),
         };
         let report = |unreported: &mut Unreported, scratch: &[u8], end: Option<End>| {
             let Unreported { head, body } = std::mem::take(unreported);
             driver.on_http(|machine, now| {
-                head.into_iter().for_each(|head| machine.handle_head(now, exchange, head));
+                head.into_iter()
+                    .for_each(|head| machine.handle_head(now, exchange, head));
                 machine.handle_body(now, exchange, &scratch[..body]);
-                end.into_iter().for_each(|end| machine.handle_end(now, exchange, end));
+                end.into_iter()
+                    .for_each(|end| machine.handle_end(now, exchange, end));
             });
         };
         let mut unreported = Unreported::default();
@@ -89,24 +110,37 @@ impl Tasks {
             Err(error) => (net::failure(error, false), Vec::new()),
             Ok(mut lane) => {
                 let outcome = lane
-                    .exchange(request, &mut unreported, |unreported, scratch| report(unreported, scratch, None))
+                    .exchange(request, &mut unreported, |unreported, scratch| {
+                        report(unreported, scratch, None)
+                    })
                     .await;
                 let body = lane.scratch[..unreported.body].to_vec();
                 // The connection is put back first, so that whoever is woken finds it.
                 if matches!(outcome, Ok(true)) && lane.filled == 0 {
                     self.pool.put(origin, lane);
                 }
-                (outcome.map_or_else(|error| net::failure(error, true), |_| End::Complete), body)
+                (
+                    outcome.map_or_else(|error| net::failure(error, true), |_| End::Complete),
+                    body,
+                )
             }
         };
-        lock(&self.active).remove(&exchange).into_iter().for_each(smol::Task::detach);
+        lock(&self.active)
+            .remove(&exchange)
+            .into_iter()
+            .for_each(smol::Task::detach);
         report(&mut unreported, &body, Some(end));
     }
 }
 
 impl Lane {
     fn new(connection: Connection) -> Self {
-        Self { connection, input: vec![0; FIRST_BUFFER], filled: 0, scratch: vec![0; FIRST_BUFFER] }
+        Self {
+            connection,
+            input: vec![0; FIRST_BUFFER],
+            filled: 0,
+            scratch: vec![0; FIRST_BUFFER],
+        }
     }
 
     /// Returns whether the connection may be used again.
@@ -118,7 +152,9 @@ impl Lane {
     ) -> io::Result<bool> {
         let mut call = self.send(request).await?;
         unreported.head = loop {
-            let (used, head) = call.try_response(&self.input[..self.filled], false).map_err(io::Error::other)?;
+            let (used, head) = call
+                .try_response(&self.input[..self.filled], false)
+                .map_err(io::Error::other)?;
             self.consume(used);
             if head.is_some() {
                 break head;
@@ -128,7 +164,9 @@ impl Lane {
             }
         };
         match call.proceed() {
-            Some(RecvResponseResult::RecvBody(call)) => self.read_body(call, unreported, report).await,
+            Some(RecvResponseResult::RecvBody(call)) => {
+                self.read_body(call, unreported, report).await
+            }
             Some(RecvResponseResult::Cleanup(call)) => Ok(!call.must_close_connection()),
             _ => Ok(false),
         }
@@ -137,15 +175,29 @@ impl Lane {
     async fn send(&mut self, request: types::Request<Bytes>) -> io::Result<Call<RecvResponse>> {
         let (mut head, body) = request.into_parts();
         if !body.is_empty() {
-            head.headers.insert(types::header::CONTENT_LENGTH, body.len().into());
+            head.headers
+                .insert(types::header::CONTENT_LENGTH, body.len().into());
         }
-        let headers: usize = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum();
-        let room = headers + head.uri.path_and_query().map_or(0, |path| path.as_str().len()) + 512;
+        let headers: usize = head
+            .headers
+            .iter()
+            .map(|(name, value)| name.as_str().len() + value.len() + 4)
+            .sum();
+        let room = headers
+            + head
+                .uri
+                .path_and_query()
+                .map_or(0, |path| path.as_str().len())
+            + 512;
         let mut bytes = vec![0; room];
-        let mut call = Call::new(types::Request::from_parts(head, ())).map_err(io::Error::other)?.proceed();
+        let mut call = Call::new(types::Request::from_parts(head, ()))
+            .map_err(io::Error::other)?
+            .proceed();
         let mut written = 0;
         while !call.can_proceed() {
-            written += call.write(&mut bytes[written..]).map_err(io::Error::other)?;
+            written += call
+                .write(&mut bytes[written..])
+                .map_err(io::Error::other)?;
         }
         bytes.truncate(written);
         if let Some(forward) = &self.connection.forward {
@@ -160,7 +212,8 @@ impl Lane {
         }
         match call.proceed().map_err(io::Error::other)? {
             Some(SendRequestResult::SendBody(mut call)) => {
-                call.consume_direct_write(body.len()).map_err(io::Error::other)?;
+                call.consume_direct_write(body.len())
+                    .map_err(io::Error::other)?;
                 call.proceed()
             }
             Some(SendRequestResult::RecvResponse(call)) => Some(call),
@@ -178,7 +231,9 @@ impl Lane {
         let ends_with_connection = matches!(call.body_mode(), BodyMode::CloseDelimited);
         while ends_with_connection || !call.can_proceed() {
             let output = &mut self.scratch[unreported.body..];
-            let (used, made) = call.read(&self.input[..self.filled], output).map_err(io::Error::other)?;
+            let (used, made) = call
+                .read(&self.input[..self.filled], output)
+                .map_err(io::Error::other)?;
             self.consume(used);
             unreported.body += made;
             if used > 0 {
@@ -190,10 +245,16 @@ impl Lane {
             yield_now().await;
             if starved && !self.fill().await? {
                 let whole = ends_with_connection || call.is_ended_chunked();
-                return if whole { Ok(false) } else { Err(io::ErrorKind::UnexpectedEof.into()) };
+                return if whole {
+                    Ok(false)
+                } else {
+                    Err(io::ErrorKind::UnexpectedEof.into())
+                };
             }
         }
-        Ok(matches!(call.proceed(), Some(RecvBodyResult::Cleanup(call)) if !call.must_close_connection()))
+        Ok(
+            matches!(call.proceed(), Some(RecvBodyResult::Cleanup(call)) if !call.must_close_connection()),
+        )
     }
 
     fn consume(&mut self, count: usize) {

@@ -74,7 +74,9 @@ fn spawn(driver: &Driver, task: impl Future<Output = ()> + Send + 'static) -> sm
 fn keep_time(driver: Arc<Driver>) -> Result<()> {
     let (own, mut timer) = (driver.clone(), Timer::never());
     let tick = poll_fn(move |cx| {
-        let ControlFlow::Continue(pause) = own.tick(cx.waker()) else { return Poll::Ready(()) };
+        let ControlFlow::Continue(pause) = own.tick(cx.waker()) else {
+            return Poll::Ready(());
+        };
         timer.set_after(pause.unwrap_or(Duration::MAX));
         if timer.poll(cx).is_ready() {
             cx.waker().wake_by_ref();
@@ -87,7 +89,9 @@ fn keep_time(driver: Arc<Driver>) -> Result<()> {
 
 impl Client {
     /// Connects and negotiates, with the default settings. Dropping the future gives that up.
-    pub fn connect<T: Into<Target>>(target: T) -> impl Future<Output = Result<Self>> + Send + use<T> {
+    pub fn connect<T: Into<Target>>(
+        target: T,
+    ) -> impl Future<Output = Result<Self>> + Send + use<T> {
         Self::builder(target).connect()
     }
 
@@ -98,7 +102,11 @@ impl Client {
     pub async fn close(&self) -> Result<()> {
         self.driver.close();
         let outcome = self.driver.closed().await;
-        self.driver.workers.all_done().or(async { _ = Timer::after(Workers::GRACE).await }).await;
+        self.driver
+            .workers
+            .all_done()
+            .or(async { _ = Timer::after(Workers::GRACE).await })
+            .await;
         outcome
     }
 }
@@ -123,7 +131,10 @@ impl Builder<Async> {
     }
 
     /// Handles a server's wish to have a form filled in. Fields that are left out get their defaults.
-    pub fn on_form<T>(self, handler: impl Fn(Client, FormElicitation) -> T + Send + Sync + 'static) -> Self
+    pub fn on_form<T>(
+        self,
+        handler: impl Fn(Client, FormElicitation) -> T + Send + Sync + 'static,
+    ) -> Self
     where
         T: Future<Output = Result<ElicitResult, HandlerError>> + Send + 'static,
     {
@@ -131,7 +142,10 @@ impl Builder<Async> {
     }
 
     /// Handles a server's wish to have a page visited.
-    pub fn on_url<T>(self, handler: impl Fn(Client, UrlElicitation) -> T + Send + Sync + 'static) -> Self
+    pub fn on_url<T>(
+        self,
+        handler: impl Fn(Client, UrlElicitation) -> T + Send + Sync + 'static,
+    ) -> Self
     where
         T: Future<Output = Result<ElicitResult, HandlerError>> + Send + 'static,
     {
@@ -139,7 +153,10 @@ impl Builder<Async> {
     }
 
     /// Handles a server's wish to have a model continue a conversation.
-    pub fn on_sampling<T>(self, handler: impl Fn(Client, SamplingRequest) -> T + Send + Sync + 'static) -> Self
+    pub fn on_sampling<T>(
+        self,
+        handler: impl Fn(Client, SamplingRequest) -> T + Send + Sync + 'static,
+    ) -> Self
     where
         T: Future<Output = Result<SamplingResult, HandlerError>> + Send + 'static,
     {
@@ -151,7 +168,9 @@ impl Builder<Async> {
     where
         T: Future<Output = Result<Vec<Root>, HandlerError>> + Send + 'static,
     {
-        self.set(|builder| builder.handlers.roots = Some(Box::new(erase(move |client, ()| handler(client)))))
+        self.set(|builder| {
+            builder.handlers.roots = Some(Box::new(erase(move |client, ()| handler(client))))
+        })
     }
 
     /// Gets the bearer token from `source`: before the first request, and with `true` after the
@@ -161,7 +180,11 @@ impl Builder<Async> {
     where
         T: Future<Output = Result<String, HandlerError>> + Send + 'static,
     {
-        self.set(|builder| builder.http.tokens_from(move |refused| Box::pin(source(refused))))
+        self.set(|builder| {
+            builder
+                .http
+                .tokens_from(move |refused| Box::pin(source(refused)))
+        })
     }
 }
 

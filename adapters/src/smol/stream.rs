@@ -15,14 +15,20 @@ use std::time::Duration;
 impl Target {
     /// An async byte stream of your own, with the traits of `futures-io`. Closing the client closes
     /// the writer, and drops both.
-    pub fn async_stream(reader: impl AsyncRead + Send + 'static, writer: impl AsyncWrite + Send + 'static) -> Self {
+    pub fn async_stream(
+        reader: impl AsyncRead + Send + 'static,
+        writer: impl AsyncWrite + Send + 'static,
+    ) -> Self {
         Self::open(|wire| {
             let (reading, writing) = (wire.clone(), wire.clone());
             let read = async move { reading.ended(stream_error(read_all(&reading, reader).await)) };
             let write = async move {
                 if let Err(error) = write_all(&writing, writer).await {
                     // The server's last answers may be yet to be read.
-                    writing.silent.interrupt(Timer::after(Duration::from_millis(250))).await;
+                    writing
+                        .silent
+                        .interrupt(Timer::after(Duration::from_millis(250)))
+                        .await;
                     writing.ended(stream_error(Err(error)));
                 }
             };
@@ -52,8 +58,16 @@ where
 {
     let farewell = Signal::default();
     let (reading, writing) = (farewell.clone(), farewell.clone());
-    spawn(&wire.driver, async move { _ = reading.interrupt(read).await }).detach();
-    spawn(&wire.driver, async move { _ = writing.interrupt(write).await }).detach();
+    spawn(
+        &wire.driver,
+        async move { _ = reading.interrupt(read).await },
+    )
+    .detach();
+    spawn(
+        &wire.driver,
+        async move { _ = writing.interrupt(write).await },
+    )
+    .detach();
     move || farewell.set()
 }
 
@@ -64,12 +78,19 @@ pub(super) fn attach_pipes(
     stdout: std::process::ChildStdout,
 ) -> sansmcp_core::Result<crate::driver::LetGo> {
     let register = |pipe: std::os::fd::OwnedFd| {
-        smol::Async::new(std::fs::File::from(pipe))
-            .map_err(|error| crate::driver::transport_error("cannot set up the server's pipes", error))
+        smol::Async::new(std::fs::File::from(pipe)).map_err(|error| {
+            crate::driver::transport_error("cannot set up the server's pipes", error)
+        })
     };
-    let (stdin, stdout) = (std::sync::Arc::new(register(stdin.into())?), register(stdout.into())?);
+    let (stdin, stdout) = (
+        std::sync::Arc::new(register(stdin.into())?),
+        register(stdout.into())?,
+    );
     let pipe = stdin.clone();
-    wire.outbox.set_shortcut(Box::new(move |bytes| io::Write::write(&mut pipe.get_ref(), bytes)), true);
+    wire.outbox.set_shortcut(
+        Box::new(move |bytes| io::Write::write(&mut pipe.get_ref(), bytes)),
+        true,
+    );
     let (reading, writing) = (wire.clone(), wire.clone());
     let read = async move { read_all(&reading, stdout).await };
     let write = async move { write_all(&writing, &*stdin).await };

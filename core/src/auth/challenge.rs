@@ -27,7 +27,8 @@ impl Challenge {
         const GAPS: [char; 3] = [' ', '\t', ','];
         let mut relevant = true;
         while let Some(rest) = Some(text.trim_start_matches(GAPS)).filter(|rest| !rest.is_empty()) {
-            let (word, rest) = rest.split_at(rest.find([' ', '\t', ',', '=']).unwrap_or(rest.len()));
+            let (word, rest) =
+                rest.split_at(rest.find([' ', '\t', ',', '=']).unwrap_or(rest.len()));
             let Some(rest) = rest.trim_start().strip_prefix('=').map(str::trim_start) else {
                 relevant = word.eq_ignore_ascii_case("bearer") || word.eq_ignore_ascii_case("dpop");
                 text = rest;
@@ -36,13 +37,17 @@ impl Challenge {
             let value;
             (value, text) = match rest.strip_prefix('"') {
                 Some(quoted) => unquote(quoted),
-                None => rest.split_once(GAPS).map_or((rest.into(), ""), |(value, rest)| (value.into(), rest)),
+                None => rest
+                    .split_once(GAPS)
+                    .map_or((rest.into(), ""), |(value, rest)| (value.into(), rest)),
             };
             match &*word.to_ascii_lowercase() {
                 _ if !relevant || value.is_empty() => {}
                 "error" => drop(self.error.get_or_insert(value)),
                 "resource_metadata" => drop(self.resource_metadata.get_or_insert(value)),
-                "scope" if self.scopes.is_empty() => self.scopes = value.split_whitespace().map(Into::into).collect(),
+                "scope" if self.scopes.is_empty() => {
+                    self.scopes = value.split_whitespace().map(Into::into).collect()
+                }
                 _ => {}
             }
         }
@@ -72,6 +77,9 @@ mod tests {
             r#"Basic realm="a, scope=\"no\"", scope=no, bearer Scope = "a b",resource_metadata=https://x/y?z=1 ="#,
         );
         assert_eq!(challenge.scopes, ["a", "b"]);
-        assert_eq!(challenge.resource_metadata.as_deref(), Some("https://x/y?z=1"));
+        assert_eq!(
+            challenge.resource_metadata.as_deref(),
+            Some("https://x/y?z=1")
+        );
     }
 }

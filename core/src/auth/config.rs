@@ -31,7 +31,10 @@ pub(super) enum Grant {
     Person,
     ClientCredentials,
     JwtBearer,
-    Enterprise { token_endpoint: String, client_id: String },
+    Enterprise {
+        token_endpoint: String,
+        client_id: String,
+    },
 }
 
 /// How a client signs in. Each constructor is one grant.
@@ -74,51 +77,81 @@ impl OAuth {
     /// A program signs in as itself, with a [`client_secret`](Self::client_secret) or a
     /// [`client_key`](Self::client_key).
     pub fn client_credentials(client_id: impl Into<String>) -> Self {
-        Self { grant: Grant::ClientCredentials, ..Self::person("").client_id(client_id) }
+        Self {
+            grant: Grant::ClientCredentials,
+            ..Self::person("").client_id(client_id)
+        }
     }
 
     /// A workload presents a JWT that its platform gave it (RFC 7523). The host is asked for it each time.
     pub fn jwt_bearer() -> Self {
-        Self { grant: Grant::JwtBearer, ..Self::person("") }
+        Self {
+            grant: Grant::JwtBearer,
+            ..Self::person("")
+        }
     }
 
     /// Enterprise-managed authorization: the host gives a person's ID token, which the company's
     /// identity provider exchanges for a grant. The arguments are the provider's token endpoint and
     /// this client's id there.
     pub fn enterprise(token_endpoint: impl Into<String>, client_id: impl Into<String>) -> Self {
-        let grant = Grant::Enterprise { token_endpoint: token_endpoint.into(), client_id: client_id.into() };
-        Self { grant, ..Self::person("") }
+        let grant = Grant::Enterprise {
+            token_endpoint: token_endpoint.into(),
+            client_id: client_id.into(),
+        };
+        Self {
+            grant,
+            ..Self::person("")
+        }
     }
 
     /// The id that the client was registered with beforehand.
     pub fn client_id(self, id: impl Into<String>) -> Self {
-        Self { client_id: Some(id.into()), ..self }
+        Self {
+            client_id: Some(id.into()),
+            ..self
+        }
     }
 
     /// The secret that goes with the id.
     pub fn client_secret(self, secret: impl Into<String>) -> Self {
-        Self { client_secret: Some(secret.into()), ..self }
+        Self {
+            client_secret: Some(secret.into()),
+            ..self
+        }
     }
 
     /// The key with which the client proves its id, by a signed JWT.
     pub fn client_key(self, key: impl Signer) -> Self {
-        Self { client_key: Some(Arc::new(key)), ..self }
+        Self {
+            client_key: Some(Arc::new(key)),
+            ..self
+        }
     }
 
     /// This client's secret at the identity provider of [`enterprise`](Self::enterprise).
     pub fn provider_secret(self, secret: impl Into<String>) -> Self {
-        Self { provider_secret: Some(secret.into()), ..self }
+        Self {
+            provider_secret: Some(secret.into()),
+            ..self
+        }
     }
 
     /// The only authorization server to use. Without it, a secret goes to the first one that the
     /// server names, and then to no other.
     pub fn issuer(self, issuer: impl Into<String>) -> Self {
-        Self { issuer: Some(issuer.into()), ..self }
+        Self {
+            issuer: Some(issuer.into()),
+            ..self
+        }
     }
 
     /// The HTTPS URL of the client's ID metadata document, which is its id where that is supported.
     pub fn metadata_url(self, url: impl Into<String>) -> Self {
-        Self { metadata_url: Some(url.into()), ..self }
+        Self {
+            metadata_url: Some(url.into()),
+            ..self
+        }
     }
 
     /// Asks for this scope, beside those that a challenge names and in place of all that the server lists.
@@ -129,23 +162,33 @@ impl OAuth {
 
     /// Binds tokens to `key` by DPoP (RFC 9449), where the authorization server supports it.
     pub fn dpop(self, key: impl Signer) -> Self {
-        Self { dpop: Some(Arc::new(key)), ..self }
+        Self {
+            dpop: Some(Arc::new(key)),
+            ..self
+        }
     }
 
     /// Uses and refreshes a stored sign-in, but fails where a person would be needed.
     pub fn unattended(self) -> Self {
-        Self { interactive: false, ..self }
+        Self {
+            interactive: false,
+            ..self
+        }
     }
 
     /// How long a person has to sign in. 10 minutes.
     pub fn sign_in_timeout(self, sign_in_timeout: Duration) -> Self {
-        Self { sign_in_timeout, ..self }
+        Self {
+            sign_in_timeout,
+            ..self
+        }
     }
 
     pub(super) fn check(&self) -> Result<()> {
         let has_proof = self.client_secret.is_some() || self.client_key.is_some();
-        let is_document =
-            |url: &String| url::Url::parse(url).is_ok_and(|url| url.scheme() == "https" && url.path() != "/");
+        let is_document = |url: &String| {
+            url::Url::parse(url).is_ok_and(|url| url.scheme() == "https" && url.path() != "/")
+        };
         let fault = if self.grant == Grant::ClientCredentials && !has_proof {
             "client credentials need a secret or a key"
         } else if self.client_secret.is_some() && self.client_id.is_none() {

@@ -28,7 +28,11 @@ pub(super) struct Authority {
 impl Authority {
     pub(super) fn endpoint(&self, name: &str) -> Result<Url> {
         let url = self.metadata[name].as_str();
-        admit(url.ok_or_else(|| denied(format!("{} has no `{name}`", excerpt(&self.issuer))))?, &self.source, name)
+        admit(
+            url.ok_or_else(|| denied(format!("{} has no `{name}`", excerpt(&self.issuer))))?,
+            &self.source,
+            name,
+        )
     }
 
     pub(super) fn list(&self, name: &str) -> Vec<String> {
@@ -45,7 +49,11 @@ impl Authority {
 }
 
 fn strings(list: &Value) -> Vec<String> {
-    list.as_array().into_iter().flatten().filter_map(|entry| entry.as_str().map(Into::into)).collect()
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.as_str().map(Into::into))
+        .collect()
 }
 
 /// A search through candidate URLs, which remembers why each one failed.
@@ -58,7 +66,11 @@ struct Search<'a> {
 
 impl Search<'_> {
     /// The first of `candidates` that is a JSON object with the member `mark`.
-    async fn first(&mut self, mut candidates: Vec<Url>, mark: &str) -> Result<Option<(Value, Url)>> {
+    async fn first(
+        &mut self,
+        mut candidates: Vec<Url>,
+        mark: &str,
+    ) -> Result<Option<(Value, Url)>> {
         candidates.dedup();
         for mut url in candidates {
             for _ in 0..=MAX_REDIRECTS {
@@ -70,17 +82,27 @@ impl Search<'_> {
                         break;
                     }
                 };
-                let location = response.headers().get(LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok());
+                let location = response
+                    .headers()
+                    .get(LOCATION)
+                    .and_then(|to| url.join(to.to_str().ok()?).ok());
                 if let Some(to) = location.filter(|_| response.status().is_redirection()) {
                     url = admit(to.as_str(), &url, "the redirect")?;
                     continue;
                 }
-                let body = response.body().strip_prefix(b"\xef\xbb\xbf").unwrap_or(response.body());
+                let body = response
+                    .body()
+                    .strip_prefix(b"\xef\xbb\xbf")
+                    .unwrap_or(response.body());
                 match serde_json::from_slice::<Value>(body) {
                     Ok(document) if response.status().is_success() && !document[mark].is_null() => {
                         return Ok(Some((document, url)));
                     }
-                    _ => self.misses.push(format!("{} gave {} and no metadata", shown(&url), response.status())),
+                    _ => self.misses.push(format!(
+                        "{} gave {} and no metadata",
+                        shown(&url),
+                        response.status()
+                    )),
                 }
                 self.outage |= matches!(response.status().as_u16(), 429 | 502..=504);
                 break;
@@ -90,7 +112,11 @@ impl Search<'_> {
     }
 
     fn failure(&self, what: &str) -> Error {
-        let kind = if self.outage { ErrorKind::Transport } else { ErrorKind::Unauthorized };
+        let kind = if self.outage {
+            ErrorKind::Transport
+        } else {
+            ErrorKind::Unauthorized
+        };
         Error::new(kind, format!("found no {what}: {}", self.misses.join("; ")))
     }
 
@@ -101,7 +127,11 @@ impl Search<'_> {
             format!("/.well-known/openid-configuration{path}"),
             format!("{path}/.well-known/openid-configuration"),
         ];
-        self.first(paths.iter().map(|path| at(issuer, path)).collect(), "issuer").await
+        self.first(
+            paths.iter().map(|path| at(issuer, path)).collect(),
+            "issuer",
+        )
+        .await
     }
 }
 
@@ -115,14 +145,28 @@ fn at(base: &Url, path: &str) -> Url {
 
 pub(super) async fn discover(host: &Host, challenge: &Challenge) -> Result<Authority> {
     let server = &admit(host.server.as_str(), &host.server, "to sign in to")?;
-    let mut search = Search { host, misses: Vec::new(), outage: false };
+    let mut search = Search {
+        host,
+        misses: Vec::new(),
+        outage: false,
+    };
     let mut candidates = Vec::new();
     if let Some(named) = &challenge.resource_metadata {
-        let named = server.join(named).map_or_else(|_| named.clone(), Into::into);
+        let named = server
+            .join(named)
+            .map_or_else(|_| named.clone(), Into::into);
         candidates.push(admit(&named, server, "the resource metadata")?);
     }
-    let well_known = |path: &str| at(server, &format!("/.well-known/oauth-protected-resource{path}"));
-    candidates.extend([well_known(server.path().trim_end_matches('/')), well_known("")]);
+    let well_known = |path: &str| {
+        at(
+            server,
+            &format!("/.well-known/oauth-protected-resource{path}"),
+        )
+    };
+    candidates.extend([
+        well_known(server.path().trim_end_matches('/')),
+        well_known(""),
+    ]);
     let Some((document, source)) = search.first(candidates, "authorization_servers").await? else {
         return if search.outage {
             Err(search.failure("resource metadata"))
@@ -148,15 +192,27 @@ pub(super) async fn discover(host: &Host, challenge: &Challenge) -> Result<Autho
     }
     search.misses.clear();
     for issuer in issuers.into_iter().take(MAX_ISSUERS) {
-        let Some((metadata, source)) = search.metadata_of(&admit(&issuer, &source, "the issuer")?).await? else {
+        let Some((metadata, source)) = search
+            .metadata_of(&admit(&issuer, &source, "the issuer")?)
+            .await?
+        else {
             continue;
         };
         if metadata["issuer"] != *issuer {
             let found = excerpt(metadata["issuer"].as_str().unwrap_or_default());
-            return Err(denied(format!("the metadata of the issuer `{}` names the issuer `{found}`", excerpt(issuer))));
+            return Err(denied(format!(
+                "the metadata of the issuer `{}` names the issuer `{found}`",
+                excerpt(issuer)
+            )));
         }
         let scopes = strings(&document["scopes_supported"]);
-        return Ok(Authority { issuer, resource: resource.into(), scopes, metadata, source });
+        return Ok(Authority {
+            issuer,
+            resource: resource.into(),
+            scopes,
+            metadata,
+            source,
+        });
     }
     Err(search.failure("authorization server"))
 }
@@ -188,10 +244,19 @@ async fn on_own_origin(mut search: Search<'_>, server: &Url) -> Result<Authority
     };
     let issuer = metadata["issuer"].as_str().unwrap_or_default().to_owned();
     if issuer.strip_suffix('/').unwrap_or(&issuer) != origin {
-        return Err(denied(format!("the metadata of the issuer `{origin}` names the issuer `{}`", excerpt(issuer))));
+        return Err(denied(format!(
+            "the metadata of the issuer `{origin}` names the issuer `{}`",
+            excerpt(issuer)
+        )));
     }
     match search.host.bound_issuer() {
         Some(bound) if bound != issuer => Err(wrong_issuer(&issuer, &bound)),
-        _ => Ok(Authority { issuer, resource: key_of(server), scopes: Vec::new(), metadata, source }),
+        _ => Ok(Authority {
+            issuer,
+            resource: key_of(server),
+            scopes: Vec::new(),
+            metadata,
+            source,
+        }),
     }
 }

@@ -38,8 +38,12 @@ fn reach(url: &Url) -> Reach {
     match address {
         _ if address.is_loopback() => Reach::Loopback,
         _ if address.is_unspecified() || address.is_multicast() => Reach::Special,
-        IpAddr::V4(v4) if v4.is_link_local() || v4.is_broadcast() || v4.octets()[0] == 0 => Reach::Special,
-        IpAddr::V4(v4) if v4.is_private() || matches!(v4.octets(), [100, 64..128, ..] | [192, 0, 0, _]) => {
+        IpAddr::V4(v4) if v4.is_link_local() || v4.is_broadcast() || v4.octets()[0] == 0 => {
+            Reach::Special
+        }
+        IpAddr::V4(v4)
+            if v4.is_private() || matches!(v4.octets(), [100, 64..128, ..] | [192, 0, 0, _]) =>
+        {
             Reach::Private
         }
         IpAddr::V6(v6) if v6.is_unicast_link_local() => Reach::Special,
@@ -50,33 +54,50 @@ fn reach(url: &Url) -> Reach {
 
 /// A URL for a message, without what may be secret.
 pub(super) fn shown(url: &Url) -> String {
-    excerpt(format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath]))
+    excerpt(format!(
+        "{}://{}",
+        url.scheme(),
+        &url[Position::BeforeHost..Position::AfterPath]
+    ))
 }
 
 pub(super) fn parse(url: &str, what: &str) -> Result<Url> {
-    Url::parse(url).map_err(|error| denied(format!("{what} `{}` is no valid URL: {error}", excerpt(url))))
+    Url::parse(url).map_err(|error| {
+        denied(format!(
+            "{what} `{}` is no valid URL: {error}",
+            excerpt(url)
+        ))
+    })
 }
 
 /// Lets `url` through if the document at `source` may point there. `what` names it.
 pub(super) fn admit(url: &str, source: &Url, what: &str) -> Result<Url> {
     let url = parse(url, what)?;
     let (reach, own) = (reach(&url), reach(source));
-    let fault = if !(url.scheme() == "https" || (url.scheme() == "http" && reach == Reach::Loopback)) {
-        "it is neither HTTPS nor loopback"
-    } else if url.host() != source.host() && (reach > own || reach == Reach::Special) {
-        "it is a private address"
-    } else if !url.username().is_empty() || url.password().is_some() {
-        "it has a user name"
-    } else {
-        return Ok(url);
-    };
-    Err(denied(format!("refused {what} {}, named by {}: {fault}", shown(&url), shown(source))))
+    let fault =
+        if !(url.scheme() == "https" || (url.scheme() == "http" && reach == Reach::Loopback)) {
+            "it is neither HTTPS nor loopback"
+        } else if url.host() != source.host() && (reach > own || reach == Reach::Special) {
+            "it is a private address"
+        } else if !url.username().is_empty() || url.password().is_some() {
+            "it has a user name"
+        } else {
+            return Ok(url);
+        };
+    Err(denied(format!(
+        "refused {what} {}, named by {}: {fault}",
+        shown(&url),
+        shown(source)
+    )))
 }
 
 /// Whether `resource` is `server` or a place above it.
 pub(super) fn covers(resource: &str, server: &Url) -> bool {
     Url::parse(resource).is_ok_and(|resource| {
-        let below = server.path().strip_prefix(resource.path().trim_end_matches('/'));
-        resource.origin() == server.origin() && below.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        let below = server
+            .path()
+            .strip_prefix(resource.path().trim_end_matches('/'));
+        resource.origin() == server.origin()
+            && below.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     })
 }

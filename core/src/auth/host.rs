@@ -38,13 +38,26 @@ pub(super) fn denied(message: impl Into<String>) -> Error {
 }
 
 /// A GET, or a POST of a body with its media type.
-pub(super) fn request(url: &Url, body: Option<(&'static str, String)>) -> Result<http::Request<Bytes>> {
-    let request = http::Request::get(url.as_str()).header(ACCEPT, "application/json").header(USER_AGENT, AGENT);
+pub(super) fn request(
+    url: &Url,
+    body: Option<(&'static str, String)>,
+) -> Result<http::Request<Bytes>> {
+    let request = http::Request::get(url.as_str())
+        .header(ACCEPT, "application/json")
+        .header(USER_AGENT, AGENT);
     match body {
-        Some((kind, body)) => request.method("POST").header(CONTENT_TYPE, kind).body(body.into()),
+        Some((kind, body)) => request
+            .method("POST")
+            .header(CONTENT_TYPE, kind)
+            .body(body.into()),
         None => request.body(Bytes::new()),
     }
-    .map_err(|error| denied(format!("cannot make a request to {}: {error}", super::guard::shown(url))))
+    .map_err(|error| {
+        denied(format!(
+            "cannot make a request to {}: {error}",
+            super::guard::shown(url)
+        ))
+    })
 }
 
 impl Host {
@@ -60,7 +73,11 @@ impl Host {
             loaded: None,
             unsaved: None,
         };
-        Self { server, config, desk: Mutex::new(desk) }
+        Self {
+            server,
+            config,
+            desk: Mutex::new(desk),
+        }
     }
 
     fn desk(&self) -> MutexGuard<'_, Desk> {
@@ -124,11 +141,21 @@ impl Host {
 
     async fn take(&self, step: Step) -> Outcome {
         self.desk().step = Some(step);
-        poll_fn(|_| self.desk().outcome.take().map_or(Poll::Pending, Poll::Ready)).await
+        poll_fn(|_| {
+            self.desk()
+                .outcome
+                .take()
+                .map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
     }
 
     pub(super) async fn fetch(&self, request: http::Request<Bytes>) -> Result<Response> {
-        let place = request.uri().authority().map(ToString::to_string).unwrap_or_default();
+        let place = request
+            .uri()
+            .authority()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         let error = match self.take(Step::Fetch(Box::new(request))).await {
             Outcome::Fetched(Ok(response)) => return Ok(response),
             Outcome::Fetched(Err(error)) | Outcome::Done(Err(error)) => error,
@@ -159,7 +186,10 @@ impl Host {
 
     /// Does a chore that must give something; `what` names that.
     pub(super) async fn get(&self, chore: Chore, what: &str) -> Result<String> {
-        let given = self.chore(chore).await.and_then(|given| given.ok_or_else(|| denied("none was given")));
+        let given = self
+            .chore(chore)
+            .await
+            .and_then(|given| given.ok_or_else(|| denied("none was given")));
         given.map_err(|error| error.with_kind(ErrorKind::Unauthorized).context(what))
     }
 }

@@ -22,13 +22,24 @@ pub(super) fn digest(text: &str) -> String {
 
 fn sign(key: &dyn Signer, mut header: Value, claims: &Value) -> Result<String> {
     header["alg"] = key.algorithm().into();
-    let message = format!("{}.{}", encode(header.to_string()), encode(claims.to_string()));
-    let signature = key.sign(message.as_bytes()).map_err(|error| error.context("cannot sign"))?;
+    let message = format!(
+        "{}.{}",
+        encode(header.to_string()),
+        encode(claims.to_string())
+    );
+    let signature = key
+        .sign(message.as_bytes())
+        .map_err(|error| error.context("cannot sign"))?;
     Ok(format!("{message}.{}", encode(signature)))
 }
 
 /// RFC 7523. The audience is the issuer, so that no other server can use the assertion.
-pub(super) fn client_assertion(host: &Host, key: &dyn Signer, client_id: &str, issuer: &str) -> Result<String> {
+pub(super) fn client_assertion(
+    host: &Host,
+    key: &dyn Signer,
+    client_id: &str,
+    issuer: &str,
+) -> Result<String> {
     let mut header = json!({"typ": "JWT"});
     if let Some(id) = key.public_jwk().get("kid") {
         header["kid"] = id.parse()?;
@@ -49,19 +60,26 @@ pub(super) fn add_proof(
     token: Option<&str>,
     nonce: Option<&str>,
 ) -> Result<()> {
-    let Some(key) = &host.config.dpop else { return Ok(()) };
+    let Some(key) = &host.config.dpop else {
+        return Ok(());
+    };
     let url = request.uri().to_string();
     let url = url.split('?').next();
-    let mut claims =
-        json!({"jti": host.random()?, "htm": request.method().as_str(), "htu": url, "iat": host.unix_time()});
+    let mut claims = json!({"jti": host.random()?, "htm": request.method().as_str(), "htu": url, "iat": host.unix_time()});
     if let Some(token) = token {
         claims["ath"] = digest(token).into();
     }
     if let Some(nonce) = nonce {
         claims["nonce"] = nonce.into();
     }
-    let proof = sign(&**key, json!({"typ": "dpop+jwt", "jwk": key.public_jwk().parse::<Value>()?}), &claims)?;
-    request.headers_mut().extend(secret(&proof).map(|proof| (http::HeaderName::from_static("dpop"), proof)));
+    let proof = sign(
+        &**key,
+        json!({"typ": "dpop+jwt", "jwk": key.public_jwk().parse::<Value>()?}),
+        &claims,
+    )?;
+    request
+        .headers_mut()
+        .extend(secret(&proof).map(|proof| (http::HeaderName::from_static("dpop"), proof)));
     Ok(())
 }
 

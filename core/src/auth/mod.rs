@@ -69,15 +69,33 @@ enum Standing {
 }
 
 impl Machine {
-    pub(crate) fn new(server: &str, config: OAuth, environment: Box<dyn Environment>) -> Result<Self> {
+    pub(crate) fn new(
+        server: &str,
+        config: OAuth,
+        environment: Box<dyn Environment>,
+    ) -> Result<Self> {
         config.check()?;
-        let host = Arc::new(Host::new(guard::parse(server, "the server's URL")?, config, environment));
-        Ok(Self { host, flow: None, held: None, started: false, nonce: None })
+        let host = Arc::new(Host::new(
+            guard::parse(server, "the server's URL")?,
+            config,
+            environment,
+        ));
+        Ok(Self {
+            host,
+            flow: None,
+            held: None,
+            started: false,
+            nonce: None,
+        })
     }
 
     /// Whether the store is yet to be read, or the token is about to expire and can be renewed.
     pub(crate) fn is_due(&self) -> bool {
-        !self.started || self.held.as_ref().is_some_and(|held| held.tokens.is_due(self.host.unix_time()))
+        !self.started
+            || self
+                .held
+                .as_ref()
+                .is_some_and(|held| held.tokens.is_due(self.host.unix_time()))
     }
 
     pub(crate) fn token(&self) -> Option<&str> {
@@ -90,13 +108,24 @@ impl Machine {
 
     /// Takes a 401 or 403 for the current token. Gives the first step of a flow, or `None` if the
     /// request need only be sent again, or why nothing can be done.
-    pub(crate) fn remedy(&mut self, head: &http::Response<()>, refusals: u8) -> Result<Option<Step>, &'static str> {
+    pub(crate) fn remedy(
+        &mut self,
+        head: &http::Response<()>,
+        refusals: u8,
+    ) -> Result<Option<Step>, &'static str> {
         let challenge = Challenge::of(head.headers());
         let held = self.held.as_ref();
         let cause = match challenge.error.as_deref() {
-            Some("use_dpop_nonce") if held.is_some_and(|held| held.tokens.is_bound()) => return Ok(None),
+            Some("use_dpop_nonce") if held.is_some_and(|held| held.tokens.is_bound()) => {
+                return Ok(None);
+            }
             Some("insufficient_scope") => {
-                let lacking = |held: &Held| challenge.scopes.iter().any(|scope| !held.tokens.was_asked_for(scope));
+                let lacking = |held: &Held| {
+                    challenge
+                        .scopes
+                        .iter()
+                        .any(|scope| !held.tokens.was_asked_for(scope))
+                };
                 if refusals > MAX_STEP_UPS || !held.is_none_or(lacking) {
                     return Err("the token lacks a scope, and asking for it did not help");
                 }
@@ -115,7 +144,11 @@ impl Machine {
     fn begin(&mut self, cause: Cause) -> Step {
         self.started = true;
         self.host.end_flow();
-        self.flow = Some(Box::pin(flow::obtain(self.host.clone(), cause, self.held.clone())));
+        self.flow = Some(Box::pin(flow::obtain(
+            self.host.clone(),
+            cause,
+            self.held.clone(),
+        )));
         self.poll()
     }
 
@@ -125,7 +158,10 @@ impl Machine {
     }
 
     fn poll(&mut self) -> Step {
-        let polled = self.flow.as_mut().map(|flow| flow.as_mut().poll(&mut Context::from_waker(Waker::noop())));
+        let polled = self
+            .flow
+            .as_mut()
+            .map(|flow| flow.as_mut().poll(&mut Context::from_waker(Waker::noop())));
         let result = match (polled, self.host.take_step()) {
             (Some(Poll::Pending), Some(step)) => return step,
             (Some(Poll::Ready(result)), _) => result,
@@ -141,7 +177,11 @@ impl Machine {
     }
 
     pub(crate) fn observe(&mut self, current: bool, head: &http::Response<()>) {
-        if let Some(held) = self.held.as_mut().filter(|_| current && head.status() != 401) {
+        if let Some(held) = self
+            .held
+            .as_mut()
+            .filter(|_| current && head.status() != 401)
+        {
             held.standing = Standing::Known;
         }
         if let Some(nonce) = jwt::nonce_in(head.headers()) {
@@ -150,13 +190,21 @@ impl Machine {
     }
 
     pub(crate) fn authorize(&mut self, request: &mut http::Request<Bytes>) -> Result<()> {
-        let Some(Held { tokens, .. }) = &self.held else { return Ok(()) };
+        let Some(Held { tokens, .. }) = &self.held else {
+            return Ok(());
+        };
         let scheme = if tokens.is_bound() { "DPoP" } else { "Bearer" };
-        request
-            .headers_mut()
-            .extend(secret(&format!("{scheme} {}", tokens.access_token)).map(|value| (AUTHORIZATION, value)));
+        request.headers_mut().extend(
+            secret(&format!("{scheme} {}", tokens.access_token))
+                .map(|value| (AUTHORIZATION, value)),
+        );
         if tokens.is_bound() {
-            jwt::add_proof(&self.host, request, Some(&tokens.access_token), self.nonce.as_deref())?;
+            jwt::add_proof(
+                &self.host,
+                request,
+                Some(&tokens.access_token),
+                self.nonce.as_deref(),
+            )?;
         }
         Ok(())
     }

@@ -81,7 +81,10 @@ impl Tokens {
 /// The key under which the sign-in for the server at `url` is stored.
 pub fn store_key(url: &str) -> Result<String> {
     let endpoint = crate::http::Endpoint::new(url)?;
-    Ok(key_of(&guard::parse(&endpoint.uri().to_string(), "the server's URL")?))
+    Ok(key_of(&guard::parse(
+        &endpoint.uri().to_string(),
+        "the server's URL",
+    )?))
 }
 
 pub(super) fn key_of(server: &Url) -> String {
@@ -92,30 +95,52 @@ impl Saved {
     /// With `lock`, no other client reads for a change until the flow ends or unlocks.
     pub(super) async fn load(host: &Host, lock: bool) -> Result<Self> {
         let server = key_of(&host.server);
-        let unreadable =
-            |why: &str| denied(format!("the stored sign-in for {server} cannot be read, and is left as it is: {why}"));
-        let loaded = host.chore(Chore::Load { key: server.clone(), lock }).await;
-        let Some(document) = host.newest(loaded.map_err(|error| unreadable(&error.to_string()))?) else {
-            return Ok(Self { version: VERSION, server, ..Self::default() });
+        let unreadable = |why: &str| {
+            denied(format!(
+                "the stored sign-in for {server} cannot be read, and is left as it is: {why}"
+            ))
+        };
+        let loaded = host
+            .chore(Chore::Load {
+                key: server.clone(),
+                lock,
+            })
+            .await;
+        let Some(document) = host.newest(loaded.map_err(|error| unreadable(&error.to_string()))?)
+        else {
+            return Ok(Self {
+                version: VERSION,
+                server,
+                ..Self::default()
+            });
         };
         let document = document.trim_start_matches('\u{feff}');
-        let members: JsonObject = serde_json::from_str(document).map_err(|_| unreadable("it is no JSON object"))?;
+        let members: JsonObject =
+            serde_json::from_str(document).map_err(|_| unreadable("it is no JSON object"))?;
         match members.get("version").map(Json::parse::<u64>) {
             Some(Ok(VERSION)) => {}
             Some(Ok(other)) => {
-                return Err(unreadable(&format!("its format has version {other}, and this release reads {VERSION}")));
+                return Err(unreadable(&format!(
+                    "its format has version {other}, and this release reads {VERSION}"
+                )));
             }
             _ => return Err(unreadable("it has no version")),
         }
         // What serde says of a value of the wrong type may quote a token.
-        serde_json::from_str(document)
-            .map_err(|error| unreadable(reason(&error).split(['"', ':']).next().unwrap_or_default()))
+        serde_json::from_str(document).map_err(|error| {
+            unreadable(reason(&error).split(['"', ':']).next().unwrap_or_default())
+        })
     }
 
     /// A failure to store costs the next run a sign-in, but is no reason to fail this one.
     pub(super) async fn save(&self, host: &Host) {
         let (key, document) = (key_of(&host.server), Json::of(self).to_string());
-        let saved = host.chore(Chore::Save { key, document: document.clone() }).await;
+        let saved = host
+            .chore(Chore::Save {
+                key,
+                document: document.clone(),
+            })
+            .await;
         host.set_unsaved(saved.is_err().then_some(document));
         if let Err(error) = saved {
             host.note(format!("cannot store the sign-in: {error}"));
@@ -136,8 +161,14 @@ impl Saved {
         let config = &host.config;
         let usable = |tokens: &&Tokens| {
             guard::covers(&tokens.resource, &host.server)
-                && config.client_id.as_ref().is_none_or(|id| *id == tokens.client_id)
-                && config.issuer.as_ref().is_none_or(|issuer| *issuer == tokens.issuer)
+                && config
+                    .client_id
+                    .as_ref()
+                    .is_none_or(|id| *id == tokens.client_id)
+                && config
+                    .issuer
+                    .as_ref()
+                    .is_none_or(|issuer| *issuer == tokens.issuer)
                 && (config.dpop.is_some() || !tokens.is_bound())
         };
         self.tokens.as_ref().filter(usable).cloned()

@@ -36,7 +36,13 @@ struct Entry {
 
 impl Cache {
     pub(super) fn new(limit: usize) -> Self {
-        Self { entries: BTreeMap::new(), by_expiry: BTreeSet::new(), bytes: 0, limit, epoch: 0 }
+        Self {
+            entries: BTreeMap::new(),
+            by_expiry: BTreeSet::new(),
+            bytes: 0,
+            limit,
+            epoch: 0,
+        }
     }
 
     #[inline]
@@ -45,7 +51,10 @@ impl Cache {
     }
 
     pub(super) fn clear(&mut self) {
-        *self = Self { epoch: self.epoch.wrapping_add(1), ..Self::new(self.limit) };
+        *self = Self {
+            epoch: self.epoch.wrapping_add(1),
+            ..Self::new(self.limit)
+        };
     }
 
     pub(super) fn invalidate(&mut self, change: &Change) {
@@ -63,7 +72,9 @@ impl Cache {
             }
             Change::Resource(uri) => {
                 self.remove_method(method::READ_RESOURCE, uri);
-                let parents = |(method, parent, _): &&Key| *method == method::READ_RESOURCE && is_within(uri, parent);
+                let parents = |(method, parent, _): &&Key| {
+                    *method == method::READ_RESOURCE && is_within(uri, parent)
+                };
                 let stale: Vec<Key> = self.entries.keys().filter(parents).cloned().collect();
                 stale.iter().for_each(|key| self.remove(key));
             }
@@ -73,8 +84,14 @@ impl Cache {
 
     /// Removes the entries of `method` whose URI begins with `prefix`.
     fn remove_method(&mut self, method: &'static str, prefix: &str) {
-        let range = self.entries.range((method, prefix.into(), None)..).map(|(key, _)| key);
-        let stale: Vec<Key> = range.take_while(|key| key.0 == method && key.1.starts_with(prefix)).cloned().collect();
+        let range = self
+            .entries
+            .range((method, prefix.into(), None)..)
+            .map(|(key, _)| key);
+        let stale: Vec<Key> = range
+            .take_while(|key| key.0 == method && key.1.starts_with(prefix))
+            .cloned()
+            .collect();
         stale.iter().for_each(|key| self.remove(key));
     }
 
@@ -99,7 +116,14 @@ impl Cache {
         let expires = now + ttl.min(LONGEST_TTL);
         self.bytes += cost;
         self.by_expiry.insert((expires, key.clone()));
-        self.entries.insert(key, Entry { response: response.clone(), expires, bytes });
+        self.entries.insert(
+            key,
+            Entry {
+                response: response.clone(),
+                expires,
+                bytes,
+            },
+        );
     }
 }
 
@@ -111,29 +135,50 @@ fn cost((_, uri, cursor): &Key, bytes: usize) -> usize {
 fn key(call: &Call) -> Option<Key> {
     let request = &call.request;
     let rare = request.rare.as_ref();
-    let has_meta = rare.is_some_and(|rare| rare.meta.iter().any(|(key, _)| !TRACE_KEYS.contains(&key)));
-    let has_input = call.journey.as_ref().is_some_and(|journey| journey.input.rounds > 0);
-    (request.cache != CachePolicy::Bypass && !has_meta && !has_input)
-        .then(|| (request.verb.form().method, request.subject.clone(), rare.and_then(|rare| rare.cursor.clone())))
+    let has_meta =
+        rare.is_some_and(|rare| rare.meta.iter().any(|(key, _)| !TRACE_KEYS.contains(&key)));
+    let has_input = call
+        .journey
+        .as_ref()
+        .is_some_and(|journey| journey.input.rounds > 0);
+    (request.cache != CachePolicy::Bypass && !has_meta && !has_input).then(|| {
+        (
+            request.verb.form().method,
+            request.subject.clone(),
+            rare.and_then(|rare| rare.cursor.clone()),
+        )
+    })
 }
 
 impl ClientState {
     /// A fresh result for the call's current request, with the size of its frame.
     pub(super) fn cached(&self, now: Instant, id: CallId) -> Option<(Response, usize)> {
-        let call = self
-            .calls
-            .get(id)
-            .filter(|call| call.request.cache == CachePolicy::Use && !self.cache.entries.is_empty())?;
-        let entry = self.cache.entries.get(&key(call)?).filter(|entry| now < entry.expires)?;
+        let call = self.calls.get(id).filter(|call| {
+            call.request.cache == CachePolicy::Use && !self.cache.entries.is_empty()
+        })?;
+        let entry = self
+            .cache
+            .entries
+            .get(&key(call)?)
+            .filter(|entry| now < entry.expires)?;
         Some((entry.response.clone(), entry.bytes))
     }
 
     pub(super) fn store(&mut self, now: Instant, id: CallId, response: &Response, bytes: usize) {
         if let Some((ttl, _)) = response.cache_hints()
-            && let Some(call) = self.calls.get(id).filter(|call| call.cache_epoch == self.cache.epoch)
+            && let Some(call) = self
+                .calls
+                .get(id)
+                .filter(|call| call.cache_epoch == self.cache.epoch)
             && let Some(key) = key(call)
         {
-            self.cache.insert(now, key, response, Duration::from_millis(ttl.unwrap_or(0)), bytes);
+            self.cache.insert(
+                now,
+                key,
+                response,
+                Duration::from_millis(ttl.unwrap_or(0)),
+                bytes,
+            );
         }
     }
 }

@@ -1,7 +1,9 @@
 //! The life of a call: admitted, advanced step by step, and ended exactly once.
 
 use super::request::Verb;
-use super::{CallId, ClientState, Event, Outgoing, Phase, Request, Response, paging, questions, tasks};
+use super::{
+    CallId, ClientState, Event, Outgoing, Phase, Request, Response, paging, questions, tasks,
+};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::method;
 use crate::prelude::*;
@@ -100,7 +102,11 @@ impl Clock {
 
     #[inline]
     fn deadline(&self) -> Instant {
-        if self.holds > 0 { Instant::NEVER } else { self.idle.min(self.total) }
+        if self.holds > 0 {
+            Instant::NEVER
+        } else {
+            self.idle.min(self.total)
+        }
     }
 }
 
@@ -123,7 +129,10 @@ impl Call {
     pub(super) fn may_have_run(&self) -> bool {
         self.task().is_some()
             || (matches!(self.stage, Stage::Sent(_))
-                && matches!(self.request.verb, Verb::CallTool | Verb::StartTool | Verb::Raw))
+                && matches!(
+                    self.request.verb,
+                    Verb::CallTool | Verb::StartTool | Verb::Raw
+                ))
     }
 
     #[inline]
@@ -140,8 +149,12 @@ impl ClientState {
     #[inline]
     pub(super) fn timeouts(&self, request: &Request) -> (Duration, Duration) {
         let limits = &self.config.limits;
-        let Some(rare) = &request.rare else { return (limits.call_timeout, limits.total_timeout) };
-        let total = rare.total_timeout.unwrap_or(limits.total_timeout.max(rare.timeout.unwrap_or_default()));
+        let Some(rare) = &request.rare else {
+            return (limits.call_timeout, limits.total_timeout);
+        };
+        let total = rare
+            .total_timeout
+            .unwrap_or(limits.total_timeout.max(rare.timeout.unwrap_or_default()));
         (rare.timeout.unwrap_or(limits.call_timeout), total)
     }
 
@@ -152,10 +165,26 @@ impl ClientState {
         let id = CallId(self.counters.calls);
         let (idle, total) = self.timeouts(&request);
         let (idle, total) = (now + idle, now + total);
-        let clock = Clock { idle, total, holds: 0, held_since: now, armed: idle.min(total) };
+        let clock = Clock {
+            idle,
+            total,
+            holds: 0,
+            held_since: now,
+            armed: idle.min(total),
+        };
         self.timers.push(Reverse((clock.armed, id)));
-        self.calls
-            .push(id, Call { request, owner, stage: Stage::Queued, clock, retries: 0, cache_epoch: 0, journey: None });
+        self.calls.push(
+            id,
+            Call {
+                request,
+                owner,
+                stage: Stage::Queued,
+                clock,
+                retries: 0,
+                cache_epoch: 0,
+                journey: None,
+            },
+        );
         id
     }
 
@@ -170,10 +199,16 @@ impl ClientState {
         // Each turn of the loop takes a page from the cache.
         loop {
             let modern = self.is_modern();
-            let Some(call) = self.calls.get_mut(id) else { return };
+            let Some(call) = self.calls.get_mut(id) else {
+                return;
+            };
             call.stage = Stage::Queued;
             let (verb, owner) = (call.request.verb, call.owner);
-            let invalid = call.request.rare.as_mut().and_then(|rare| rare.invalid.take());
+            let invalid = call
+                .request
+                .rare
+                .as_mut()
+                .and_then(|rare| rare.invalid.take());
             if let Some(error) = invalid.or_else(|| self.violation.take()) {
                 return self.finish(now, id, Err(error));
             }
@@ -185,18 +220,24 @@ impl ClientState {
                 Phase::Closed => return self.finish(now, id, Err(self.closed_error())),
             }
             match verb {
-                Verb::CallTool | Verb::StartTool if self.lacks_output_schema(id) => return self.await_catalog(now, id),
+                Verb::CallTool | Verb::StartTool if self.lacks_output_schema(id) => {
+                    return self.await_catalog(now, id);
+                }
                 Verb::CallTool | Verb::StartTool => return self.send_request(id),
                 Verb::Listen => return self.open_listener(now, id),
                 Verb::SetLogLevel if modern => return self.adopt_log_level(now, id),
-                Verb::Unsubscribe if self.keeps_subscription(id) => return self.finish(now, id, Ok(Response::Empty)),
+                Verb::Unsubscribe if self.keeps_subscription(id) => {
+                    return self.finish(now, id, Ok(Response::Empty));
+                }
                 _ => {}
             }
             #[cfg(feature = "skills")]
             if let Err(error) = self.check_skills_offered(verb) {
                 return self.finish(now, id, Err(error));
             }
-            let Some((response, bytes)) = self.cached(now, id) else { return self.send_request(id) };
+            let Some((response, bytes)) = self.cached(now, id) else {
+                return self.send_request(id);
+            };
             if !self.deliver(now, id, response, bytes) {
                 return;
             }
@@ -206,12 +247,19 @@ impl ClientState {
     #[cfg(feature = "skills")]
     fn check_skills_offered(&self, verb: Verb) -> Result<()> {
         let offered = |connection: &super::Connection| {
-            connection.capabilities.extensions.get(crate::model::key::SKILLS).is_some()
+            connection
+                .capabilities
+                .extensions
+                .get(crate::model::key::SKILLS)
+                .is_some()
         };
         if matches!(verb.form().method, method::LIST_SKILLS | method::GET_SKILL)
             && !self.connection().is_some_and(offered)
         {
-            return Err(Error::new(ErrorKind::Negotiation, "the server does not declare the Skills extension"));
+            return Err(Error::new(
+                ErrorKind::Negotiation,
+                "the server does not declare the Skills extension",
+            ));
         }
         Ok(())
     }
@@ -239,7 +287,9 @@ impl ClientState {
 
     /// Makes sure that a timer fires no later than the call is due.
     pub(super) fn arm(&mut self, id: CallId) {
-        let Some(call) = self.calls.get_mut(id) else { return };
+        let Some(call) = self.calls.get_mut(id) else {
+            return;
+        };
         if call.due() < call.clock.armed {
             call.clock.armed = call.due();
             self.timers.push(Reverse((call.clock.armed, id)));
@@ -266,7 +316,11 @@ impl ClientState {
         };
         if self.timers.len() > 2 * calls.len() + 16 {
             self.timers.clear();
-            self.timers.extend(calls.iter().map(|(id, call)| Reverse((call.clock.armed, id))));
+            self.timers.extend(
+                calls
+                    .iter()
+                    .map(|(id, call)| Reverse((call.clock.armed, id))),
+            );
         }
         while self.timers.peek().is_some_and(|timer| !is_live(timer)) {
             self.timers.pop();
@@ -279,7 +333,9 @@ impl ClientState {
             && due != Instant::NEVER
         {
             self.timers.pop();
-            let Some(call) = self.calls.get(id).filter(|call| call.clock.armed == due) else { continue };
+            let Some(call) = self.calls.get(id).filter(|call| call.clock.armed == due) else {
+                continue;
+            };
             if call.clock.deadline() <= now {
                 let error = self.timeout_error(call);
                 self.abandon(now, id, error);
@@ -297,25 +353,35 @@ impl ClientState {
         let method = call.request.form().method;
         let message = match call.clock.total < call.clock.idle {
             true => format!("{method} timed out: not finished after {total:?} (`total_timeout`)"),
-            false => format!("{method} timed out: no answer and no progress for {idle:?} (`call_timeout`)"),
+            false => format!(
+                "{method} timed out: no answer and no progress for {idle:?} (`call_timeout`)"
+            ),
         };
         Error::new(ErrorKind::Timeout, message)
     }
 
     /// Ends a call that the server may still be working on, and tells it to stop.
     pub(super) fn abandon(&mut self, now: Instant, id: CallId, why: Error) {
-        let Some(call) = self.calls.get(id) else { return };
+        let Some(call) = self.calls.get(id) else {
+            return;
+        };
         let (may_have_run, runs_tool) = (call.may_have_run(), call.request.verb.runs_tool());
         // A task that was only resumed belongs to whoever holds its id.
         let owns_task = call.request.verb == Verb::CallTool || why.kind() == ErrorKind::Cancelled;
         let task = call.task().map(|task| task.id.clone());
-        let task = task.or_else(|| (call.request.verb == Verb::ResumeTask).then(|| call.request.subject.clone()));
+        let task = task.or_else(|| {
+            (call.request.verb == Verb::ResumeTask).then(|| call.request.subject.clone())
+        });
         if let Stage::Sent(request) = call.stage
             && self.awaited.remove(request).is_some()
         {
             // On modern HTTP, closing the exchange is the cancellation.
             if task.is_none() && !(self.over_http && self.is_modern()) {
-                let reason = if why.kind() == ErrorKind::Timeout { "timed out" } else { "cancelled" };
+                let reason = if why.kind() == ErrorKind::Timeout {
+                    "timed out"
+                } else {
+                    "cancelled"
+                };
                 self.send_notification(
                     method::CANCELLED,
                     &write::json(&json!({"requestId": request, "reason": reason})),
@@ -335,7 +401,9 @@ impl ClientState {
     /// Ends a call that has no request out. The only place that does.
     #[inline]
     pub(super) fn finish(&mut self, now: Instant, id: CallId, result: Result<Response>) {
-        let Some(call) = self.calls.remove(id) else { return };
+        let Some(call) = self.calls.remove(id) else {
+            return;
+        };
         self.prune_timers();
         if call.stage == Stage::Asking {
             self.withdraw_questions(now, |ask| ask.round_of(id));
@@ -344,7 +412,9 @@ impl ClientState {
             Owner::Application => self.events.push_back(Event::Done { call: id, result }),
             Owner::Handshake => self.settled(now, result.err()),
             Owner::Catalog => self.catalog_listed(now, result.err()),
-            Owner::Listener(listener) => self.subscribed(now, listener, &call.request.subject, result.err()),
+            Owner::Listener(listener) => {
+                self.subscribed(now, listener, &call.request.subject, result.err())
+            }
             Owner::Nobody => {}
         }
         if call.request.verb == Verb::Listen {

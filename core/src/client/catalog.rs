@@ -50,15 +50,28 @@ impl Catalog {
     /// or all the parameters if `raw`.
     #[cfg(feature = "http")]
     pub(super) fn mirrored(&self, tool: &str, body: &[u8], raw: bool) -> Vec<(&str, String)> {
-        let Some(entry) = self.tools.get(tool).filter(|entry| !entry.headers.is_empty()) else { return Vec::new() };
+        let Some(entry) = self
+            .tools
+            .get(tool)
+            .filter(|entry| !entry.headers.is_empty())
+        else {
+            return Vec::new();
+        };
         let body: Value = serde_json::from_slice(body).unwrap_or_default();
         let arguments = if raw { &body["arguments"] } else { &body };
-        let text = |mirror: &Mirror| match mirror.path.iter().fold(arguments, |value, key| &value[key]) {
-            Value::String(text) => Some(text.clone()),
-            scalar @ (Value::Bool(_) | Value::Number(_)) => Some(scalar.to_string().trim_end_matches(".0").into()),
-            _ => None,
-        };
-        entry.headers.iter().filter_map(|mirror| Some((&*mirror.name, text(mirror)?))).collect()
+        let text =
+            |mirror: &Mirror| match mirror.path.iter().fold(arguments, |value, key| &value[key]) {
+                Value::String(text) => Some(text.clone()),
+                scalar @ (Value::Bool(_) | Value::Number(_)) => {
+                    Some(scalar.to_string().trim_end_matches(".0").into())
+                }
+                _ => None,
+            };
+        entry
+            .headers
+            .iter()
+            .filter_map(|mirror| Some((&*mirror.name, text(mirror)?)))
+            .collect()
     }
 }
 
@@ -66,32 +79,54 @@ impl Catalog {
 fn mirrors(schema: &Json) -> Result<Vec<Mirror>, String> {
     let mut found = Vec::new();
     if schema.as_str().contains(ANNOTATION) {
-        collect(&schema.parse().map_err(|error| error.to_string())?, Some(&mut Vec::new()), &mut found)?;
+        collect(
+            &schema.parse().map_err(|error| error.to_string())?,
+            Some(&mut Vec::new()),
+            &mut found,
+        )?;
     }
     let mut names = BTreeSet::new();
-    match found.iter().find(|mirror| !names.insert(mirror.name.to_ascii_lowercase())) {
+    match found
+        .iter()
+        .find(|mirror| !names.insert(mirror.name.to_ascii_lowercase()))
+    {
         Some(twin) => Err(format!("`{}` is used twice", excerpt(&twin.name))),
         None => Ok(found),
     }
 }
 
 /// Walks a schema. `path` leads to it if that is by `properties` alone, the only way allowed.
-fn collect<'a>(schema: &'a Value, mut path: Option<&mut Vec<&'a str>>, found: &mut Vec<Mirror>) -> Result<(), String> {
+fn collect<'a>(
+    schema: &'a Value,
+    mut path: Option<&mut Vec<&'a str>>,
+    found: &mut Vec<Mirror>,
+) -> Result<(), String> {
     if let Some(schemas) = schema.as_array() {
-        return schemas.iter().try_for_each(|schema| collect(schema, None, found));
+        return schemas
+            .iter()
+            .try_for_each(|schema| collect(schema, None, found));
     }
     for (keyword, value) in schema.as_object().into_iter().flatten() {
         let named = value.as_object().into_iter().flatten();
         match (&**keyword, &mut path) {
             (ANNOTATION, Some(path)) if !path.is_empty() && found.len() < MAX_HEADERS => {
                 let name = value.as_str().filter(|name| is_token(name));
-                let name = name.ok_or_else(|| format!("{} is no header name", excerpt(value.to_string())))?;
+                let name = name
+                    .ok_or_else(|| format!("{} is no header name", excerpt(value.to_string())))?;
                 if !is_primitive(&schema["type"]) {
-                    return Err(format!("`{}` is on a property that is no string, integer or boolean", excerpt(name)));
+                    return Err(format!(
+                        "`{}` is on a property that is no string, integer or boolean",
+                        excerpt(name)
+                    ));
                 }
-                found.push(Mirror { name: name.into(), path: path.iter().map(|key| (*key).into()).collect() });
+                found.push(Mirror {
+                    name: name.into(),
+                    path: path.iter().map(|key| (*key).into()).collect(),
+                });
             }
-            (ANNOTATION, _) if found.len() < MAX_HEADERS => return Err("it is not on a plain property".into()),
+            (ANNOTATION, _) if found.len() < MAX_HEADERS => {
+                return Err("it is not on a plain property".into());
+            }
             (ANNOTATION, _) => return Err(format!("there are more than {MAX_HEADERS}")),
             ("properties", Some(path)) => {
                 for (name, property) in named {
@@ -100,8 +135,13 @@ fn collect<'a>(schema: &'a Value, mut path: Option<&mut Vec<&'a str>>, found: &m
                     path.pop();
                 }
             }
-            ("properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions", _) => {
-                named.into_iter().try_for_each(|(_, schema)| collect(schema, None, found))?;
+            (
+                "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions",
+                _,
+            ) => {
+                named
+                    .into_iter()
+                    .try_for_each(|(_, schema)| collect(schema, None, found))?;
             }
             // These hold data, in which the word means nothing.
             ("const" | "default" | "enum" | "examples", _) => {}
@@ -113,13 +153,18 @@ fn collect<'a>(schema: &'a Value, mut path: Option<&mut Vec<&'a str>>, found: &m
 
 fn is_token(name: &str) -> bool {
     (1..=256).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
 }
 
 fn is_primitive(kind: &Value) -> bool {
     match kind {
         Value::Array(kinds) => {
-            kinds.iter().any(is_primitive) && kinds.iter().all(|kind| kind == "null" || is_primitive(kind))
+            kinds.iter().any(is_primitive)
+                && kinds
+                    .iter()
+                    .all(|kind| kind == "null" || is_primitive(kind))
         }
         _ => matches!(kind.as_str(), Some("string" | "integer" | "boolean")),
     }
@@ -127,7 +172,12 @@ fn is_primitive(kind: &Value) -> bool {
 
 impl ClientState {
     /// Remembers a page of tools, and drops the ones whose annotations are invalid.
-    pub(super) fn learn_tools(&mut self, tools: &mut Vec<Tool>, notes: &mut Vec<String>, bytes: usize) {
+    pub(super) fn learn_tools(
+        &mut self,
+        tools: &mut Vec<Tool>,
+        notes: &mut Vec<String>,
+        bytes: usize,
+    ) {
         let (mirroring, validating) = (self.over_http && self.is_modern(), self.config.validates());
         if !mirroring && !validating {
             return;
@@ -139,7 +189,11 @@ impl ClientState {
             (catalog.tools, catalog.bytes) = (BTreeMap::new(), bytes);
         }
         tools.retain(|tool| {
-            let headers = match if mirroring { mirrors(&tool.input_schema) } else { Ok(Vec::new()) } {
+            let headers = match if mirroring {
+                mirrors(&tool.input_schema)
+            } else {
+                Ok(Vec::new())
+            } {
                 Ok(headers) => headers,
                 Err(why) => {
                     notes.push(format!(
@@ -172,7 +226,10 @@ impl ClientState {
         self.config.validates()
             && self.calls.get(id).is_some_and(|call| {
                 let known = self.catalog.tools.get(&call.request.subject);
-                !call.journey.as_ref().is_some_and(|journey| journey.listed_tools)
+                !call
+                    .journey
+                    .as_ref()
+                    .is_some_and(|journey| journey.listed_tools)
                     && known.is_none_or(|entry| entry.generation != self.catalog.generation)
             })
     }
@@ -181,8 +238,12 @@ impl ClientState {
     pub(super) fn mend_headers(&mut self, now: Instant, id: CallId) -> bool {
         // In a legacy revision the code is a server's own to use, also after a tool has run.
         let has_headers = self.over_http && self.is_modern();
-        let call = self.calls.get_mut(id).filter(|call| has_headers && call.request.verb.runs_tool());
-        let first_time = call.is_some_and(|call| !core::mem::replace(&mut call.journey().mended_headers, true));
+        let call = self
+            .calls
+            .get_mut(id)
+            .filter(|call| has_headers && call.request.verb.runs_tool());
+        let first_time =
+            call.is_some_and(|call| !core::mem::replace(&mut call.journey().mended_headers, true));
         if first_time {
             self.await_catalog(now, id);
         }
@@ -190,28 +251,55 @@ impl ClientState {
     }
 
     pub(super) fn await_catalog(&mut self, now: Instant, id: CallId) {
-        let Some(call) = self.calls.get_mut(id) else { return };
+        let Some(call) = self.calls.get_mut(id) else {
+            return;
+        };
         call.stage = Stage::AwaitingCatalog;
         call.journey().listed_tools = true;
         if !core::mem::replace(&mut self.catalog.listing, true) {
-            self.start_for(now, Owner::Catalog, Request::list_all_tools().cache(CachePolicy::Refresh));
+            self.start_for(
+                now,
+                Owner::Catalog,
+                Request::list_all_tools().cache(CachePolicy::Refresh),
+            );
         }
     }
 
     pub(super) fn catalog_listed(&mut self, now: Instant, failure: Option<Error>) {
         self.catalog.listing = false;
-        let Some(error) = failure else { return self.advance_all(now, Stage::AwaitingCatalog) };
-        for id in self.calls.keys_where(|call| call.stage == Stage::AwaitingCatalog) {
-            self.finish(now, id, Err(error.clone().context("cannot list the tools for the call's schemas")));
+        let Some(error) = failure else {
+            return self.advance_all(now, Stage::AwaitingCatalog);
+        };
+        for id in self
+            .calls
+            .keys_where(|call| call.stage == Stage::AwaitingCatalog)
+        {
+            self.finish(
+                now,
+                id,
+                Err(error
+                    .clone()
+                    .context("cannot list the tools for the call's schemas")),
+            );
         }
     }
 
     /// Checks a tool's successful result against its output schema, if it has one.
     #[cfg(feature = "validate")]
     pub(super) fn check_output(&mut self, id: CallId, result: &CallToolResult) -> Result<()> {
-        let call = self.calls.get(id).filter(|call| call.request.verb.runs_tool());
-        let Some(name) = call.map(|call| &call.request.subject) else { return Ok(()) };
-        let Some(Entry { output: Some(schema), validator, .. }) = self.catalog.tools.get_mut(name) else {
+        let call = self
+            .calls
+            .get(id)
+            .filter(|call| call.request.verb.runs_tool());
+        let Some(name) = call.map(|call| &call.request.subject) else {
+            return Ok(());
+        };
+        let Some(Entry {
+            output: Some(schema),
+            validator,
+            ..
+        }) = self.catalog.tools.get_mut(name)
+        else {
             return Ok(());
         };
         let checked = match (
@@ -220,10 +308,16 @@ impl ClientState {
         ) {
             (Err(error), _) => Err(error.clone()),
             (Ok(validator), Some(content)) => validator.check(content),
-            (Ok(_), None) => Err(Error::data("it has an output schema, but the result has no structured content")),
+            (Ok(_), None) => Err(Error::data(
+                "it has an output schema, but the result has no structured content",
+            )),
         };
-        checked
-            .map_err(|error| error.context(format_args!("the tool `{}` ran, but its result is refused", excerpt(name))))
+        checked.map_err(|error| {
+            error.context(format_args!(
+                "the tool `{}` ran, but its result is refused",
+                excerpt(name)
+            ))
+        })
     }
 
     #[cfg(not(feature = "validate"))]

@@ -1,4 +1,6 @@
-use crate::model::{DiscoverResult, Implementation, Json, JsonObject, LogLevel, ProtocolVersion, key};
+use crate::model::{
+    DiscoverResult, Implementation, Json, JsonObject, LogLevel, ProtocolVersion, key,
+};
 use core::str::FromStr;
 use core::time::Duration;
 use serde_json::json;
@@ -24,7 +26,10 @@ impl FromStr for Mode {
         match text {
             "auto" => Ok(Self::Auto),
             "legacy" => Ok(Self::Legacy),
-            _ => text.parse().map(Self::Pinned).map_err(|error| error.context("expected auto, legacy or a revision")),
+            _ => text
+                .parse()
+                .map(Self::Pinned)
+                .map_err(|error| error.context("expected auto, legacy or a revision")),
         }
     }
 }
@@ -149,18 +154,31 @@ impl Config {
     pub(super) fn capabilities(&self, version: ProtocolVersion) -> Json {
         let flags = |flags: &[(&str, bool)]| {
             let mut object = JsonObject::new();
-            flags.iter().filter(|(_, on)| *on).for_each(|(name, _)| object.insert(*name, Json::default()));
+            flags
+                .iter()
+                .filter(|(_, on)| *on)
+                .for_each(|(name, _)| object.insert(*name, Json::default()));
             Json::of(&object)
         };
         let mut capabilities = JsonObject::new();
         if self.forms || self.urls {
-            capabilities.insert("elicitation", flags(&[("form", self.forms), ("url", self.urls)]));
+            capabilities.insert(
+                "elicitation",
+                flags(&[("form", self.forms), ("url", self.urls)]),
+            );
         }
         if self.sampling {
             capabilities.insert("sampling", flags(&[("tools", self.sampling_tools)]));
         }
         if self.roots {
-            capabilities.insert("roots", if version.is_modern() { json!({}) } else { json!({"listChanged": true}) });
+            capabilities.insert(
+                "roots",
+                if version.is_modern() {
+                    json!({})
+                } else {
+                    json!({"listChanged": true})
+                },
+            );
         }
         let mut extensions = self.extensions.clone();
         if self.tasks && version.is_modern() {

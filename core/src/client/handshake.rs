@@ -8,7 +8,9 @@ use super::call::{Owner, Stage};
 use super::{ClientState, Connection, Event, Mode, Outgoing, Phase, Request, Sender};
 use crate::error::{Error, ErrorKind, excerpt};
 use crate::model::decode::generously;
-use crate::model::{DiscoverResult, InitializeResult, Json, JsonObject, ProtocolVersion, RpcError, method};
+use crate::model::{
+    DiscoverResult, InitializeResult, Json, JsonObject, ProtocolVersion, RpcError, method,
+};
 use crate::prelude::*;
 use crate::time::Instant;
 use crate::wire::write;
@@ -96,7 +98,11 @@ impl ClientState {
         }
         // A server that was legacy before it restarted is spared the probe.
         let was_legacy = self.connection.is_some() && !self.is_modern();
-        if self.allows(true) && !was_legacy { self.probe(now) } else { self.initialize(None) }
+        if self.allows(true) && !was_legacy {
+            self.probe(now)
+        } else {
+            self.initialize(None)
+        }
     }
 
     /// Whether the mode allows a revision of the modern era, or of the legacy one.
@@ -110,10 +116,14 @@ impl ClientState {
 
     /// The newest revision of an era that the server offers and the mode allows.
     fn best(&self, offered: &[String], modern: bool) -> Option<ProtocolVersion> {
-        let known = offered.iter().filter_map(|name| name.parse::<ProtocolVersion>().ok());
+        let known = offered
+            .iter()
+            .filter_map(|name| name.parse::<ProtocolVersion>().ok());
         known
             .filter(|version| version.is_modern() == modern && self.allows(modern))
-            .filter(|version| !matches!(self.config.mode, Mode::Pinned(pinned) if pinned != *version))
+            .filter(
+                |version| !matches!(self.config.mode, Mode::Pinned(pinned) if pinned != *version),
+            )
             .max()
     }
 
@@ -126,7 +136,9 @@ impl ClientState {
 
     fn probe(&mut self, now: Instant) {
         let (over_http, may_fall_back) = (self.over_http, self.allows(false));
-        let Some(handshake) = self.handshake() else { return };
+        let Some(handshake) = self.handshake() else {
+            return;
+        };
         let after = |delay, applies: bool| if applies { now + delay } else { Instant::NEVER };
         handshake.step = Step::Probing {
             again: after(PROBE_AGAIN, !over_http && !handshake.returned),
@@ -138,23 +150,38 @@ impl ClientState {
 
     fn send_probe(&mut self) {
         let mut params = JsonObject::new();
-        params.insert("_meta", Json::of(&self.config.standing_meta(self.probed_version())));
+        params.insert(
+            "_meta",
+            Json::of(&self.config.standing_meta(self.probed_version())),
+        );
         self.send_opening(Sender::Probe, method::DISCOVER, &write::json(&params));
     }
 
     /// Proposes `version`, or else the newest that the mode allows.
     pub(super) fn initialize(&mut self, version: Option<ProtocolVersion>) {
         let version = version.unwrap_or(self.probed_version().min(ProtocolVersion::NEWEST_LEGACY));
-        let Some(handshake) = self.handshake() else { return };
+        let Some(handshake) = self.handshake() else {
+            return;
+        };
         handshake.step = Step::Initializing(version);
         let mut params = JsonObject::new();
         params.insert("protocolVersion", json!(version.as_str()));
         params.insert("capabilities", self.config.capabilities(version));
         params.insert("clientInfo", Json::of(&self.config.client_info));
-        self.send_opening(Sender::Initialize, method::INITIALIZE, &write::json(&params));
+        self.send_opening(
+            Sender::Initialize,
+            method::INITIALIZE,
+            &write::json(&params),
+        );
     }
 
-    pub(super) fn on_opening_result(&mut self, now: Instant, sender: Sender, result: &Json, mut notes: Vec<String>) {
+    pub(super) fn on_opening_result(
+        &mut self,
+        now: Instant,
+        sender: Sender,
+        result: &Json,
+        mut notes: Vec<String>,
+    ) {
         let unusable = |why| Error::protocol(format!("the result cannot be used: {why}"));
         if sender == Sender::Probe {
             match generously::<DiscoverResult>(result.as_str()) {
@@ -178,20 +205,30 @@ impl ClientState {
     fn on_discovery(&mut self, now: Instant, discovery: DiscoverResult, notes: Vec<String>) {
         let offered = &discovery.supported_versions;
         let (modern, legacy) = (self.best(offered, true), self.best(offered, false));
-        let Some(handshake) = self.handshake() else { return };
+        let Some(handshake) = self.handshake() else {
+            return;
+        };
         match (handshake.step, modern) {
             (Step::Probing { .. }, Some(version)) => {
-                notes.into_iter().for_each(|note| self.warn(now, None, format!("{}: {note}", method::DISCOVER)));
+                notes
+                    .into_iter()
+                    .for_each(|note| self.warn(now, None, format!("{}: {note}", method::DISCOVER)));
                 self.agree_modern(now, version, discovery);
             }
-            (Step::Probing { .. }, None) if legacy.is_some() && !handshake.returned => self.initialize(legacy),
-            (Step::Probing { .. }, None) => self.give_up_probe(now, self.no_common_version(offered, None)),
+            (Step::Probing { .. }, None) if legacy.is_some() && !handshake.returned => {
+                self.initialize(legacy)
+            }
+            (Step::Probing { .. }, None) => {
+                self.give_up_probe(now, self.no_common_version(offered, None))
+            }
             _ => handshake.late_discovery = Some(discovery),
         }
     }
 
     fn on_initialized(&mut self, now: Instant, result: InitializeResult, mut notes: Vec<String>) {
-        let Some(Step::Initializing(proposed)) = self.step() else { return };
+        let Some(Step::Initializing(proposed)) = self.step() else {
+            return;
+        };
         let offered = [result.protocol_version];
         let version = match self.best(&offered, false) {
             Some(version) => version,
@@ -199,7 +236,10 @@ impl ClientState {
             None if offered[0].parse().is_ok_and(ProtocolVersion::is_modern)
                 && !matches!(self.config.mode, Mode::Pinned(_)) =>
             {
-                notes.push(format!("the server chose {}, which has no handshake; read as {proposed}", offered[0]));
+                notes.push(format!(
+                    "the server chose {}, which has no handshake; read as {proposed}",
+                    offered[0]
+                ));
                 proposed
             }
             None => return self.fail_handshake(now, self.no_common_version(&offered, None)),
@@ -207,15 +247,38 @@ impl ClientState {
         if result.server_info.is_none() {
             notes.push("the result has no `serverInfo`".into());
         }
-        notes.into_iter().for_each(|note| self.warn(now, None, format!("{}: {note}", method::INITIALIZE)));
-        let Some(handshake) = self.handshake() else { return };
+        notes
+            .into_iter()
+            .for_each(|note| self.warn(now, None, format!("{}: {note}", method::INITIALIZE)));
+        let Some(handshake) = self.handshake() else {
+            return;
+        };
         handshake.step = Step::Settling;
-        let level = self.config.log_level.clone().filter(|_| result.capabilities.logging.is_some());
-        let InitializeResult { server_info, capabilities, instructions, .. } = result;
-        self.agree(Connection { protocol_version: version, server_info, capabilities, instructions, discovery: None });
+        let level = self
+            .config
+            .log_level
+            .clone()
+            .filter(|_| result.capabilities.logging.is_some());
+        let InitializeResult {
+            server_info,
+            capabilities,
+            instructions,
+            ..
+        } = result;
+        self.agree(Connection {
+            protocol_version: version,
+            server_info,
+            capabilities,
+            instructions,
+            discovery: None,
+        });
         self.send_notification(method::INITIALIZED, b"");
         match level {
-            Some(level) => self.start_for(now, Owner::Handshake, Request::set_log_level(level).timeout(SETTLE_TIMEOUT)),
+            Some(level) => self.start_for(
+                now,
+                Owner::Handshake,
+                Request::set_log_level(level).timeout(SETTLE_TIMEOUT),
+            ),
             None => self.settled(now, None),
         }
     }
@@ -224,16 +287,23 @@ impl ClientState {
     pub(super) fn on_opening_refused(&mut self, now: Instant, sender: Sender, error: Error) {
         let offered = supported_versions(error.rpc());
         let (modern, legacy) = (self.best(&offered, true), self.best(&offered, false));
-        let probe_is_out = self.awaited.iter().any(|(_, awaited)| awaited.sender == Sender::Probe);
+        let probe_is_out = self
+            .awaited
+            .iter()
+            .any(|(_, awaited)| awaited.sender == Sender::Probe);
         let may_be_modern = self.allows(true);
-        let Some(handshake) = self.handshake() else { return };
+        let Some(handshake) = self.handshake() else {
+            return;
+        };
         let may_retry = handshake.retries < 2;
         match (sender, handshake.step) {
             (Sender::Probe, Step::Probing { .. }) if modern.is_some() && may_retry => {
                 handshake.retries += 1;
                 self.probe(now);
             }
-            (Sender::Probe, Step::Probing { .. }) if legacy.is_some() && !handshake.returned => self.initialize(legacy),
+            (Sender::Probe, Step::Probing { .. }) if legacy.is_some() && !handshake.returned => {
+                self.initialize(legacy)
+            }
             (Sender::Probe, Step::Probing { .. }) if !offered.is_empty() && modern.is_none() => {
                 self.fail_handshake(now, self.no_common_version(&offered, Some(error)));
             }
@@ -243,17 +313,24 @@ impl ClientState {
                 if let Some(discovery) = handshake.late_discovery.take() {
                     match self.best(&discovery.supported_versions, true) {
                         Some(version) => self.agree_modern(now, version, discovery),
-                        None => {
-                            self.fail_handshake(now, self.no_common_version(&discovery.supported_versions, Some(error)))
-                        }
+                        None => self.fail_handshake(
+                            now,
+                            self.no_common_version(&discovery.supported_versions, Some(error)),
+                        ),
                     }
-                } else if !handshake.returned && may_be_modern && (modern.is_some() || probe_is_out || never_probed) {
+                } else if !handshake.returned
+                    && may_be_modern
+                    && (modern.is_some() || probe_is_out || never_probed)
+                {
                     handshake.returned = true;
                     handshake.probe_failure = Some(error);
                     self.probe(now);
                     // A server that ignored the first probes may well ignore this one.
                     if let Some(handshake) = self.handshake().filter(|_| modern.is_none()) {
-                        handshake.step = Step::Probing { again: Instant::NEVER, give_up: now + PROBE_AGAIN };
+                        handshake.step = Step::Probing {
+                            again: Instant::NEVER,
+                            give_up: now + PROBE_AGAIN,
+                        };
                     }
                 } else if legacy.is_some_and(|version| version != proposed) && may_retry {
                     handshake.retries += 1;
@@ -270,7 +347,9 @@ impl ClientState {
 
     fn give_up_probe(&mut self, now: Instant, why: Error) {
         let may_fall_back = self.allows(false);
-        let Some(handshake) = self.handshake() else { return };
+        let Some(handshake) = self.handshake() else {
+            return;
+        };
         if handshake.returned {
             let first = handshake.probe_failure.take();
             self.refused(now, first.unwrap_or(why));
@@ -284,10 +363,14 @@ impl ClientState {
 
     /// Fails the handshake on the server's last word.
     fn refused(&mut self, now: Instant, error: Error) {
-        let probe = self.handshake().and_then(|handshake| handshake.probe_failure.take());
+        let probe = self
+            .handshake()
+            .and_then(|handshake| handshake.probe_failure.take());
         let error = match probe {
             Some(probe) if probe.kind() == ErrorKind::Negotiation => probe,
-            _ if error.kind() == ErrorKind::Rpc => error.with_kind(ErrorKind::Negotiation).context("cannot negotiate"),
+            _ if error.kind() == ErrorKind::Rpc => error
+                .with_kind(ErrorKind::Negotiation)
+                .context("cannot negotiate"),
             _ => error.context("cannot negotiate"),
         };
         self.fail_handshake(now, error);
@@ -296,8 +379,15 @@ impl ClientState {
     fn no_common_version(&self, offered: &[String], cause: Option<Error>) -> Error {
         let ours = match self.config.mode {
             Mode::Pinned(version) => format!("is pinned to {version}"),
-            Mode::Legacy => format!("is in legacy mode, up to {}", ProtocolVersion::NEWEST_LEGACY),
-            Mode::Auto => format!("speaks {} to {}", ProtocolVersion::ALL[0], ProtocolVersion::NEWEST),
+            Mode::Legacy => format!(
+                "is in legacy mode, up to {}",
+                ProtocolVersion::NEWEST_LEGACY
+            ),
+            Mode::Auto => format!(
+                "speaks {} to {}",
+                ProtocolVersion::ALL[0],
+                ProtocolVersion::NEWEST
+            ),
         };
         let message = format!(
             "no common protocol revision: the server offers [{}], and this client {ours}",
@@ -312,12 +402,21 @@ impl ClientState {
     /// Repeats a request of the handshake after `delay`. Returns false if that would be too late.
     #[cfg(feature = "http")]
     pub(super) fn retry_opening(&mut self, now: Instant, delay: Duration) -> bool {
-        let Some(handshake) = self.handshake() else { return false };
-        let initialize = if let Step::Initializing(version) = handshake.step { Some(version) } else { None };
+        let Some(handshake) = self.handshake() else {
+            return false;
+        };
+        let initialize = if let Step::Initializing(version) = handshake.step {
+            Some(version)
+        } else {
+            None
+        };
         let in_time = handshake.retries < 3 && now + delay < handshake.deadline;
         if in_time {
             handshake.retries += 1;
-            handshake.step = Step::Resting { until: now + delay, initialize };
+            handshake.step = Step::Resting {
+                until: now + delay,
+                initialize,
+            };
         }
         in_time
     }
@@ -327,36 +426,54 @@ impl ClientState {
     pub(super) fn is_current_opening(&mut self, sender: Sender) -> bool {
         matches!(
             (sender, self.step()),
-            (Sender::Probe, Some(Step::Probing { .. })) | (Sender::Initialize, Some(Step::Initializing(_)))
+            (Sender::Probe, Some(Step::Probing { .. }))
+                | (Sender::Initialize, Some(Step::Initializing(_)))
         )
     }
 
     pub(super) fn handshake_timeout(&mut self, now: Instant) {
         let limit = self.config.limits.connect_timeout;
-        let Some(handshake) = self.handshake() else { return };
+        let Some(handshake) = self.handshake() else {
+            return;
+        };
         let silence = |what: String| Error::new(ErrorKind::Timeout, what);
         match handshake.step {
             _ if now >= handshake.deadline => {
                 self.fail_handshake(
                     now,
-                    silence(format!("connecting timed out: no answer within {limit:?} (`connect_timeout`)")),
+                    silence(format!(
+                        "connecting timed out: no answer within {limit:?} (`connect_timeout`)"
+                    )),
                 );
             }
             Step::Probing { give_up, .. } if now >= give_up => {
                 self.give_up_probe(now, silence("the probe was not answered".into()))
             }
             Step::Probing { again, give_up } if now >= again => {
-                handshake.step = Step::Probing { again: Instant::NEVER, give_up };
+                handshake.step = Step::Probing {
+                    again: Instant::NEVER,
+                    give_up,
+                };
                 self.send_probe();
             }
-            Step::Resting { until, initialize: None } if now >= until => self.probe(now),
+            Step::Resting {
+                until,
+                initialize: None,
+            } if now >= until => self.probe(now),
             Step::Resting { until, initialize } if now >= until => self.initialize(initialize),
             _ => {}
         }
     }
 
-    fn agree_modern(&mut self, now: Instant, protocol_version: ProtocolVersion, discovery: DiscoverResult) {
-        let Some(handshake) = self.handshake() else { return };
+    fn agree_modern(
+        &mut self,
+        now: Instant,
+        protocol_version: ProtocolVersion,
+        discovery: DiscoverResult,
+    ) {
+        let Some(handshake) = self.handshake() else {
+            return;
+        };
         handshake.step = Step::Settling;
         self.agree(Connection {
             protocol_version,
@@ -370,7 +487,8 @@ impl ClientState {
 
     fn agree(&mut self, connection: Connection) {
         self.standing_meta = write::json(&self.config.standing_meta(connection.protocol_version));
-        self.listeners.expect_push(self.over_http && !connection.protocol_version.is_modern());
+        self.listeners
+            .expect_push(self.over_http && !connection.protocol_version.is_modern());
         self.connection = Some(connection);
         self.health.version_assumed = false;
         self.cache.clear();
@@ -379,7 +497,10 @@ impl ClientState {
     }
 
     pub(super) fn forget_openings(&mut self) {
-        for id in self.awaited.keys_where(|awaited| !matches!(awaited.sender, Sender::Call(_))) {
+        for id in self
+            .awaited
+            .keys_where(|awaited| !matches!(awaited.sender, Sender::Call(_)))
+        {
             self.awaited.remove(id);
             self.outgoing.push_back(Outgoing::Abandon(id));
         }

@@ -191,7 +191,11 @@ impl ClientState {
     /// Ends a call with [`ErrorKind::Cancelled`], and tells the server in the way of its era and
     /// transport. Does nothing if the call has ended.
     pub fn cancel(&mut self, now: Instant, call: CallId) {
-        self.abandon(now, call, Error::new(ErrorKind::Cancelled, "the call was cancelled"));
+        self.abandon(
+            now,
+            call,
+            Error::new(ErrorKind::Cancelled, "the call was cancelled"),
+        );
     }
 
     /// Answers a question, or refuses it with an error. Does nothing if it was withdrawn.
@@ -208,7 +212,12 @@ impl ClientState {
         match self.phase {
             Phase::Ready => self.send_notification(String::from(method), &params),
             Phase::Closed => return Err(self.closed_error()),
-            _ => return Err(Error::new(ErrorKind::Transport, "the server is not connected just now")),
+            _ => {
+                return Err(Error::new(
+                    ErrorKind::Transport,
+                    "the server is not connected just now",
+                ));
+            }
         }
         Ok(())
     }
@@ -251,7 +260,10 @@ impl ClientState {
     /// `unsent` counts the last frames that [`poll_transmit`](Self::poll_transmit) gave and that
     /// provably never reached the server; 0 is always safe. A tool call among them may be sent again.
     pub fn handle_end(&mut self, now: Instant, why: Error, unsent: usize) {
-        let mut lines = mem::replace(&mut self.lines, LineDecoder::new(self.config.limits.message_bytes));
+        let mut lines = mem::replace(
+            &mut self.lines,
+            LineDecoder::new(self.config.limits.message_bytes),
+        );
         lines.finish(|line| self.handle_line(now, line));
         self.connection_lost(now, why, unsent);
     }
@@ -268,7 +280,9 @@ impl ClientState {
     pub fn poll_transmit(&mut self) -> Option<Transmit> {
         loop {
             return Some(match self.outgoing.pop_front()? {
-                Outgoing::Request { frame, .. } | Outgoing::Notice { frame, .. } => Transmit::Frame(frame),
+                Outgoing::Request { frame, .. } | Outgoing::Notice { frame, .. } => {
+                    Transmit::Frame(frame)
+                }
                 Outgoing::Abandon(_) | Outgoing::Answered(_) => continue,
                 Outgoing::Restart => Transmit::Restart,
                 Outgoing::Disconnect => Transmit::Disconnect,
@@ -285,7 +299,10 @@ impl ClientState {
     /// When to call [`handle_timeout`](Self::handle_timeout) next; `None` while nothing is waited for.
     #[inline]
     pub fn poll_timeout(&self) -> Option<Instant> {
-        let calls = self.timers.peek().map_or(Instant::NEVER, |Reverse((due, _))| *due);
+        let calls = self
+            .timers
+            .peek()
+            .map_or(Instant::NEVER, |Reverse((due, _))| *due);
         let connection = match &self.phase {
             Phase::Handshake(handshake) => handshake.due(),
             Phase::Down { until } if !self.calls.is_empty() => *until,
@@ -295,7 +312,9 @@ impl ClientState {
     }
 
     pub(crate) fn version(&self) -> Option<ProtocolVersion> {
-        self.connection.as_ref().map(|connection| connection.protocol_version)
+        self.connection
+            .as_ref()
+            .map(|connection| connection.protocol_version)
     }
 
     #[inline]
@@ -305,8 +324,13 @@ impl ClientState {
 
     /// Reports what was worked around and is no fault of the server's messages.
     pub(crate) fn advise(&mut self, call: Option<CallId>, message: String) {
-        let call = call.filter(|call| self.calls.get(*call).is_some_and(|call| call.owner == Owner::Application));
-        self.events.push_back(Event::Warning(Warning { call, message }));
+        let call = call.filter(|call| {
+            self.calls
+                .get(*call)
+                .is_some_and(|call| call.owner == Owner::Application)
+        });
+        self.events
+            .push_back(Event::Warning(Warning { call, message }));
     }
 
     /// Reports a fault of the server's that can be forgiven. Strict mode does not forgive: it fails
@@ -321,9 +345,11 @@ impl ClientState {
             (Some(call), _) => self.abandon(now, call, error),
             (None, Phase::Handshake(_)) => self.fail_handshake(now, error),
             (None, _) if self.calls.is_empty() => drop(self.violation.get_or_insert(error)),
-            (None, _) => {
-                self.calls.keys_where(|_| true).into_iter().for_each(|call| self.abandon(now, call, error.clone()))
-            }
+            (None, _) => self
+                .calls
+                .keys_where(|_| true)
+                .into_iter()
+                .for_each(|call| self.abandon(now, call, error.clone())),
         }
     }
 }
@@ -340,7 +366,9 @@ impl ClientState {
     }
 
     pub(crate) fn is_initialize(&self, id: u64) -> bool {
-        self.awaited.get(id).is_some_and(|awaited| awaited.sender == Sender::Initialize)
+        self.awaited
+            .get(id)
+            .is_some_and(|awaited| awaited.sender == Sender::Initialize)
     }
 
     /// Whether a request is of the era in which streams can be resumed.

@@ -54,7 +54,11 @@ listings! {
 
 fn keep_first<T>(entries: &mut Vec<T>, key: fn(&T) -> &str) -> usize {
     let mut seen = BTreeSet::new();
-    let mut is_first = entries.iter().map(|entry| seen.insert(key(entry))).collect::<Vec<_>>().into_iter();
+    let mut is_first = entries
+        .iter()
+        .map(|entry| seen.insert(key(entry)))
+        .collect::<Vec<_>>()
+        .into_iter();
     let before = entries.len();
     entries.retain(|_| is_first.next() == Some(true));
     before - entries.len()
@@ -70,14 +74,24 @@ impl ClientState {
         bytes: usize,
     ) -> Result<Option<Response>> {
         let limits = &self.config.limits;
-        let Some(call) = self.calls.get_mut(id) else { return Ok(None) };
-        let asked_for = call.request.rare.as_mut().and_then(|rare| rare.cursor.take());
+        let Some(call) = self.calls.get_mut(id) else {
+            return Ok(None);
+        };
+        let asked_for = call
+            .request
+            .rare
+            .as_mut()
+            .and_then(|rare| rare.cursor.take());
         let paging = &mut call.journey().paging;
         paging.cursors.extend(asked_for);
         paging.pages += 1;
         paging.bytes += bytes;
         if paging.bytes > limits.listing_bytes {
-            return Err(Error::limit("the pages of the listing are too large", "listing_bytes", limits.listing_bytes));
+            return Err(Error::limit(
+                "the pages of the listing are too large",
+                "listing_bytes",
+                limits.listing_bytes,
+            ));
         }
         let next = take_cursor(&mut page);
         let mut listing = match paging.so_far.take() {
@@ -90,10 +104,17 @@ impl ClientState {
         let mut notes = Vec::new();
         match next {
             Some(cursor) if paging.cursors.contains(&cursor) => {
-                notes.push(format!("the cursor `{}` came again; the listing ends here", excerpt(cursor)));
+                notes.push(format!(
+                    "the cursor `{}` came again; the listing ends here",
+                    excerpt(cursor)
+                ));
             }
             Some(_) if paging.pages >= limits.pages => {
-                return Err(Error::limit("the listing has too many pages", "pages", limits.pages));
+                return Err(Error::limit(
+                    "the listing has too many pages",
+                    "pages",
+                    limits.pages,
+                ));
             }
             Some(cursor) => {
                 paging.so_far = Some(listing);
@@ -105,7 +126,9 @@ impl ClientState {
         if paging.pages > 1
             && let repeats @ 1.. = drop_repeats(&mut listing)
         {
-            notes.push(format!("{repeats} entries came more than once; each is listed once"));
+            notes.push(format!(
+                "{repeats} entries came more than once; each is listed once"
+            ));
         }
         self.warn_about(now, id, notes);
         Ok(Some(listing))

@@ -44,11 +44,19 @@ impl Health {
 
     /// Counts a lost connection, and says when to try the next.
     fn note_loss(&mut self, now: Instant) -> Instant {
-        if self.ready_since.take().is_some_and(|since| now - since >= STABLE) {
+        if self
+            .ready_since
+            .take()
+            .is_some_and(|since| now - since >= STABLE)
+        {
             self.losses = 0;
         }
         self.losses = self.losses.saturating_add(1);
-        if self.losses == 1 { now } else { now + backoff(FIRST_BACKOFF, self.losses - 1) }
+        if self.losses == 1 {
+            now
+        } else {
+            now + backoff(FIRST_BACKOFF, self.losses - 1)
+        }
     }
 }
 
@@ -80,14 +88,20 @@ impl Fault {
 impl ClientState {
     pub(super) fn closed_error(&self) -> Error {
         match &self.health.cause_of_death {
-            Some(cause) => cause.clone().context("the client is closed").with_kind(ErrorKind::Closed),
+            Some(cause) => cause
+                .clone()
+                .context("the client is closed")
+                .with_kind(ErrorKind::Closed),
             None => Error::new(ErrorKind::Closed, "the client is closed"),
         }
     }
 
     /// Counts a failure of the call's request, and says whether it may be tried again.
     fn spend_retry(&mut self, id: CallId) -> Option<u32> {
-        let call = self.calls.get_mut(id).filter(|call| call.retries < MAX_RETRIES)?;
+        let call = self
+            .calls
+            .get_mut(id)
+            .filter(|call| call.retries < MAX_RETRIES)?;
         call.retries += 1;
         Some(call.retries.into())
     }
@@ -101,8 +115,12 @@ impl ClientState {
             .iter()
             .filter(|item| matches!(item, Outgoing::Request { .. } | Outgoing::Notice { .. }))
             .count();
-        let last_delivered = self.counters.frames.saturating_sub(unsent.saturating_add(unpolled) as u64);
-        self.outgoing.retain(|item| matches!(item, Outgoing::Abandon(_) | Outgoing::Answered(_)));
+        let last_delivered = self
+            .counters
+            .frames
+            .saturating_sub(unsent.saturating_add(unpolled) as u64);
+        self.outgoing
+            .retain(|item| matches!(item, Outgoing::Abandon(_) | Outgoing::Answered(_)));
 
         let (restartable, may_be_legacy) = (self.config.restartable, self.allows(false));
         if let Some(handshake) = self.handshake() {
@@ -116,23 +134,31 @@ impl ClientState {
             }
             (handshake.probed, handshake.restarted) = (false, true);
             self.forget_openings();
-            self.outgoing.extend([Outgoing::Disconnect, Outgoing::Restart]);
+            self.outgoing
+                .extend([Outgoing::Disconnect, Outgoing::Restart]);
             self.initialize(None);
             return self.requeue(now, &why, last_delivered);
         }
         if restartable {
-            self.advise(None, format!("{why}; it is started again when it is needed"));
+            self.advise(
+                None,
+                format!("{why}; it is started again when it is needed"),
+            );
             self.go_down(now, &why, last_delivered);
             self.restart_if_wanted(now);
         } else {
-            self.phase = Phase::Down { until: Instant::NEVER };
+            self.phase = Phase::Down {
+                until: Instant::NEVER,
+            };
             self.requeue(now, &why, last_delivered);
             self.shut_down(now, Some(why));
         }
     }
 
     fn go_down(&mut self, now: Instant, why: &Error, last_delivered: u64) {
-        self.phase = Phase::Down { until: self.health.note_loss(now) };
+        self.phase = Phase::Down {
+            until: self.health.note_loss(now),
+        };
         self.outgoing.push_back(Outgoing::Disconnect);
         self.requeue(now, why, last_delivered);
         if self.health.losses > MAX_LOSSES {
@@ -145,19 +171,30 @@ impl ClientState {
     fn requeue(&mut self, now: Instant, why: &Error, last_delivered: u64) {
         self.withdraw_questions(now, |ask| ask.is_from_request());
         self.suspend_listeners(now);
-        let lost: Vec<_> = self.awaited.iter().map(|(id, awaited)| (id, *awaited)).collect();
+        let lost: Vec<_> = self
+            .awaited
+            .iter()
+            .map(|(id, awaited)| (id, *awaited))
+            .collect();
         for (request, awaited) in lost {
-            let Sender::Call(id) = awaited.sender else { continue };
+            let Sender::Call(id) = awaited.sender else {
+                continue;
+            };
             self.awaited.remove(request);
             self.outgoing.push_back(Outgoing::Abandon(request));
-            let Some(call) = self.calls.get_mut(id) else { continue };
+            let Some(call) = self.calls.get_mut(id) else {
+                continue;
+            };
             let delivered = awaited.frame <= last_delivered;
             let in_doubt = call.may_have_run() && (delivered || call.task().is_some());
-            let wanted =
-                !matches!(call.owner, Owner::Handshake | Owner::Nobody) && (call.is_repeatable() || !delivered);
+            let wanted = !matches!(call.owner, Owner::Handshake | Owner::Nobody)
+                && (call.is_repeatable() || !delivered);
             call.stage = Stage::Queued;
             let is_listener = call.request.verb == Verb::Listen;
-            if !(wanted && self.config.restartable && (is_listener || self.spend_retry(id).is_some())) {
+            if !(wanted
+                && self.config.restartable
+                && (is_listener || self.spend_retry(id).is_some()))
+            {
                 self.finish(now, id, Err(why.clone().in_doubt(in_doubt)));
             }
         }
@@ -188,7 +225,9 @@ impl ClientState {
             return self.shut_down(now, Some(why));
         }
         // Nothing that ending these calls sets off may start the server again.
-        self.phase = Phase::Down { until: Instant::NEVER };
+        self.phase = Phase::Down {
+            until: Instant::NEVER,
+        };
         self.fail_where(now, &why, |verb| verb != Verb::Listen);
         self.go_down(now, &why, u64::MAX);
         self.restart_if_wanted(now);
@@ -204,9 +243,14 @@ impl ClientState {
         // Listeners need not unsubscribe, and helpers must not wake their calls.
         self.listeners = Default::default();
         if self.handshake().is_some() {
-            self.phase = Phase::Down { until: Instant::NEVER };
+            self.phase = Phase::Down {
+                until: Instant::NEVER,
+            };
         }
-        for id in self.calls.keys_where(|call| call.owner == Owner::Application) {
+        for id in self
+            .calls
+            .keys_where(|call| call.owner == Owner::Application)
+        {
             self.abandon(now, id, error.clone());
         }
         self.phase = Phase::Closed;
@@ -219,7 +263,8 @@ impl ClientState {
         self.cache.clear();
         self.health.cause_of_death.clone_from(&why);
         self.outgoing.push_back(Outgoing::Disconnect);
-        self.events.push_back(Event::Closed(why.or_else(|| self.violation.take())));
+        self.events
+            .push_back(Event::Closed(why.or_else(|| self.violation.take())));
     }
 
     pub(crate) fn forget_calls(&mut self) {
@@ -248,7 +293,13 @@ impl ClientState {
 #[cfg(feature = "http")]
 impl ClientState {
     /// The HTTP exchange of a request ended without a response to it.
-    pub(crate) fn request_failed(&mut self, now: Instant, request: u64, error: Error, fault: Fault) {
+    pub(crate) fn request_failed(
+        &mut self,
+        now: Instant,
+        request: u64,
+        error: Error,
+        fault: Fault,
+    ) {
         let id = match self.awaited.remove(request).map(|awaited| awaited.sender) {
             Some(Sender::Call(id)) => id,
             Some(sender) => return self.opening_failed(now, sender, error, fault),
@@ -258,9 +309,13 @@ impl ClientState {
             return;
         }
         let listening = self.is_established_listener(Sender::Call(id));
-        let Some(call) = self.calls.get(id) else { return };
+        let Some(call) = self.calls.get(id) else {
+            return;
+        };
         let reached = matches!(fault, Fault::Broken | Fault::Busy(_) | Fault::Failed);
-        let refused = error.http_status().is_some_and(|status| (400..500).contains(&status));
+        let refused = error
+            .http_status()
+            .is_some_and(|status| (400..500).contains(&status));
         let in_doubt = call.task().is_some() || (call.may_have_run() && reached && !refused);
         let may_retry = match fault {
             _ if self.is_closed() => false,
@@ -269,12 +324,15 @@ impl ClientState {
             Fault::Refused | Fault::Failed | Fault::Barred => false,
         };
         let deadline = call.clock.idle.min(call.clock.total);
-        let delay = may_retry.then(|| self.spend_retry(id)).flatten().map(|failures| match fault {
-            Fault::Busy(Some(asked)) => asked.max(FIRST_BACKOFF),
-            // Most likely a kept connection that the server had just closed.
-            Fault::Broken if failures == 1 => Duration::ZERO,
-            _ => backoff(FIRST_BACKOFF, failures),
-        });
+        let delay = may_retry
+            .then(|| self.spend_retry(id))
+            .flatten()
+            .map(|failures| match fault {
+                Fault::Busy(Some(asked)) => asked.max(FIRST_BACKOFF),
+                // Most likely a kept connection that the server had just closed.
+                Fault::Broken if failures == 1 => Duration::ZERO,
+                _ => backoff(FIRST_BACKOFF, failures),
+            });
         match delay.filter(|delay| now + *delay < deadline) {
             Some(delay) => self.sleep(now, id, delay),
             None => self.finish(now, id, Err(error.in_doubt(in_doubt))),
@@ -289,7 +347,9 @@ impl ClientState {
             Fault::Busy(Some(asked)) => asked.max(FIRST_BACKOFF),
             Fault::Busy(None) => 2 * FIRST_BACKOFF,
             Fault::Broken if sender == Sender::Initialize => FIRST_BACKOFF,
-            Fault::Broken | Fault::Refused | Fault::Failed => return self.on_opening_refused(now, sender, error),
+            Fault::Broken | Fault::Refused | Fault::Failed => {
+                return self.on_opening_refused(now, sender, error);
+            }
         };
         if self.retry_opening(now, delay) {
             return;
@@ -304,9 +364,14 @@ impl ClientState {
     /// The server has forgotten the session: negotiates a new one. Requests that are out stay so.
     pub(crate) fn session_lost(&mut self, now: Instant) {
         if matches!(self.phase, Phase::Ready) {
-            self.advise(None, "the server has ended the session; starting a new one".into());
+            self.advise(
+                None,
+                "the server has ended the session; starting a new one".into(),
+            );
             self.withdraw_questions(now, |ask| ask.is_from_request());
-            self.phase = Phase::Down { until: self.health.note_loss(now) };
+            self.phase = Phase::Down {
+                until: self.health.note_loss(now),
+            };
             self.suspend_listeners(now);
             if self.health.losses > MAX_LOSSES {
                 let why = Error::new(ErrorKind::Transport, "the server keeps ending the session");
@@ -318,10 +383,14 @@ impl ClientState {
 
     /// A request was refused for its session, so it did not run: sends it again in the next one.
     pub(crate) fn resend(&mut self, now: Instant, request: u64, error: Error) {
-        let Some(id) = self.call_of(request) else { return self.request_failed(now, request, error, Fault::Refused) };
+        let Some(id) = self.call_of(request) else {
+            return self.request_failed(now, request, error, Fault::Refused);
+        };
         self.awaited.remove(request);
-        let in_application =
-            self.calls.get(id).is_some_and(|call| matches!(call.owner, Owner::Application | Owner::Catalog));
+        let in_application = self
+            .calls
+            .get(id)
+            .is_some_and(|call| matches!(call.owner, Owner::Application | Owner::Catalog));
         match self.spend_retry(id) {
             Some(1 | 2) if in_application => self.advance(now, id),
             _ => self.finish(now, id, Err(error)),

@@ -127,7 +127,11 @@ impl Verb {
             Self::ReadSkill => (method::READ_RESOURCE, Some("uri"), Shape::ReadResource),
             Self::Raw => ("", None, Shape::Raw),
         };
-        Form { method, subject_key, shape }
+        Form {
+            method,
+            subject_key,
+            shape,
+        }
     }
 
     pub(super) fn runs_tool(self) -> bool {
@@ -183,7 +187,10 @@ impl Request {
 
     /// Like [`call_tool`](Self::call_tool), but ends with a [`Response::Task`](super::Response) if the server makes one.
     pub fn start_tool(name: impl Into<String>, arguments: impl Serialize) -> Self {
-        Self { verb: Verb::StartTool, ..Self::call_tool(name, arguments) }
+        Self {
+            verb: Verb::StartTool,
+            ..Self::call_tool(name, arguments)
+        }
     }
 
     /// The state of a task: a [`Response::Task`](super::Response).
@@ -226,7 +233,8 @@ impl Request {
 
     /// Suggests values for an argument that begins with `value`: a [`Response::Complete`](super::Response).
     pub fn complete(reference: impl Into<Reference>, argument: &str, value: &str) -> Self {
-        let params = json!({"ref": reference.into(), "argument": {"name": argument, "value": value}});
+        let params =
+            json!({"ref": reference.into(), "argument": {"name": argument, "value": value}});
         Self::new(Verb::Complete, "").with_body(Ok(write::json(&params)))
     }
 
@@ -242,8 +250,10 @@ impl Request {
 
     /// Asks for log messages of this level and above from now on, in the way of the server's era.
     pub fn set_log_level(level: LogLevel) -> Self {
-        let known =
-            level.severity().map(|_| Vec::new()).ok_or_else(|| Error::input(format!("`{level}` is no log level")));
+        let known = level
+            .severity()
+            .map(|_| Vec::new())
+            .ok_or_else(|| Error::input(format!("`{level}` is no log level")));
         Self::new(Verb::SetLogLevel, level.as_str()).with_body(known)
     }
 
@@ -262,8 +272,8 @@ impl Request {
     #[cfg(feature = "skills")]
     pub fn read_skill(skill: &crate::model::Skill, path: &str) -> Self {
         let uri = skill.locate(path);
-        let mut request =
-            Self::new(Verb::ReadSkill, uri.clone().unwrap_or_default()).with_body(uri.map(|_| Vec::new()));
+        let mut request = Self::new(Verb::ReadSkill, uri.clone().unwrap_or_default())
+            .with_body(uri.map(|_| Vec::new()));
         request.rare_mut().skill = skill.clone();
         // A cached file may be older than the entry that it is checked against.
         request.cache(CachePolicy::Bypass)
@@ -272,7 +282,8 @@ impl Request {
     /// Any method, with `params` as given: a [`Response::Raw`](super::Response), whatever its `resultType`.
     /// The revision's own `_meta` is added. It counts as having side effects.
     pub fn raw(method: impl Into<String>, params: impl Serialize) -> Self {
-        let mut request = Self::new(Verb::Raw, "").with_body(write::object(&params, "the parameters"));
+        let mut request =
+            Self::new(Verb::Raw, "").with_body(write::object(&params, "the parameters"));
         let mut params: JsonObject = serde_json::from_slice(&request.body).unwrap_or_default();
         let method = method.into();
         if let Some(subject) = routed_by(&method).and_then(|key| params.get(key)?.parse().ok()) {
@@ -280,7 +291,11 @@ impl Request {
         }
         request.rare_mut().raw_method = method;
         match params.remove("_meta") {
-            Some(meta) => Self { body: write::json(&params), ..request }.meta(meta),
+            Some(meta) => Self {
+                body: write::json(&params),
+                ..request
+            }
+            .meta(meta),
             None => request,
         }
     }
@@ -317,7 +332,9 @@ impl Request {
     pub fn meta(mut self, meta: impl Serialize) -> Self {
         let rare = self.rare_mut();
         match members(&meta, "`_meta`") {
-            Ok(meta) => meta.iter().for_each(|(key, value)| rare.meta.insert(key, value.clone())),
+            Ok(meta) => meta
+                .iter()
+                .for_each(|(key, value)| rare.meta.insert(key, value.clone())),
             Err(error) => rare.invalid = Some(error),
         }
         self
@@ -325,13 +342,19 @@ impl Request {
 
     /// Asks the server to report progress. Tool calls always do.
     pub fn with_progress(self) -> Self {
-        Self { progress: true, ..self }
+        Self {
+            progress: true,
+            ..self
+        }
     }
 
     /// Says that running this twice does no harm, so that it is sent again after a failure that
     /// leaves its fate unknown. Reads always are.
     pub fn repeatable(self) -> Self {
-        Self { repeatable: true, ..self }
+        Self {
+            repeatable: true,
+            ..self
+        }
     }
 
     /// How the call uses the cache.
@@ -355,7 +378,10 @@ impl Request {
     #[inline]
     pub(super) fn form(&self) -> Form<'_> {
         match (self.verb, &self.rare) {
-            (Verb::Raw, Some(rare)) => Form { method: &rare.raw_method, ..Verb::Raw.form() },
+            (Verb::Raw, Some(rare)) => Form {
+                method: &rare.raw_method,
+                ..Verb::Raw.form()
+            },
             (verb, _) => verb.form(),
         }
     }
@@ -389,11 +415,17 @@ fn members(value: &impl Serialize, what: &str) -> Result<JsonObject> {
 /// Serialises `arguments` as the object of strings that prompts and completions take.
 fn strings(arguments: &impl Serialize) -> Result<Vec<u8>> {
     let mut strings = JsonObject::new();
-    for (name, value) in members(arguments, "the arguments")?.iter().filter(|(_, value)| !value.is_null()) {
+    for (name, value) in members(arguments, "the arguments")?
+        .iter()
+        .filter(|(_, value)| !value.is_null())
+    {
         match value.as_str() {
             text if text.starts_with('"') => strings.push(name.into(), value.clone()),
             text if text.starts_with(['{', '[']) => {
-                return Err(Error::input(format!("the argument `{}` must be a string", excerpt(name))));
+                return Err(Error::input(format!(
+                    "the argument `{}` must be a string",
+                    excerpt(name)
+                )));
             }
             text => strings.push(name.into(), Json::of(&text)),
         }

@@ -18,7 +18,11 @@ impl ClientState {
         if self.over_http {
             self.outgoing.push_back(super::Outgoing::Answered(id));
         }
-        if self.counters.unconfirmed_notice.is_some_and(|notice| notice < awaited.frame) {
+        if self
+            .counters
+            .unconfirmed_notice
+            .is_some_and(|notice| notice < awaited.frame)
+        {
             self.counters.unconfirmed_notice = None;
         }
         Some(awaited.sender)
@@ -26,10 +30,21 @@ impl ClientState {
 
     /// `notes` is what was forgiven in decoding, and `bytes` the size of the frame.
     #[inline]
-    pub(super) fn on_result(&mut self, now: Instant, id: u64, response: Response, notes: Vec<String>, bytes: usize) {
+    pub(super) fn on_result(
+        &mut self,
+        now: Instant,
+        id: u64,
+        response: Response,
+        notes: Vec<String>,
+        bytes: usize,
+    ) {
         match (self.answered(id), response) {
-            (Some(Sender::Call(call)), response) => self.on_call_result(now, call, response, notes, bytes),
-            (Some(sender), Response::Raw(result)) => self.on_opening_result(now, sender, &result, notes),
+            (Some(Sender::Call(call)), response) => {
+                self.on_call_result(now, call, response, notes, bytes)
+            }
+            (Some(sender), Response::Raw(result)) => {
+                self.on_opening_result(now, sender, &result, notes)
+            }
             _ => {}
         }
     }
@@ -79,7 +94,9 @@ impl ClientState {
     ) {
         let modern = self.is_modern();
         self.health.note_answer();
-        let Some(call) = self.calls.get_mut(id) else { return };
+        let Some(call) = self.calls.get_mut(id) else {
+            return;
+        };
         call.retries = 0;
         if call.task().is_some() || matches!(call.request.verb, Verb::GetTask | Verb::ResumeTask) {
             return self.on_task_result(now, id, response);
@@ -88,7 +105,9 @@ impl ClientState {
         match response.envelope() {
             Some((Some(ResultType::Complete), _)) | None => {}
             Some((None, _)) if !modern => {}
-            Some((None, _)) => notes.push("the result has no `resultType`; read as complete".into()),
+            Some((None, _)) => {
+                notes.push("the result has no `resultType`; read as complete".into())
+            }
             Some((Some(ResultType::InputRequired), members)) if takes_input(verb) => {
                 return self.on_input_required(now, id, mem::take(members));
             }
@@ -96,7 +115,10 @@ impl ClientState {
                 return self.on_task_result(now, id, Response::Raw(Json::of(members)));
             }
             Some((Some(other), _)) => {
-                let error = Error::protocol(format!("`{}` is no valid `resultType` here", excerpt(other.as_str())));
+                let error = Error::protocol(format!(
+                    "`{}` is no valid `resultType` here",
+                    excerpt(other.as_str())
+                ));
                 return self.fail_answered(now, id, error);
             }
         }
@@ -116,7 +138,9 @@ impl ClientState {
 
     #[cold]
     pub(super) fn warn_about(&mut self, now: Instant, id: CallId, notes: Vec<String>) {
-        let Some(call) = self.calls.get(id) else { return };
+        let Some(call) = self.calls.get(id) else {
+            return;
+        };
         let method = excerpt(call.step(self.is_modern()).0.method);
         for note in notes {
             self.warn(now, Some(id), format!("{method}: {note}"));
@@ -132,8 +156,12 @@ impl ClientState {
             Response::Tools(page) => self.learn_tools(&mut page.tools, notes, bytes),
             #[cfg(feature = "skills")]
             Response::Skills(page) => {
-                page.skills
-                    .retain(|skill| skill.files().map_err(|error| notes.push(format!("{error}; skipped"))).is_ok());
+                page.skills.retain(|skill| {
+                    skill
+                        .files()
+                        .map_err(|error| notes.push(format!("{error}; skipped")))
+                        .is_ok()
+                });
             }
             _ => {}
         }
@@ -141,8 +169,16 @@ impl ClientState {
 
     /// Ends a call with a complete result, or returns true if it needs another page first.
     #[inline]
-    pub(super) fn deliver(&mut self, now: Instant, id: CallId, response: Response, bytes: usize) -> bool {
-        let Some(call) = self.calls.get(id) else { return false };
+    pub(super) fn deliver(
+        &mut self,
+        now: Instant,
+        id: CallId,
+        response: Response,
+        bytes: usize,
+    ) -> bool {
+        let Some(call) = self.calls.get(id) else {
+            return false;
+        };
         let result = match call.request.verb {
             Verb::ListAll(_) => match self.turn_page(now, id, response, bytes).transpose() {
                 Some(result) => result,
@@ -155,7 +191,9 @@ impl ClientState {
             }
             verb @ (Verb::Subscribe | Verb::Unsubscribe) => {
                 if verb == Verb::Subscribe && call.owner == super::Owner::Application {
-                    self.listeners.subscribed.insert(call.request.subject.clone());
+                    self.listeners
+                        .subscribed
+                        .insert(call.request.subject.clone());
                 }
                 Ok(Response::Empty)
             }
@@ -172,7 +210,12 @@ impl ClientState {
     fn tool_result(&mut self, id: CallId, mut response: Response) -> Result<Response> {
         if let Response::CallTool(result) = &mut response {
             // Null became a value of structured content only with the modern revisions.
-            if !self.is_modern() && result.structured_content.as_ref().is_some_and(Json::is_null) {
+            if !self.is_modern()
+                && result
+                    .structured_content
+                    .as_ref()
+                    .is_some_and(Json::is_null)
+            {
                 result.structured_content = None;
             }
             if self.config.validates() && !result.is_error {
@@ -194,17 +237,24 @@ impl ClientState {
 }
 
 fn takes_input(verb: Verb) -> bool {
-    matches!(verb.form().method, method::CALL_TOOL | method::GET_PROMPT | method::READ_RESOURCE)
+    matches!(
+        verb.form().method,
+        method::CALL_TOOL | method::GET_PROMPT | method::READ_RESOURCE
+    )
 }
 
 #[cfg(feature = "skills")]
 fn verify_skill(request: &super::Request, response: Response) -> Result<Response> {
     match (response, &request.rare) {
-        (Response::ReadResource(read), Some(rare)) => {
-            rare.skill.verify(&request.subject, &read).map(Response::SkillFile)
-        }
+        (Response::ReadResource(read), Some(rare)) => rare
+            .skill
+            .verify(&request.subject, &read)
+            .map(Response::SkillFile),
         (Response::Skill(found), _) if found.skill.uri != request.subject => {
-            Err(Error::data(format!("the server sent the entry of another skill, `{}`", excerpt(&found.skill.uri))))
+            Err(Error::data(format!(
+                "the server sent the entry of another skill, `{}`",
+                excerpt(&found.skill.uri)
+            )))
         }
         (Response::Skill(found), _) => found.skill.files().map(|_| Response::Skill(found)),
         (response, _) => Ok(response),

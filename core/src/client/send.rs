@@ -9,18 +9,33 @@ use crate::prelude::*;
 use crate::wire::write::{self, Frame};
 
 /// The keys of `_meta` that only a raw request may override.
-const OWN_KEYS: [&str; 4] = [key::PROTOCOL_VERSION, key::CLIENT_INFO, key::CLIENT_CAPABILITIES, key::PROGRESS_TOKEN];
+const OWN_KEYS: [&str; 4] = [
+    key::PROTOCOL_VERSION,
+    key::CLIENT_INFO,
+    key::CLIENT_CAPABILITIES,
+    key::PROGRESS_TOKEN,
+];
 
 impl Call {
     /// The form and subject of the call's current request.
     #[inline]
     pub(super) fn step(&self, modern: bool) -> (Form<'_>, &str) {
         match self.task() {
-            Some(task) if task.has_answers => (Form { method: method::UPDATE_TASK, ..Verb::GetTask.form() }, &task.id),
+            Some(task) if task.has_answers => (
+                Form {
+                    method: method::UPDATE_TASK,
+                    ..Verb::GetTask.form()
+                },
+                &task.id,
+            ),
             Some(task) => (Verb::GetTask.form(), &task.id),
-            None if modern && self.request.verb == Verb::Ping => {
-                (Form { method: method::DISCOVER, ..Verb::Ping.form() }, "")
-            }
+            None if modern && self.request.verb == Verb::Ping => (
+                Form {
+                    method: method::DISCOVER,
+                    ..Verb::Ping.form()
+                },
+                "",
+            ),
             None => (self.request.form(), &self.request.subject),
         }
     }
@@ -35,15 +50,23 @@ impl Call {
             return;
         }
         match request.verb {
-            Verb::CallTool | Verb::StartTool | Verb::GetPrompt => frame.raw(br#","arguments":"#).raw(&request.body),
+            Verb::CallTool | Verb::StartTool | Verb::GetPrompt => {
+                frame.raw(br#","arguments":"#).raw(&request.body)
+            }
             _ => frame.members(&request.body),
         };
         if let Some(rare) = &request.rare {
-            if let (Some(cursor), Verb::ListPage(_) | Verb::ListAll(_)) = (&rare.cursor, request.verb) {
+            if let (Some(cursor), Verb::ListPage(_) | Verb::ListAll(_)) =
+                (&rare.cursor, request.verb)
+            {
                 frame.key("cursor").string(cursor);
             }
             if let (Some(filled), Verb::Complete) = (&rare.filled, request.verb) {
-                frame.key("context").raw(br#"{"arguments":"#).raw(filled).raw(b"}");
+                frame
+                    .key("context")
+                    .raw(br#"{"arguments":"#)
+                    .raw(filled)
+                    .raw(b"}");
             }
         }
         self.write_input(frame);
@@ -51,9 +74,13 @@ impl Call {
 
     #[inline]
     fn write_input(&self, frame: &mut Frame) {
-        let Some(input) = self.journey.as_ref().map(|journey| &journey.input) else { return };
+        let Some(input) = self.journey.as_ref().map(|journey| &journey.input) else {
+            return;
+        };
         if !input.responses.is_empty() {
-            frame.key("inputResponses").raw(&write::json(&input.responses));
+            frame
+                .key("inputResponses")
+                .raw(&write::json(&input.responses));
         }
         if let Some(state) = &input.state {
             frame.key("requestState").raw(&write::json(state));
@@ -63,7 +90,12 @@ impl Call {
     /// `standing` is the serialised `_meta` of every request. The JSON-RPC id serves as progress token.
     #[inline]
     fn write_meta(&self, frame: &mut Frame, standing: &[u8], id: u64) {
-        let own = self.request.rare.as_ref().map(|rare| &rare.meta).filter(|meta| !meta.is_empty());
+        let own = self
+            .request
+            .rare
+            .as_ref()
+            .map(|rare| &rare.meta)
+            .filter(|meta| !meta.is_empty());
         let mut progress = self.request.progress && self.task().is_none();
         if own.is_none() && !progress && standing == b"{}" {
             return;
@@ -71,7 +103,9 @@ impl Call {
         frame.comma().raw(br#""_meta":{"#);
         if let Some(own) = own {
             let mut meta: JsonObject = serde_json::from_slice(standing).unwrap_or_default();
-            for (key, value) in own.iter().filter(|(key, _)| self.request.verb == Verb::Raw || !OWN_KEYS.contains(key))
+            for (key, value) in own
+                .iter()
+                .filter(|(key, _)| self.request.verb == Verb::Raw || !OWN_KEYS.contains(key))
             {
                 meta.insert(key, value.clone());
             }
@@ -91,7 +125,9 @@ impl ClientState {
     #[inline]
     pub(super) fn send_request(&mut self, id: CallId) {
         let modern = self.is_modern();
-        let Some(call) = self.calls.get_mut(id) else { return };
+        let Some(call) = self.calls.get_mut(id) else {
+            return;
+        };
         let request_id = self.counters.requests + 1;
         let (form, subject) = call.step(modern);
         let room = subject.len() + call.request.body.len() + self.standing_meta.len() + 48;
@@ -120,12 +156,23 @@ impl ClientState {
         self.count(&frame);
         self.counters.requests += 1;
         let id = self.counters.requests;
-        self.awaited.push(id, Awaited { sender, shape, frame: self.counters.frames });
+        self.awaited.push(
+            id,
+            Awaited {
+                sender,
+                shape,
+                frame: self.counters.frames,
+            },
+        );
         self.outgoing.push_back(Outgoing::Request { id, frame });
     }
 
     /// `params` is a serialised object, or empty.
-    pub(super) fn send_notification(&mut self, method: impl Into<Cow<'static, str>>, params: &[u8]) {
+    pub(super) fn send_notification(
+        &mut self,
+        method: impl Into<Cow<'static, str>>,
+        params: &[u8],
+    ) {
         let method = method.into();
         let frame = write::notification(&method, params);
         self.queue_notice(Some(method), frame);
@@ -146,7 +193,8 @@ impl ClientState {
     fn count(&mut self, frame: &[u8]) {
         self.counters.frames += 1;
         if self.config.tap {
-            self.events.push_back(Event::Frame(Direction::Sent, frame.into()));
+            self.events
+                .push_back(Event::Frame(Direction::Sent, frame.into()));
         }
     }
 }
@@ -168,8 +216,14 @@ pub(crate) struct Route<'a> {
 impl ClientState {
     /// The route of a request, unless it has been abandoned.
     pub(crate) fn route(&self, id: u64) -> Option<Route<'_>> {
-        let opening =
-            |method, version| Route { method, version, name: None, params: Vec::new(), call: None, repeatable: true };
+        let opening = |method, version| Route {
+            method,
+            version,
+            name: None,
+            params: Vec::new(),
+            call: None,
+            repeatable: true,
+        };
         let id = match self.awaited.get(id)?.sender {
             Sender::Probe => return Some(opening(method::DISCOVER, Some(self.probed_version()))),
             Sender::Initialize => return Some(opening(method::INITIALIZE, None)),
@@ -178,10 +232,20 @@ impl ClientState {
         let (call, modern) = (self.calls.get(id)?, self.is_modern());
         let (Form { method, .. }, subject) = call.step(modern);
         let params = match modern && method == method::CALL_TOOL {
-            true => self.catalog.mirrored(subject, &call.request.body, call.request.verb == Verb::Raw),
+            true => {
+                self.catalog
+                    .mirrored(subject, &call.request.body, call.request.verb == Verb::Raw)
+            }
             false => Vec::new(),
         };
         let name = super::request::routed_by(method).map(|_| subject);
-        Some(Route { method, version: self.version(), name, params, call: Some(id), repeatable: call.is_repeatable() })
+        Some(Route {
+            method,
+            version: self.version(),
+            name,
+            params,
+            call: Some(id),
+            repeatable: call.is_repeatable(),
+        })
     }
 }

@@ -56,7 +56,9 @@ impl ClientState {
 
     /// Takes the result that made a task, or that of a poll or an update.
     pub(super) fn on_task_result(&mut self, now: Instant, id: CallId, response: Response) {
-        let (Some(call), Response::Raw(result)) = (self.calls.get_mut(id), response) else { return };
+        let (Some(call), Response::Raw(result)) = (self.calls.get_mut(id), response) else {
+            return;
+        };
         let verb = call.request.verb;
         let is_seed = verb.runs_tool() && call.task().is_none();
         if let Some(task) = call.journey().task.as_mut().filter(|task| task.has_answers) {
@@ -68,60 +70,112 @@ impl ClientState {
                 self.warn_about(now, id, notes);
                 task
             }
-            Err(why) => return self.fail_answered(now, id, Error::protocol(format!("the task cannot be used: {why}"))),
+            Err(why) => {
+                return self.fail_answered(
+                    now,
+                    id,
+                    Error::protocol(format!("the task cannot be used: {why}")),
+                );
+            }
         };
         if matches!(verb, Verb::StartTool | Verb::GetTask) {
             return self.finish(now, id, Ok(Response::Task(Box::new(task))));
         }
-        let Some(call) = self.calls.get_mut(id) else { return };
-        call.journey().task.get_or_insert_with(|| Following { id: task.task_id.clone(), ..Following::default() });
+        let Some(call) = self.calls.get_mut(id) else {
+            return;
+        };
+        call.journey().task.get_or_insert_with(|| Following {
+            id: task.task_id.clone(),
+            ..Following::default()
+        });
         let ended = |kind, what: &str| {
-            let detail = task.status_message.as_ref().map(|message| format!(": {}", excerpt(message)));
-            Err(Error::new(kind, format!("the task `{}` {what}{}", excerpt(&task.task_id), detail.unwrap_or_default())))
+            let detail = task
+                .status_message
+                .as_ref()
+                .map(|message| format!(": {}", excerpt(message)));
+            Err(Error::new(
+                kind,
+                format!(
+                    "the task `{}` {what}{}",
+                    excerpt(&task.task_id),
+                    detail.unwrap_or_default()
+                ),
+            ))
         };
         match (&task.status, &task.result, &task.error) {
-            (TaskStatus::Completed, Some(result), _) => match Shape::CallTool.salvage(result.as_str()) {
-                Ok((response, notes)) => {
-                    self.warn_about(now, id, notes);
-                    self.deliver(now, id, response, 0);
+            (TaskStatus::Completed, Some(result), _) => {
+                match Shape::CallTool.salvage(result.as_str()) {
+                    Ok((response, notes)) => {
+                        self.warn_about(now, id, notes);
+                        self.deliver(now, id, response, 0);
+                    }
+                    Err(why) => self.finish(
+                        now,
+                        id,
+                        ended(
+                            ErrorKind::Protocol,
+                            &format!("has a result that cannot be used ({why})"),
+                        ),
+                    ),
                 }
-                Err(why) => self.finish(
-                    now,
-                    id,
-                    ended(ErrorKind::Protocol, &format!("has a result that cannot be used ({why})")),
-                ),
-            },
+            }
             (TaskStatus::Failed, _, Some(error)) => self.finish(now, id, Err(error.clone().into())),
-            (TaskStatus::Cancelled, ..) => self.finish(now, id, ended(ErrorKind::Cancelled, "was cancelled")),
+            (TaskStatus::Cancelled, ..) => {
+                self.finish(now, id, ended(ErrorKind::Cancelled, "was cancelled"))
+            }
             // The result that makes a task has no room for its outcome or its questions.
-            (TaskStatus::Completed | TaskStatus::Failed | TaskStatus::InputRequired, ..) if is_seed => {
+            (TaskStatus::Completed | TaskStatus::Failed | TaskStatus::InputRequired, ..)
+                if is_seed =>
+            {
                 self.advance(now, id)
             }
-            (TaskStatus::Completed, ..) => {
-                self.finish(now, id, ended(ErrorKind::Protocol, "is completed without a result"))
-            }
-            (TaskStatus::Failed, ..) => self.finish(now, id, ended(ErrorKind::Protocol, "failed without an error")),
+            (TaskStatus::Completed, ..) => self.finish(
+                now,
+                id,
+                ended(ErrorKind::Protocol, "is completed without a result"),
+            ),
+            (TaskStatus::Failed, ..) => self.finish(
+                now,
+                id,
+                ended(ErrorKind::Protocol, "failed without an error"),
+            ),
             _ => self.keep_following(now, id, task),
         }
     }
 
     fn keep_following(&mut self, now: Instant, id: CallId, task: Task) {
         let default_timeout = self.config.limits.call_timeout;
-        let Some(call) = self.calls.get_mut(id) else { return };
-        let interval = task.poll_interval_ms.map_or(DEFAULT_INTERVAL, Duration::from_millis).max(SHORTEST_INTERVAL);
+        let Some(call) = self.calls.get_mut(id) else {
+            return;
+        };
+        let interval = task
+            .poll_interval_ms
+            .map_or(DEFAULT_INTERVAL, Duration::from_millis)
+            .max(SHORTEST_INTERVAL);
         // A task that answers polls is alive. Only a caller's own timeout asks for more than that.
-        if call.request.rare.as_ref().is_none_or(|rare| rare.timeout.is_none()) {
-            call.clock.extend(now, interval.saturating_add(default_timeout));
+        if call
+            .request
+            .rare
+            .as_ref()
+            .is_none_or(|rare| rare.timeout.is_none())
+        {
+            call.clock
+                .extend(now, interval.saturating_add(default_timeout));
         }
-        let Some(following) = call.journey().task.as_mut() else { return };
+        let Some(following) = call.journey().task.as_mut() else {
+            return;
+        };
         let mut questions: JsonObject = task.input_requests;
         questions.retain(|key, _| following.asked.insert(key.into()));
         following.has_answers = !questions.is_empty();
         if task.status_message.is_some() && task.status_message != following.message {
             following.message.clone_from(&task.status_message);
             following.messages = following.messages.saturating_add(1);
-            let progress =
-                Progress { progress: following.messages.into(), message: task.status_message, ..Progress::default() };
+            let progress = Progress {
+                progress: following.messages.into(),
+                message: task.status_message,
+                ..Progress::default()
+            };
             self.report_progress(now, id, progress);
         }
         match questions.is_empty() {

@@ -40,19 +40,34 @@ impl Validator {
             return Err(too_costly("has more than 256 patterns"));
         }
         if survey.has_inner_id && survey.references > 0 {
-            return Err(Error::data("its output schema mixes references with an inner `$id`, which is not supported"));
+            return Err(Error::data(
+                "its output schema mixes references with an inner `$id`, which is not supported",
+            ));
         }
-        let patterns = PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS).size_limit(MAX_PATTERN_BYTES);
-        let compiled =
-            jsonschema::options().offline().with_pattern_options(patterns).build(&schema).map_err(|error| {
-                Error::data(format!("its output schema cannot be used: {}", excerpt(error.to_string())))
+        let patterns = PatternOptions::fancy_regex()
+            .backtrack_limit(MAX_BACKTRACKS)
+            .size_limit(MAX_PATTERN_BYTES);
+        let compiled = jsonschema::options()
+            .offline()
+            .with_pattern_options(patterns)
+            .build(&schema)
+            .map_err(|error| {
+                Error::data(format!(
+                    "its output schema cannot be used: {}",
+                    excerpt(error.to_string())
+                ))
             })?;
-        Ok(Self { schema, anchors: survey.anchors, compiled })
+        Ok(Self {
+            schema,
+            anchors: survey.anchors,
+            compiled,
+        })
     }
 
     pub(super) fn check(&self, content: &Json) -> Result<()> {
         let value: Value = content.parse()?;
-        let mut steps = BASE_STEPS.saturating_add(content.as_str().len().saturating_mul(STEPS_PER_BYTE));
+        let mut steps =
+            BASE_STEPS.saturating_add(content.as_str().len().saturating_mul(STEPS_PER_BYTE));
         self.rehearse(&self.schema, &value, &mut steps, 0)
             .ok_or_else(|| too_costly("takes too many steps on this result"))?;
         self.compiled.validate(&value).map_err(|error| {
@@ -65,41 +80,66 @@ impl Validator {
     }
 
     /// Visits every pair of subschema and value that validation could, paying a step for each.
-    fn rehearse(&self, schema: &Value, value: &Value, steps: &mut usize, depth: usize) -> Option<()> {
+    fn rehearse(
+        &self,
+        schema: &Value,
+        value: &Value,
+        steps: &mut usize,
+        depth: usize,
+    ) -> Option<()> {
         *steps = steps.checked_sub(1).filter(|_| depth < MAX_DEPTH)?;
         if let Some(schemas) = schema.as_array() {
-            return schemas.iter().try_for_each(|schema| self.rehearse(schema, value, steps, depth + 1));
+            return schemas
+                .iter()
+                .try_for_each(|schema| self.rehearse(schema, value, steps, depth + 1));
         }
-        let Some(keywords) = schema.as_object() else { return Some(()) };
+        let Some(keywords) = schema.as_object() else {
+            return Some(());
+        };
         // These two make the validator go through their neighbours a second time.
-        let passes = if keywords.contains_key("unevaluatedProperties") || keywords.contains_key("unevaluatedItems") {
+        let passes = if keywords.contains_key("unevaluatedProperties")
+            || keywords.contains_key("unevaluatedItems")
+        {
             2
         } else {
             1
         };
         for (keyword, argument) in (0..passes).flat_map(|_| keywords) {
             *steps = steps.checked_sub(cost(keyword, argument, value))?;
-            let mut visit = |schema: &Value, value: &Value| self.rehearse(schema, value, steps, depth + 1);
+            let mut visit =
+                |schema: &Value, value: &Value| self.rehearse(schema, value, steps, depth + 1);
             let mut named = argument.as_object().into_iter().flatten();
             let mut members = value.as_object().into_iter().flatten();
             let mut items = value.as_array().into_iter().flatten();
             match &**keyword {
-                "$ref" | "$dynamicRef" | "$recursiveRef" => {
-                    argument.as_str().map_or(Some(()), |to| visit(self.resolve(to)?, value))
+                "$ref" | "$dynamicRef" | "$recursiveRef" => argument
+                    .as_str()
+                    .map_or(Some(()), |to| visit(self.resolve(to)?, value)),
+                "allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else" => {
+                    visit(argument, value)
                 }
-                "allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else" => visit(argument, value),
-                "dependentSchemas" | "dependencies" => named.try_for_each(|(_, schema)| visit(schema, value)),
-                "properties" => members.try_for_each(|(name, member)| visit(&argument[name], member)),
+                "dependentSchemas" | "dependencies" => {
+                    named.try_for_each(|(_, schema)| visit(schema, value))
+                }
+                "properties" => {
+                    members.try_for_each(|(name, member)| visit(&argument[name], member))
+                }
                 "patternProperties" => named.try_for_each(|(_, schema)| {
-                    value.as_object().into_iter().flatten().try_for_each(|(_, member)| visit(schema, member))
+                    value
+                        .as_object()
+                        .into_iter()
+                        .flatten()
+                        .try_for_each(|(_, member)| visit(schema, member))
                 }),
                 "additionalProperties" | "unevaluatedProperties" => members
                     .filter(|(name, _)| schema["properties"].get(name).is_none())
                     .try_for_each(|(_, member)| visit(argument, member)),
-                "propertyNames" => members.try_for_each(|(name, _)| visit(argument, &Value::from(&**name))),
-                "prefixItems" | "items" if argument.is_array() => {
-                    items.enumerate().try_for_each(|(i, item)| visit(&argument[i], item))
+                "propertyNames" => {
+                    members.try_for_each(|(name, _)| visit(argument, &Value::from(&**name)))
                 }
+                "prefixItems" | "items" if argument.is_array() => items
+                    .enumerate()
+                    .try_for_each(|(i, item)| visit(&argument[i], item)),
                 "items" | "additionalItems" | "unevaluatedItems" | "contains" => {
                     items.try_for_each(|item| visit(argument, item))
                 }
@@ -115,9 +155,11 @@ impl Validator {
         if base.contains("json-schema.org/") && self.schema["$id"] != base {
             return Some(&Value::Null);
         }
-        let fragment =
-            iri_string::percent_encode::decode::decode_whatwg_bytes(fragment.as_bytes()).into_string().ok()?;
-        self.schema.pointer(self.anchors.get(&fragment).unwrap_or(&fragment))
+        let fragment = iri_string::percent_encode::decode::decode_whatwg_bytes(fragment.as_bytes())
+            .into_string()
+            .ok()?;
+        self.schema
+            .pointer(self.anchors.get(&fragment).unwrap_or(&fragment))
     }
 }
 
@@ -127,8 +169,11 @@ fn cost(keyword: &str, argument: &Value, value: &Value) -> usize {
     match keyword {
         "pattern" => {
             let pattern = argument.as_str().unwrap_or_default();
-            let backtracks = ["(?=", "(?!", "(?<", "\\k", "\\1", "\\2"].iter().any(|fancy| pattern.contains(fancy));
-            (1 + text / 16).saturating_mul(1 + pattern.len() / 16) + if backtracks { 200 } else { 0 }
+            let backtracks = ["(?=", "(?!", "(?<", "\\k", "\\1", "\\2"]
+                .iter()
+                .any(|fancy| pattern.contains(fancy));
+            (1 + text / 16).saturating_mul(1 + pattern.len() / 16)
+                + if backtracks { 200 } else { 0 }
         }
         "minLength" | "maxLength" | "format" => 1 + text / 64,
         "enum" | "const" | "required" | "dependentRequired" => 1 + size(argument) / 8,
@@ -159,13 +204,24 @@ struct Survey {
 
 impl Survey {
     fn walk(&mut self, schema: &Value, pointer: &mut String) {
-        let members = schema.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), value));
-        let items = schema.as_array().into_iter().flatten().enumerate().map(|(i, item)| (i.to_string(), item));
+        let members = schema
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, value)| (key.clone(), value));
+        let items = schema
+            .as_array()
+            .into_iter()
+            .flatten()
+            .enumerate()
+            .map(|(i, item)| (i.to_string(), item));
         for (key, value) in members.chain(items) {
             match (&*key, value) {
                 ("pattern", Value::String(_)) => self.patterns += 1,
                 ("patternProperties", Value::Object(patterns)) => self.patterns += patterns.len(),
-                ("$ref" | "$dynamicRef" | "$recursiveRef", Value::String(_)) => self.references += 1,
+                ("$ref" | "$dynamicRef" | "$recursiveRef", Value::String(_)) => {
+                    self.references += 1
+                }
                 ("$anchor" | "$dynamicAnchor", Value::String(name)) => {
                     drop(self.anchors.insert(name.clone(), pointer.clone()))
                 }

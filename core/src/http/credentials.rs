@@ -139,7 +139,12 @@ struct Flow {
 
 impl Credentials {
     pub(super) fn new(source: Source) -> Self {
-        Self { source, number: 0, chores: 0, flow: None }
+        Self {
+            source,
+            number: 0,
+            chores: 0,
+            flow: None,
+        }
     }
 
     pub(super) fn number(&self) -> u32 {
@@ -160,7 +165,9 @@ impl Credentials {
     }
 
     pub(super) fn awaits(&self, chore: ChoreId) -> bool {
-        self.flow.as_ref().is_some_and(|flow| flow.chore == Some(chore))
+        self.flow
+            .as_ref()
+            .is_some_and(|flow| flow.chore == Some(chore))
     }
 
     #[inline]
@@ -172,7 +179,9 @@ impl Credentials {
     pub(super) fn authorize(&mut self, request: &mut http::Request<Bytes>) -> Result<()> {
         match &mut self.source {
             Source::None | Source::Host(None) => {}
-            Source::Host(Some(header)) => drop(request.headers_mut().insert(AUTHORIZATION, header.clone())),
+            Source::Host(Some(header)) => {
+                drop(request.headers_mut().insert(AUTHORIZATION, header.clone()))
+            }
             #[cfg(feature = "oauth")]
             Source::OAuth(machine) => machine.authorize(request)?,
         }
@@ -196,7 +205,9 @@ impl HttpState {
     pub(super) fn lacks_token(&mut self, now: Instant) -> bool {
         if self.credentials.flow.is_none() && self.closing.is_none() {
             let step = match &mut self.credentials.source {
-                Source::Host(None) => Step::Chore(Chore::Token { refused: self.credentials.number > 0 }),
+                Source::Host(None) => Step::Chore(Chore::Token {
+                    refused: self.credentials.number > 0,
+                }),
                 #[cfg(feature = "oauth")]
                 Source::OAuth(machine) if machine.is_due() => machine.renew(),
                 _ => return false,
@@ -249,12 +260,16 @@ impl HttpState {
     }
 
     pub(super) fn resume_flow(&mut self, now: Instant, outcome: Outcome) {
-        let Some(flow) = self.credentials.flow.take() else { return };
+        let Some(flow) = self.credentials.flow.take() else {
+            return;
+        };
         let step = match (&mut self.credentials.source, outcome) {
             (Source::Host(header), Outcome::Done(token)) => {
-                let bearer = |token: Option<String>| endpoint::secret(&format!("Bearer {}", token?.trim()));
-                let token =
-                    token.and_then(|token| bearer(token).ok_or_else(|| Error::input("it is no valid header value")));
+                let bearer =
+                    |token: Option<String>| endpoint::secret(&format!("Bearer {}", token?.trim()));
+                let token = token.and_then(|token| {
+                    bearer(token).ok_or_else(|| Error::input("it is no valid header value"))
+                });
                 Step::Done(token.map(|token| *header = Some(token)), Vec::new())
             }
             #[cfg(feature = "oauth")]
@@ -268,9 +283,18 @@ impl HttpState {
         let patience = self.client.limits().connect_timeout;
         let (chore, patience) = match step {
             Step::Fetch(request) => {
-                self.credentials.flow = Some(Flow { chore: None, due: Instant::NEVER, cause });
+                self.credentials.flow = Some(Flow {
+                    chore: None,
+                    due: Instant::NEVER,
+                    cause,
+                });
                 // Half, so that the flow's own error comes before that of whoever waits for it.
-                self.begin(Errand::new(Purpose::SignIn, Vec::new()), *request, None, now + patience / 2);
+                self.begin(
+                    Errand::new(Purpose::SignIn, Vec::new()),
+                    *request,
+                    None,
+                    now + patience / 2,
+                );
                 return;
             }
             Step::Chore(chore) => (chore, patience),
@@ -280,12 +304,18 @@ impl HttpState {
             }
             Step::Person(..) => return self.end_flow(now, Ok(()), cause),
             Step::Done(result, notes) => {
-                notes.into_iter().for_each(|note| self.client.advise(None, note));
+                notes
+                    .into_iter()
+                    .for_each(|note| self.client.advise(None, note));
                 return self.end_flow(now, result, cause);
             }
         };
         let chore = Some(self.push_chore(chore));
-        self.credentials.flow = Some(Flow { chore, due: now + patience, cause });
+        self.credentials.flow = Some(Flow {
+            chore,
+            due: now + patience,
+            cause,
+        });
     }
 
     fn push_chore(&mut self, chore: Chore) -> ChoreId {
@@ -303,10 +333,16 @@ impl HttpState {
             return self.client.identity_changed();
         };
         // An authorization server that is down is no reason to sign in again.
-        let kind = if why.kind() == ErrorKind::Transport { why.kind() } else { ErrorKind::Unauthorized };
+        let kind = if why.kind() == ErrorKind::Transport {
+            why.kind()
+        } else {
+            ErrorKind::Unauthorized
+        };
         let mut error = why.with_kind(kind).context("cannot get a token");
         if let Some(status) = cause.and_then(|cause| cause.http_status()) {
-            error = error.context(format_args!("the server answered HTTP {status}")).with_http(status, None);
+            error = error
+                .context(format_args!("the server answered HTTP {status}"))
+                .with_http(status, None);
         }
         for errand in mem::take(&mut self.held) {
             self.fail(now, errand, error.clone(), Fault::Barred);
@@ -330,7 +366,13 @@ impl HttpState {
     }
 
     pub(super) fn abandon_flow(&mut self, now: Instant) {
-        self.resume_flow(now, Outcome::Done(Err(Error::new(ErrorKind::Timeout, "it was not given in time"))));
+        self.resume_flow(
+            now,
+            Outcome::Done(Err(Error::new(
+                ErrorKind::Timeout,
+                "it was not given in time",
+            ))),
+        );
     }
 
     /// Stops a flow at once, unless it may be about to store a token that was rotated.
@@ -346,7 +388,10 @@ impl HttpState {
         if self.credentials.flow.take().is_some() {
             self.push_chore(Chore::Release);
             self.held.clear();
-            for id in self.exchanges.keys_where(|exchange| exchange.errand.purpose == Purpose::SignIn) {
+            for id in self
+                .exchanges
+                .keys_where(|exchange| exchange.errand.purpose == Purpose::SignIn)
+            {
                 self.abort(id);
             }
         }

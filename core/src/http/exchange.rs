@@ -53,7 +53,14 @@ pub(super) struct Errand {
 
 impl Errand {
     pub(super) fn new(purpose: Purpose, body: Vec<u8>) -> Self {
-        Self { purpose, body: body.into(), uri: None, cursor: Cursor::default(), redirects: 0, refusals: 0 }
+        Self {
+            purpose,
+            body: body.into(),
+            uri: None,
+            cursor: Cursor::default(),
+            redirects: 0,
+            refusals: 0,
+        }
     }
 }
 
@@ -79,8 +86,10 @@ pub(super) enum Body {
 
 impl Exchange {
     pub(super) fn delays_close(&self) -> bool {
-        matches!(self.errand.purpose, Purpose::Notice(_) | Purpose::Request(_) | Purpose::Farewell)
-            && !matches!(self.body, Body::Spent)
+        matches!(
+            self.errand.purpose,
+            Purpose::Notice(_) | Purpose::Request(_) | Purpose::Farewell
+        ) && !matches!(self.body, Body::Spent)
     }
 }
 
@@ -101,15 +110,33 @@ impl HttpState {
         });
         self.notices_out += usize::from(matches!(errand.purpose, Purpose::Notice(_)));
         let (token, body) = (self.credentials.number(), Body::Whole(Vec::new()));
-        self.exchanges.push(id, Exchange { errand, session, token, deadline: Instant::NEVER, head: None, body });
+        self.exchanges.push(
+            id,
+            Exchange {
+                errand,
+                session,
+                token,
+                deadline: Instant::NEVER,
+                head: None,
+                body,
+            },
+        );
         self.limit(id, deadline);
-        self.transmits.push_back(Transmit::Request { exchange: id, call, request });
+        self.transmits.push_back(Transmit::Request {
+            exchange: id,
+            call,
+            request,
+        });
         id
     }
 
     /// Gives an exchange no longer than until `deadline`.
     pub(super) fn limit(&mut self, id: ExchangeId, deadline: Instant) {
-        if let Some(exchange) = self.exchanges.get_mut(id).filter(|exchange| deadline < exchange.deadline) {
+        if let Some(exchange) = self
+            .exchanges
+            .get_mut(id)
+            .filter(|exchange| deadline < exchange.deadline)
+        {
             self.deadlines.remove(&(exchange.deadline, id));
             self.deadlines.insert((deadline, id));
             exchange.deadline = deadline;
@@ -145,7 +172,11 @@ impl HttpState {
     }
 
     pub(super) fn expire(&mut self, now: Instant, id: ExchangeId) {
-        self.cut(now, id, Error::new(ErrorKind::Timeout, "the server did not answer in time"));
+        self.cut(
+            now,
+            id,
+            Error::new(ErrorKind::Timeout, "the server did not answer in time"),
+        );
     }
 
     /// No response to this JSON-RPC request is wanted any more.
@@ -153,7 +184,8 @@ impl HttpState {
         match self.by_request.get(&request) {
             Some(&exchange) => drop(self.abort(exchange)),
             None => {
-                self.held.retain(|errand| errand.purpose.request() != Some(request));
+                self.held
+                    .retain(|errand| errand.purpose.request() != Some(request));
                 self.streams.forget(request);
             }
         }

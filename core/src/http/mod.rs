@@ -97,7 +97,8 @@ struct Clock {
 impl Clock {
     #[inline]
     fn own(&self, host: Instant) -> Instant {
-        self.stopped_at.unwrap_or_else(|| Instant::ZERO + (host - (Instant::ZERO + self.lost)))
+        self.stopped_at
+            .unwrap_or_else(|| Instant::ZERO + (host - (Instant::ZERO + self.lost)))
     }
 
     /// Starts the clock again, and gives its time.
@@ -112,7 +113,10 @@ impl Clock {
 /// Something for the host to do.
 #[derive(Debug)]
 #[non_exhaustive]
-#[allow(clippy::large_enum_variant, reason = "the large one is the usual one, and a box would cost each call")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "the large one is the usual one, and a box would cost each call"
+)]
 pub enum Transmit {
     /// Make this request.
     #[non_exhaustive]
@@ -190,7 +194,9 @@ impl HttpState {
 
     /// See [`ClientState::notify`].
     pub fn notify(&mut self, now: Instant, method: &str, params: impl Serialize) -> Result<()> {
-        self.step(now, |machine, now| machine.client.notify(now, method, params))
+        self.step(now, |machine, now| {
+            machine.client.notify(now, method, params)
+        })
     }
 
     /// See [`ClientState::notify_roots_changed`].
@@ -227,7 +233,9 @@ impl HttpState {
     pub fn handle_chore(&mut self, now: Instant, chore: ChoreId, outcome: Result<Option<String>>) {
         if self.credentials.awaits(chore) {
             self.clock.resume(now);
-            self.step(now, |machine, now| machine.resume_flow(now, Outcome::Done(outcome)));
+            self.step(now, |machine, now| {
+                machine.resume_flow(now, Outcome::Done(outcome))
+            });
         }
     }
 
@@ -243,9 +251,15 @@ impl HttpState {
         self.step(now, |machine, now| {
             machine.client.handle_timeout(now);
             machine.flow_timeout(now);
-            machine.stirred |= machine.session.greeting.take_if(|until| *until <= now).is_some();
+            machine.stirred |= machine
+                .session
+                .greeting
+                .take_if(|until| *until <= now)
+                .is_some();
             machine.stream_timeouts(now);
-            while let Some(&(_, exchange)) = machine.deadlines.first().filter(|(due, _)| *due <= now) {
+            while let Some(&(_, exchange)) =
+                machine.deadlines.first().filter(|(due, _)| *due <= now)
+            {
                 machine.expire(now, exchange);
             }
         });
@@ -260,7 +274,9 @@ impl HttpState {
     /// The next thing for the application to know.
     #[inline]
     pub fn poll_event(&mut self) -> Option<Event> {
-        let Some(closing) = &mut self.closing else { return self.client.poll_event() };
+        let Some(closing) = &mut self.closing else {
+            return self.client.poll_event();
+        };
         loop {
             match self.client.poll_event() {
                 Some(event @ Event::Closed(_)) => closing.event = Some(event),
@@ -279,9 +295,19 @@ impl HttpState {
     pub fn poll_timeout(&self) -> Option<Instant> {
         let mut due = self.credentials.due();
         if self.clock.stopped_at.is_none() {
-            let closing = self.closing.as_ref().filter(|closing| !closing.done).map(|closing| self.close_due(closing));
+            let closing = self
+                .closing
+                .as_ref()
+                .filter(|closing| !closing.done)
+                .map(|closing| self.close_due(closing));
             let exchanges = self.deadlines.first().map(|(due, _)| *due);
-            for other in [self.client.poll_timeout(), self.streams.due(), self.session.greeting, exchanges, closing] {
+            for other in [
+                self.client.poll_timeout(),
+                self.streams.due(),
+                self.session.greeting,
+                exchanges,
+                closing,
+            ] {
                 due = due.min(other.unwrap_or(Instant::NEVER));
             }
         }
@@ -302,7 +328,9 @@ impl HttpState {
     fn settle(&mut self, now: Instant) {
         loop {
             match self.client.poll_outgoing() {
-                Some(Outgoing::Request { id, frame }) => self.send(now, Errand::new(Purpose::Request(id), frame)),
+                Some(Outgoing::Request { id, frame }) => {
+                    self.send(now, Errand::new(Purpose::Request(id), frame))
+                }
                 Some(Outgoing::Notice { method, frame }) => self.send_notice(now, method, frame),
                 Some(Outgoing::Abandon(id)) => {
                     self.abandon(id);
@@ -324,8 +352,13 @@ impl HttpState {
 
     fn begin_closing(&mut self, now: Instant) {
         let limit = self.client.limits().close_timeout;
-        self.closing =
-            Some(Closing { halfway: now + limit / 2, deadline: now + limit, event: None, failure: None, done: false });
+        self.closing = Some(Closing {
+            halfway: now + limit / 2,
+            deadline: now + limit,
+            event: None,
+            failure: None,
+            done: false,
+        });
         self.close_push();
         self.session.greeting = None;
         self.streams.forget_greeting();
@@ -334,20 +367,29 @@ impl HttpState {
 
     fn close_due(&self, closing: &Closing) -> Instant {
         // A notice that hangs must not use up the time that ending the session needs.
-        if self.session.id.is_some() { closing.halfway } else { closing.deadline }
+        if self.session.id.is_some() {
+            closing.halfway
+        } else {
+            closing.deadline
+        }
     }
 
     /// Waits for the last notices, then ends the session, then lets go of everything.
     fn continue_closing(&mut self, now: Instant) {
-        let Some(closing) = self.closing.as_ref().filter(|closing| !closing.done) else { return };
-        let busy = self.credentials.is_busy() || self.exchanges.iter().any(|(_, exchange)| exchange.delays_close());
+        let Some(closing) = self.closing.as_ref().filter(|closing| !closing.done) else {
+            return;
+        };
+        let busy = self.credentials.is_busy()
+            || self
+                .exchanges
+                .iter()
+                .any(|(_, exchange)| exchange.delays_close());
         if busy && now < self.close_due(closing) {
             return;
         }
-        let ending = self
-            .exchanges
-            .iter()
-            .any(|(_, exchange)| exchange.errand.purpose == Purpose::Farewell && exchange.head.is_none());
+        let ending = self.exchanges.iter().any(|(_, exchange)| {
+            exchange.errand.purpose == Purpose::Farewell && exchange.head.is_none()
+        });
         if self.session.id.is_some() && now < closing.deadline {
             self.send(now, Errand::new(Purpose::Farewell, Vec::new()));
             self.session.id = None;
@@ -360,7 +402,9 @@ impl HttpState {
         self.held.clear();
         self.client.forget_calls();
         let limit = self.client.limits().close_timeout;
-        let Some(closing) = &mut self.closing else { return };
+        let Some(closing) = &mut self.closing else {
+            return;
+        };
         closing.done = true;
         if ending {
             let message = format!("ending the session timed out after {limit:?} (`close_timeout`)");
@@ -369,11 +413,16 @@ impl HttpState {
     }
 
     fn forget_session(&mut self) {
-        self.session = Session { id: None, number: self.session.number.wrapping_add(1), greeting: None };
+        self.session = Session {
+            id: None,
+            number: self.session.number.wrapping_add(1),
+            greeting: None,
+        };
         self.close_push();
         self.close_old_stream();
         self.streams.forget_greeting();
-        self.held.retain(|errand| matches!(errand.purpose, Purpose::Request(_)));
+        self.held
+            .retain(|errand| matches!(errand.purpose, Purpose::Request(_)));
         self.stirred = true;
     }
 }

@@ -35,12 +35,17 @@ pub(super) struct Target {
 
 impl Target {
     pub(super) fn new(uri: Uri, mut headers: HeaderMap) -> Self {
-        headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(AGENT));
+        headers
+            .entry(USER_AGENT)
+            .or_insert(HeaderValue::from_static(AGENT));
         Self { uri, headers }
     }
 
     pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
-        self.headers.values().filter(|value| value.is_sensitive()).filter_map(|value| value.to_str().ok())
+        self.headers
+            .values()
+            .filter(|value| value.is_sensitive())
+            .filter_map(|value| value.to_str().ok())
     }
 }
 
@@ -49,13 +54,20 @@ fn mirrored(text: &str) -> HeaderValue {
     let plain = text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
         && text.trim_ascii() == text
         && !(text.starts_with("=?base64?") && text.ends_with("?="));
-    let value = if plain { text.try_into() } else { format!("=?base64?{}?=", BASE64.encode(text)).try_into() };
+    let value = if plain {
+        text.try_into()
+    } else {
+        format!("=?base64?{}?=", BASE64.encode(text)).try_into()
+    };
     value.unwrap_or(HeaderValue::from_static(""))
 }
 
 fn name_version(headers: &mut HeaderMap, version: Option<ProtocolVersion>) {
     if let Some(version) = version {
-        headers.insert(&PROTOCOL_VERSION, HeaderValue::from_static(version.as_str()));
+        headers.insert(
+            &PROTOCOL_VERSION,
+            HeaderValue::from_static(version.as_str()),
+        );
     }
 }
 
@@ -75,9 +87,17 @@ fn name_route(headers: &mut HeaderMap, route: &Route<'_>) {
 }
 
 impl HttpState {
-    pub(super) fn send_notice(&mut self, now: Instant, method: Option<Cow<'static, str>>, frame: Vec<u8>) {
+    pub(super) fn send_notice(
+        &mut self,
+        now: Instant,
+        method: Option<Cow<'static, str>>,
+        frame: Vec<u8>,
+    ) {
         if self.held.len() >= MAX_HELD {
-            return self.client.advise(None, "the server takes messages too slowly; dropped one".into());
+            return self.client.advise(
+                None,
+                "the server takes messages too slowly; dropped one".into(),
+            );
         }
         let greets = method.as_deref() == Some(method::INITIALIZED);
         if greets {
@@ -91,7 +111,11 @@ impl HttpState {
 
     /// Begins an errand's exchange, or holds it until it may be.
     pub(super) fn send(&mut self, now: Instant, errand: Errand) {
-        if errand.purpose.request().is_some_and(|request| !self.client.awaits(request)) {
+        if errand
+            .purpose
+            .request()
+            .is_some_and(|request| !self.client.awaits(request))
+        {
             return;
         }
         let must_wait = match &errand.purpose {
@@ -103,14 +127,18 @@ impl HttpState {
                     || self.streams.lacks_endpoint()
             }
             Purpose::Notice(_) => {
-                self.lacks_token(now) || self.notices_out >= MAX_NOTICES_OUT || self.streams.lacks_endpoint()
+                self.lacks_token(now)
+                    || self.notices_out >= MAX_NOTICES_OUT
+                    || self.streams.lacks_endpoint()
             }
             _ => self.lacks_token(now),
         };
         if must_wait {
             return self.held.push_back(errand);
         }
-        let Some((mut request, in_session)) = self.write(&errand) else { return };
+        let Some((mut request, in_session)) = self.write(&errand) else {
+            return;
+        };
         if let Err(error) = self.credentials.authorize(&mut request) {
             return self.fail(now, errand, error, crate::client::Fault::Barred);
         }
@@ -119,7 +147,12 @@ impl HttpState {
             Purpose::Notice(_) => now + limits.call_timeout,
             _ => Instant::NEVER,
         };
-        self.begin(errand, request, in_session.then_some(self.session.number), deadline);
+        self.begin(
+            errand,
+            request,
+            in_session.then_some(self.session.number),
+            deadline,
+        );
     }
 
     pub(super) fn release_held(&mut self, now: Instant) {
@@ -130,8 +163,15 @@ impl HttpState {
 
     /// Where an errand goes.
     pub(super) fn uri_of<'a>(&'a self, errand: &'a Errand) -> &'a Uri {
-        let posted = self.streams.old_endpoint().filter(|_| errand.purpose != Purpose::OldStream);
-        errand.uri.as_deref().or(posted).unwrap_or(&self.endpoint.uri)
+        let posted = self
+            .streams
+            .old_endpoint()
+            .filter(|_| errand.purpose != Purpose::OldStream);
+        errand
+            .uri
+            .as_deref()
+            .or(posted)
+            .unwrap_or(&self.endpoint.uri)
     }
 
     /// The request of an errand, and whether it names the session.
@@ -162,7 +202,15 @@ impl HttpState {
                 }
             }
         }
-        headers.insert(ACCEPT, if request.method() == Method::GET { &EVENTS } else { &ANY_REPLY }.clone());
+        headers.insert(
+            ACCEPT,
+            if request.method() == Method::GET {
+                &EVENTS
+            } else {
+                &ANY_REPLY
+            }
+            .clone(),
+        );
         if request.method() == Method::POST {
             headers.insert(CONTENT_TYPE, JSON.clone());
         }

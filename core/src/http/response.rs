@@ -22,7 +22,9 @@ const PAGE_TIMEOUT: Duration = Duration::from_secs(2);
 const PAGE_BYTES: usize = 1 << 20;
 
 fn decoder(limit: usize) -> Box<SseDecoder> {
-    Box::new(SseDecoder::with_limit(NonZeroUsize::new(limit).unwrap_or(NonZeroUsize::MIN)))
+    Box::new(SseDecoder::with_limit(
+        NonZeroUsize::new(limit).unwrap_or(NonZeroUsize::MIN),
+    ))
 }
 
 /// The data of the events in a body that was not declared, or not read, as a stream of them.
@@ -31,7 +33,13 @@ pub(super) fn events_in(mut body: &[u8]) -> Vec<String> {
     let mut end: &[u8] = b"\n\n";
     let events = core::iter::from_fn(|| decoder.next(&mut body).or_else(|| decoder.next(&mut end)));
     events
-        .filter_map(|event| if let Ok(SseEvent::Message(message)) = event { Some(message.data) } else { None })
+        .filter_map(|event| {
+            if let Ok(SseEvent::Message(message)) = event {
+                Some(message.data)
+            } else {
+                None
+            }
+        })
         .collect()
 }
 
@@ -45,8 +53,13 @@ impl HttpState {
             return;
         };
         let (purpose, success) = (exchange.errand.purpose.clone(), head.status().is_success());
-        let kind = head.headers().get(CONTENT_TYPE).map_or(&b""[..], |kind| kind.as_bytes());
-        let declared = kind.get(..17).is_some_and(|kind| kind.eq_ignore_ascii_case(b"text/event-stream"));
+        let kind = head
+            .headers()
+            .get(CONTENT_TYPE)
+            .map_or(&b""[..], |kind| kind.as_bytes());
+        let declared = kind
+            .get(..17)
+            .is_some_and(|kind| kind.eq_ignore_ascii_case(b"text/event-stream"));
         if purpose != Purpose::SignIn {
             self.credentials.observe(exchange.token, &head);
             if declared && success {
@@ -57,7 +70,10 @@ impl HttpState {
             && success
             && self.client.is_initialize(request)
         {
-            let id = head.headers().get(&SESSION_ID).filter(|id| !id.is_empty() && !self.streams.is_old());
+            let id = head
+                .headers()
+                .get(&SESSION_ID)
+                .filter(|id| !id.is_empty() && !self.streams.is_old());
             self.session.id = id.cloned().map(|mut id| {
                 id.set_sensitive(true);
                 id
@@ -94,9 +110,15 @@ impl HttpState {
 
     pub(super) fn on_body(&mut self, now: Instant, id: ExchangeId, bytes: &[u8]) {
         let limit = self.client.limits().message_bytes;
-        let Some(exchange) = self.exchanges.get_mut(id).filter(|_| !bytes.is_empty()) else { return };
+        let Some(exchange) = self.exchanges.get_mut(id).filter(|_| !bytes.is_empty()) else {
+            return;
+        };
         let Some(head) = &exchange.head else { return };
-        let request = exchange.errand.purpose.request().filter(|_| head.status().is_success());
+        let request = exchange
+            .errand
+            .purpose
+            .request()
+            .filter(|_| head.status().is_success());
         if let Body::Declared = exchange.body {
             // Some servers declare a stream whatever they send.
             exchange.body = if bytes[0] == b'{' && request.is_some() {
@@ -114,7 +136,11 @@ impl HttpState {
                 match request {
                     _ if bytes.len() <= room => {}
                     Some(request) => self.refuse_oversized(now, id, Some(request)),
-                    None => self.cut(now, id, Error::new(ErrorKind::Limit, "the response is larger than 1 MiB")),
+                    None => self.cut(
+                        now,
+                        id,
+                        Error::new(ErrorKind::Limit, "the response is larger than 1 MiB"),
+                    ),
                 }
             }
             Body::Events(_) => self.on_events(now, id, bytes, request),
@@ -136,7 +162,12 @@ impl HttpState {
 
     /// `request` is the one that the stream answers.
     fn on_events(&mut self, now: Instant, id: ExchangeId, mut bytes: &[u8], request: Option<u64>) {
-        while let Some(Exchange { body: Body::Events(decoder), errand, .. }) = self.exchanges.get_mut(id) {
+        while let Some(Exchange {
+            body: Body::Events(decoder),
+            errand,
+            ..
+        }) = self.exchanges.get_mut(id)
+        {
             match decoder.next(&mut bytes) {
                 None => return,
                 Some(Err(_)) => self.refuse_oversized(now, id, request),
@@ -161,30 +192,51 @@ impl HttpState {
         let failure = match end {
             End::Complete => None,
             End::Broken(error) => Some((error, Fault::Broken)),
-            End::Unsent(error) => Some((error, if exchange.head.is_none() { Fault::Unsent } else { Fault::Broken })),
+            End::Unsent(error) => Some((
+                error,
+                if exchange.head.is_none() {
+                    Fault::Unsent
+                } else {
+                    Fault::Broken
+                },
+            )),
         };
         let body = match mem::replace(&mut exchange.body, Body::Spent) {
             Body::Spent => return,
             Body::Whole(body) => body,
-            Body::Declared => return self.on_stream_end(now, exchange.errand, failure.map(|(error, _)| error)),
+            Body::Declared => {
+                return self.on_stream_end(now, exchange.errand, failure.map(|(error, _)| error));
+            }
             Body::Events(mut decoder) => {
                 let cursor = &mut exchange.errand.cursor;
                 cursor.advance(decoder.last_event_id());
                 // Some servers end their last event with the stream. A stream that can be resumed sends it again.
-                if let (None, None, Some(request)) = (&failure, &cursor.id, exchange.errand.purpose.request())
+                if let (None, None, Some(request)) =
+                    (&failure, &cursor.id, exchange.errand.purpose.request())
                     && let Some(Ok(SseEvent::Message(event))) = decoder.next(&mut &b"\n\n"[..])
                 {
-                    self.client.receive(now, event.data.as_bytes(), Some(request));
+                    self.client
+                        .receive(now, event.data.as_bytes(), Some(request));
                 }
                 return self.on_stream_end(now, exchange.errand, failure.map(|(error, _)| error));
             }
         };
-        let ended_early = || (Error::new(ErrorKind::Transport, "the exchange ended without a response"), Fault::Broken);
+        let ended_early = || {
+            (
+                Error::new(
+                    ErrorKind::Transport,
+                    "the exchange ended without a response",
+                ),
+                Fault::Broken,
+            )
+        };
         match (exchange.head.take(), failure) {
             (Some(head), None) if exchange.errand.purpose == Purpose::SignIn => {
                 self.resume_flow(now, Outcome::Fetched(Ok(head.map(|()| body))));
             }
-            (Some(head), _) if !head.status().is_success() && exchange.errand.purpose != Purpose::SignIn => {
+            (Some(head), _)
+                if !head.status().is_success() && exchange.errand.purpose != Purpose::SignIn =>
+            {
                 self.on_refusal(now, exchange, &head, &body);
             }
             (Some(head), None) => self.on_whole(now, exchange.errand, &head, &body),
@@ -201,7 +253,10 @@ impl HttpState {
 
     /// Takes a successful response that is no stream.
     fn on_whole(&mut self, now: Instant, errand: Errand, head: &http::Response<()>, body: &[u8]) {
-        let start = body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body).trim_ascii_start();
+        let start = body
+            .strip_prefix(b"\xef\xbb\xbf")
+            .unwrap_or(body)
+            .trim_ascii_start();
         if let Some(request) = errand.purpose.request() {
             if start.starts_with(b"{") || start.starts_with(b"[") {
                 self.client.receive(now, body, Some(request));
@@ -216,12 +271,17 @@ impl HttpState {
                 }
             }
             // The response may be yet to come on a stream that is open.
-            let elsewhere = self.streams.is_old() || (head.status() == 202 && self.streams.may_push());
+            let elsewhere =
+                self.streams.is_old() || (head.status() == 202 && self.streams.may_push());
             if elsewhere || !self.client.awaits(request) {
                 return;
             }
         }
-        let found = if start.is_empty() { "an empty body".into() } else { excerpt(start) };
+        let found = if start.is_empty() {
+            "an empty body".into()
+        } else {
+            excerpt(start)
+        };
         let message = format!(
             "{} answered HTTP {} without a response: {found}",
             endpoint::shown(self.uri_of(&errand)),
@@ -246,9 +306,12 @@ impl HttpState {
                 self.on_stream_end(now, errand, Some(error))
             }
             Purpose::Resume(request) => {
-                let error =
-                    Error::new(ErrorKind::Transport, format!("the stream broke off and cannot be resumed: {error}"));
-                self.client.request_failed(now, *request, error, Fault::Broken);
+                let error = Error::new(
+                    ErrorKind::Transport,
+                    format!("the stream broke off and cannot be resumed: {error}"),
+                );
+                self.client
+                    .request_failed(now, *request, error, Fault::Broken);
             }
             Purpose::Push if fault == Fault::Barred && self.streams.has_pushed() => {
                 self.give_push_up(now, &error, true)
@@ -269,13 +332,16 @@ impl HttpState {
                 // A server may well have finished with what is being cancelled.
                 if self.closing.is_none() && method.as_deref() != Some(method::CANCELLED) {
                     let what = excerpt(method.as_deref().unwrap_or("a response"));
-                    self.client.advise(None, format!("the server did not take {what}: {error}"));
+                    self.client
+                        .advise(None, format!("the server did not take {what}: {error}"));
                 }
             }
             Purpose::Farewell => {
                 // A server need not let its clients end sessions, and may have ended this one itself.
-                if let Some(closing) =
-                    self.closing.as_mut().filter(|_| !matches!(error.http_status(), Some(400..=499 | 501)))
+                if let Some(closing) = self
+                    .closing
+                    .as_mut()
+                    .filter(|_| !matches!(error.http_status(), Some(400..=499 | 501)))
                 {
                     closing.failure = Some(error.context("cannot end the session"));
                 }

@@ -41,7 +41,9 @@ pub(super) struct Cursor {
 
 impl Cursor {
     pub(super) fn advance(&mut self, id: Option<&Arc<str>>) {
-        let id = id.filter(|id| !id.is_empty() && id.len() <= 4096 && HeaderValue::from_bytes(id.as_bytes()).is_ok());
+        let id = id.filter(|id| {
+            !id.is_empty() && id.len() <= 4096 && HeaderValue::from_bytes(id.as_bytes()).is_ok()
+        });
         if id != self.id.as_ref() {
             (self.id, self.failures) = (id.cloned(), 0);
         }
@@ -58,8 +60,11 @@ impl Cursor {
     /// Counts an end of the stream, and gives the wait before it is opened again, if it is to be.
     fn next_wait(&mut self) -> Option<Duration> {
         self.failures += 1;
-        let asked = self.retry.map(|retry| Duration::from_millis(retry.into()).clamp(RETRY.0, RETRY.1));
-        (self.failures <= MAX_FAILURES).then(|| asked.unwrap_or_else(|| backoff(FIRST_BACKOFF, self.failures)))
+        let asked = self
+            .retry
+            .map(|retry| Duration::from_millis(retry.into()).clamp(RETRY.0, RETRY.1));
+        (self.failures <= MAX_FAILURES)
+            .then(|| asked.unwrap_or_else(|| backoff(FIRST_BACKOFF, self.failures)))
     }
 }
 
@@ -100,7 +105,14 @@ struct Old {
 impl Streams {
     #[inline]
     pub(super) fn due(&self) -> Option<Instant> {
-        self.resting.keys().next().map(|(due, _)| *due).into_iter().chain(self.wait_until).chain(self.head_start).min()
+        self.resting
+            .keys()
+            .next()
+            .map(|(due, _)| *due)
+            .into_iter()
+            .chain(self.wait_until)
+            .chain(self.head_start)
+            .min()
     }
 
     pub(super) fn forget(&mut self, request: u64) {
@@ -138,8 +150,17 @@ impl Streams {
 
 impl HttpState {
     pub(super) fn stream_timeouts(&mut self, now: Instant) {
-        self.stirred |= self.streams.head_start.take_if(|until| *until <= now).is_some();
-        if self.streams.wait_until.take_if(|until| *until <= now).is_some() {
+        self.stirred |= self
+            .streams
+            .head_start
+            .take_if(|until| *until <= now)
+            .is_some();
+        if self
+            .streams
+            .wait_until
+            .take_if(|until| *until <= now)
+            .is_some()
+        {
             match self.streams.is_old() {
                 true => self.old_stream_lost(
                     now,
@@ -149,7 +170,12 @@ impl HttpState {
                 false => self.client.set_push(Push::Open),
             }
         }
-        while let Some(entry) = self.streams.resting.first_entry().filter(|entry| entry.key().0 <= now) {
+        while let Some(entry) = self
+            .streams
+            .resting
+            .first_entry()
+            .filter(|entry| entry.key().0 <= now)
+        {
             let errand = entry.remove();
             self.send(now, errand);
         }
@@ -159,14 +185,25 @@ impl HttpState {
     pub(super) fn on_stream_end(&mut self, now: Instant, errand: Errand, failure: Option<Error>) {
         let ended = |what: &str| match &failure {
             Some(error) => Error::new(ErrorKind::Transport, format!("{what} broke off: {error}")),
-            None => Error::new(ErrorKind::Transport, format!("{what} was ended by the server")),
+            None => Error::new(
+                ErrorKind::Transport,
+                format!("{what} was ended by the server"),
+            ),
         };
         let mut cursor = errand.cursor;
-        let asked = failure.as_ref().and_then(Error::retry_after).unwrap_or_default().min(RETRY.1);
+        let asked = failure
+            .as_ref()
+            .and_then(Error::retry_after)
+            .unwrap_or_default()
+            .min(RETRY.1);
         let mut rest = |purpose, request, cursor: Cursor, wait: Duration| {
-            self.streams
-                .resting
-                .insert((now + wait.max(asked), request), Errand { cursor, ..Errand::new(purpose, Vec::new()) });
+            self.streams.resting.insert(
+                (now + wait.max(asked), request),
+                Errand {
+                    cursor,
+                    ..Errand::new(purpose, Vec::new())
+                },
+            );
         };
         match errand.purpose {
             Purpose::Request(request) | Purpose::Resume(request) if self.client.awaits(request) => {
@@ -183,13 +220,21 @@ impl HttpState {
                 }
             }
             Purpose::Push => {
-                let opened = self.streams.pushed_at.as_mut().map(|opened| mem::replace(opened, Instant::NEVER));
+                let opened = self
+                    .streams
+                    .pushed_at
+                    .as_mut()
+                    .map(|opened| mem::replace(opened, Instant::NEVER));
                 if opened.is_some_and(|opened| now - opened >= STABLE) {
                     cursor.failures = 0;
                 }
                 match cursor.next_wait() {
                     Some(wait) => rest(Purpose::Push, PUSH, cursor, wait),
-                    None => self.give_push_up(now, &ended("the stream of notifications"), failure.is_some()),
+                    None => self.give_push_up(
+                        now,
+                        &ended("the stream of notifications"),
+                        failure.is_some(),
+                    ),
                 }
             }
             Purpose::OldStream => self.old_stream_lost(now, ended("the stream"), Fault::Broken),
@@ -222,7 +267,8 @@ impl HttpState {
     }
 
     pub(super) fn open_push(&mut self, now: Instant) {
-        (self.streams.push, self.streams.wait_until) = (PushState::Active, Some(now + PUSH_HEAD_WAIT));
+        (self.streams.push, self.streams.wait_until) =
+            (PushState::Active, Some(now + PUSH_HEAD_WAIT));
         if self.session.greeting.is_some() && self.client.takes_questions() {
             self.streams.head_start = Some(now + PUSH_HEAD_START);
         }
@@ -230,11 +276,18 @@ impl HttpState {
     }
 
     pub(super) fn push_opened(&mut self, now: Instant, id: ExchangeId) {
-        let resumed = self.exchanges.get(id).is_some_and(|exchange| exchange.errand.cursor.id.is_some());
+        let resumed = self
+            .exchanges
+            .get(id)
+            .is_some_and(|exchange| exchange.errand.cursor.id.is_some());
         if self.streams.pushed_at.replace(now).is_some() && !resumed {
             self.client.push_had_gap();
         }
-        (self.streams.wait_until, self.streams.head_start, self.stirred) = (None, None, true);
+        (
+            self.streams.wait_until,
+            self.streams.head_start,
+            self.stirred,
+        ) = (None, None, true);
         self.client.set_push(Push::Open);
     }
 
@@ -242,7 +295,8 @@ impl HttpState {
     pub(super) fn give_push_up(&mut self, now: Instant, why: &Error, unreachable: bool) {
         let pushed_at = self.streams.pushed_at;
         self.push_refused(now, why);
-        (self.streams.push, self.streams.pushed_at) = (PushState::GivenUp { unreachable }, pushed_at);
+        (self.streams.push, self.streams.pushed_at) =
+            (PushState::GivenUp { unreachable }, pushed_at);
         self.client.advise(None, why.to_string());
         self.client.set_push(Push::Opening);
     }
@@ -269,16 +323,28 @@ impl HttpState {
 
     fn drop_errands(&mut self, purpose: &Purpose) {
         self.held.retain(|errand| errand.purpose != *purpose);
-        for id in self.exchanges.keys_where(|exchange| exchange.errand.purpose == *purpose) {
+        for id in self
+            .exchanges
+            .keys_where(|exchange| exchange.errand.purpose == *purpose)
+        {
             self.abort(id);
         }
     }
 
     /// `initialize` was refused as an HTTP+SSE server would: looks for its stream.
     pub(super) fn try_old_stream(&mut self, now: Instant, initialize: Errand, refusal: Error) {
-        let trial = initialize.purpose.request().map(|request| (request, refusal));
-        self.streams.old = Some(Old { endpoint: None, trial });
-        self.held.push_back(Errand { uri: None, ..initialize });
+        let trial = initialize
+            .purpose
+            .request()
+            .map(|request| (request, refusal));
+        self.streams.old = Some(Old {
+            endpoint: None,
+            trial,
+        });
+        self.held.push_back(Errand {
+            uri: None,
+            ..initialize
+        });
         self.reopen_old_stream(now);
     }
 
@@ -299,24 +365,42 @@ impl HttpState {
 
     /// An `endpoint` event came on the stream of this exchange.
     pub(super) fn on_endpoint(&mut self, now: Instant, id: ExchangeId, reference: &str) {
-        let Some(exchange) = self.exchanges.get(id) else { return };
+        let Some(exchange) = self.exchanges.get(id) else {
+            return;
+        };
         match exchange.errand.purpose {
             Purpose::OldStream => {
-                match endpoint::within_origin(self.uri_of(&exchange.errand), reference, "endpoint event") {
+                match endpoint::within_origin(
+                    self.uri_of(&exchange.errand),
+                    reference,
+                    "endpoint event",
+                ) {
                     Ok(uri) => {
-                        self.streams.old = Some(Old { endpoint: Some(uri), trial: None });
+                        self.streams.old = Some(Old {
+                            endpoint: Some(uri),
+                            trial: None,
+                        });
                         (self.streams.wait_until, self.stirred) = (None, true);
                     }
                     Err(error) => self.old_stream_lost(now, error, Fault::Barred),
                 }
             }
             // Some old servers open their stream whatever the request's method.
-            Purpose::Request(request) if self.client.call_of(request).is_none() && !self.streams.is_old() => {
-                let Some(exchange) = self.abort(id) else { return };
-                let error = Error::new(ErrorKind::Transport, "the server answered a POST with an endpoint event");
+            Purpose::Request(request)
+                if self.client.call_of(request).is_none() && !self.streams.is_old() =>
+            {
+                let Some(exchange) = self.abort(id) else {
+                    return;
+                };
+                let error = Error::new(
+                    ErrorKind::Transport,
+                    "the server answered a POST with an endpoint event",
+                );
                 match self.client.is_initialize(request) {
                     true => self.try_old_stream(now, exchange.errand, error),
-                    false => self.client.request_failed(now, request, error, Fault::Refused),
+                    false => self
+                        .client
+                        .request_failed(now, request, error, Fault::Refused),
                 }
             }
             _ => {}
@@ -330,7 +414,11 @@ impl HttpState {
             Some((request, refusal)) => {
                 self.streams.old = None;
                 self.abandon(request);
-                let (error, fault) = if fault == Fault::Barred { (why, fault) } else { (refusal, Fault::Refused) };
+                let (error, fault) = if fault == Fault::Barred {
+                    (why, fault)
+                } else {
+                    (refusal, Fault::Refused)
+                };
                 self.client.request_failed(now, request, error, fault);
             }
             None if was_open => self.client.handle_end(now, why, 0),

@@ -97,7 +97,11 @@ impl RpcError {
 
     /// An error without data.
     pub fn new(code: i64, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), ..Self::default() }
+        Self {
+            code,
+            message: message.into(),
+            ..Self::default()
+        }
     }
 }
 
@@ -111,7 +115,11 @@ impl core::error::Error for RpcError {}
 
 /// The first of `titles` that says something, or else `name`.
 pub(crate) fn display_name<'a>(titles: &[Option<&'a String>], name: &'a str) -> &'a str {
-    titles.iter().flatten().find(|title| !title.trim().is_empty()).map_or(name, |title| title)
+    titles
+        .iter()
+        .flatten()
+        .find(|title| !title.trim().is_empty())
+        .map_or(name, |title| title)
 }
 
 pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
@@ -128,6 +136,13 @@ pub(crate) fn decode_base64(text: &str) -> Result<Vec<u8>> {
     };
     BASE64
         .decode(text)
-        .or_else(|_| BASE64.decode(text.bytes().filter(|b| !b.is_ascii_whitespace()).map(standard).collect::<Vec<_>>()))
+        .or_else(|_| {
+            BASE64.decode(
+                text.bytes()
+                    .filter(|b| !b.is_ascii_whitespace())
+                    .map(standard)
+                    .collect::<Vec<_>>(),
+            )
+        })
         .map_err(|error| Error::data(format!("the data is not Base64: {error}")))
 }

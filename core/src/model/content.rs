@@ -98,7 +98,11 @@ record! {
 impl MediaContent {
     /// Encodes `bytes` of the given media type.
     pub fn new(bytes: impl AsRef<[u8]>, mime_type: impl Into<String>) -> Self {
-        Self { data: BASE64.encode(bytes), mime_type: mime_type.into(), ..Self::default() }
+        Self {
+            data: BASE64.encode(bytes),
+            mime_type: mime_type.into(),
+            ..Self::default()
+        }
     }
 
     /// Decodes the data.
@@ -110,7 +114,10 @@ impl MediaContent {
 impl Content {
     /// A block of text.
     pub fn text(text: impl Into<String>) -> Self {
-        Self::Text(TextContent { text: text.into(), ..TextContent::default() })
+        Self::Text(TextContent {
+            text: text.into(),
+            ..TextContent::default()
+        })
     }
 
     /// The text, if this is a block of text.
@@ -131,7 +138,11 @@ impl Default for Content {
 
 /// The text blocks of `blocks`, a line feed between each two.
 pub(crate) fn joined_text(blocks: &[Content]) -> Cow<'_, str> {
-    match blocks.iter().filter_map(Content::as_text).collect::<Vec<_>>()[..] {
+    match blocks
+        .iter()
+        .filter_map(Content::as_text)
+        .collect::<Vec<_>>()[..]
+    {
         [only] => only.into(),
         ref texts => texts.join("\n").into(),
     }
@@ -168,7 +179,8 @@ impl Decode for Content {
         if let Ok(text) = serde_json::from_str::<String>(raw) {
             return Some(Self::text(text));
         }
-        raw.starts_with('{').then(|| raw.parse().ok().map(Self::Unknown))?
+        raw.starts_with('{')
+            .then(|| raw.parse().ok().map(Self::Unknown))?
     }
 }
 
@@ -193,7 +205,9 @@ impl<'de> Visitor<'de> for Block<'_> {
                 None => return Err(de::Error::custom("a content block has no `type`")),
                 Some(key) if key == "type" => break map.next_value_seed(Text)?,
                 // Sorted keys put `text` before `type`: too common to take the slow way below.
-                Some(key) if key == "text" && !notes.careful => early_text = Some(map.next_value()?),
+                Some(key) if key == "text" && !notes.careful => {
+                    early_text = Some(map.next_value()?)
+                }
                 Some(key) => early.push(key.into_owned(), map.next_value_seed(Seed::new(notes))?),
             }
         };
@@ -236,7 +250,11 @@ impl<'de> Visitor<'de> for Untagged<'_> {
     }
 }
 
-fn read_block<'de, A: MapAccess<'de>>(tag: &str, map: A, notes: &mut Notes) -> Result<Content, A::Error> {
+fn read_block<'de, A: MapAccess<'de>>(
+    tag: &str,
+    map: A,
+    notes: &mut Notes,
+) -> Result<Content, A::Error> {
     fn read<'de, T: Record, A: MapAccess<'de>>(map: A, notes: &mut Notes) -> Result<T, A::Error> {
         Members(notes, PhantomData).visit_map(map)
     }
@@ -257,7 +275,10 @@ fn read_block<'de, A: MapAccess<'de>>(tag: &str, map: A, notes: &mut Notes) -> R
             let mut block = JsonObject::new();
             block.push("type".into(), Json::of(&tag));
             block.read_rest(map, notes)?;
-            notes.note(format_args!("the content type `{}` is unknown; kept as it is", excerpt(tag)));
+            notes.note(format_args!(
+                "the content type `{}` is unknown; kept as it is",
+                excerpt(tag)
+            ));
             Content::Unknown(Json::of(&block))
         }
     })

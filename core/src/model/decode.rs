@@ -30,25 +30,37 @@ pub(crate) struct Notes {
 
 impl Notes {
     pub(crate) fn careful() -> Self {
-        Self { careful: true, ..Self::default() }
+        Self {
+            careful: true,
+            ..Self::default()
+        }
     }
 
     /// For reading quickly, while watching for a raw value that nests deeper than `depth`.
     #[inline]
     pub(crate) fn watching_depth(depth: usize) -> Self {
-        Self { raw_depth: Some(depth), ..Self::default() }
+        Self {
+            raw_depth: Some(depth),
+            ..Self::default()
+        }
     }
 
     #[inline]
     pub(crate) fn keep_raw(&mut self, json: &str) {
-        self.saw_deep_value |= self.raw_depth.is_some_and(|depth| nests_deeper(json.as_bytes(), depth));
+        self.saw_deep_value |= self
+            .raw_depth
+            .is_some_and(|depth| nests_deeper(json.as_bytes(), depth));
     }
 
     #[cold]
     pub(crate) fn note(&mut self, what: fmt::Arguments<'_>) {
         if self.found.len() < MAX_NOTES {
             let path = self.path.trim_start_matches('.');
-            let note = if path.is_empty() { what.to_string() } else { format!("{path}: {what}") };
+            let note = if path.is_empty() {
+                what.to_string()
+            } else {
+                format!("{path}: {what}")
+            };
             if !self.found.contains(&note) {
                 self.found.push(note);
             }
@@ -230,7 +242,9 @@ pub(crate) fn member<'de, T: Decode, A: MapAccess<'de>>(
     if notes.careful {
         if let Some(raw) = map.next_value::<Option<&RawValue>>()? {
             let droppable = matches!(need, Need::Optional | Need::Nullable);
-            return notes.salvage(format_args!(".{name}"), raw.get(), droppable).map_err(|why| bad_member(name, why));
+            return notes
+                .salvage(format_args!(".{name}"), raw.get(), droppable)
+                .map_err(|why| bad_member(name, why));
         }
     } else if let Some(value) = map.next_value_seed(OrNull(Seed::new(notes)))? {
         return Ok(Some(value));
@@ -250,7 +264,10 @@ fn bad_member<E: de::Error>(name: &str, why: String) -> E {
 
 /// Deals with the absence of a member that the schema requires.
 #[cold]
-pub(crate) fn missing<E: de::Error>(notes: &mut Notes, (owner, name, need): (&str, &str, Need)) -> Result<(), E> {
+pub(crate) fn missing<E: de::Error>(
+    notes: &mut Notes,
+    (owner, name, need): (&str, &str, Need),
+) -> Result<(), E> {
     if need == Need::Required {
         return Err(E::custom(format_args!("{owner} has no `{name}`")));
     }
@@ -267,7 +284,9 @@ impl<T: Decode> Decode for Option<T> {
     fn coerce(raw: &str, notes: &mut Notes) -> Option<Self> {
         // Where a number stands for optional text, such as a cursor, its digits are meant.
         let digits = raw.parse::<f64>().is_ok().then(|| format!("\"{raw}\""));
-        T::coerce(raw, notes).or_else(|| from_str(&digits?, notes).ok()).map(Some)
+        T::coerce(raw, notes)
+            .or_else(|| from_str(&digits?, notes).ok())
+            .map(Some)
     }
 
     fn null() -> Option<Self> {
@@ -296,7 +315,9 @@ impl<T: Decode> Decode for Vec<T> {
         if raw == "{}" {
             return Some(Vec::new());
         }
-        let only = from_str(raw, notes).ok().or_else(|| T::coerce(raw, notes))?;
+        let only = from_str(raw, notes)
+            .ok()
+            .or_else(|| T::coerce(raw, notes))?;
         Some(vec![only])
     }
 }
@@ -319,8 +340,15 @@ impl<'de, T: Decode> Visitor<'de> for Entries<'_, T> {
             return Ok(entries);
         }
         for index in 0_usize.. {
-            let Some(raw) = list.next_element::<&RawValue>()? else { break };
-            entries.extend(notes.salvage(format_args!("[{index}]"), raw.get(), true).ok().flatten());
+            let Some(raw) = list.next_element::<&RawValue>()? else {
+                break;
+            };
+            entries.extend(
+                notes
+                    .salvage(format_args!("[{index}]"), raw.get(), true)
+                    .ok()
+                    .flatten(),
+            );
         }
         Ok(entries)
     }

@@ -88,16 +88,24 @@ pub struct FormField {
 impl FormElicitation {
     /// A form with this message and schema.
     pub fn new(message: impl Into<String>, schema: impl Into<Json>) -> Self {
-        Self { message: message.into(), requested_schema: schema.into(), ..Self::default() }
+        Self {
+            message: message.into(),
+            requested_schema: schema.into(),
+            ..Self::default()
+        }
     }
 
     /// The fields, in the server's order.
     pub fn fields(&self) -> Vec<FormField> {
         let schema = &self.requested_schema;
-        let required: BTreeSet<String> =
-            schema.get("required").and_then(|names| names.parse().ok()).unwrap_or_default();
-        let properties: JsonObject =
-            schema.get("properties").and_then(|fields| fields.parse().ok()).unwrap_or_default();
+        let required: BTreeSet<String> = schema
+            .get("required")
+            .and_then(|names| names.parse().ok())
+            .unwrap_or_default();
+        let properties: JsonObject = schema
+            .get("properties")
+            .and_then(|fields| fields.parse().ok())
+            .unwrap_or_default();
         let field = |(name, schema): (&str, &Json)| {
             let parsed: Value = schema.parse().unwrap_or_default();
             let text = |key: &str| parsed[key].as_str().map(String::from);
@@ -105,7 +113,10 @@ impl FormElicitation {
                 name: name.into(),
                 title: text("title"),
                 description: text("description"),
-                kind: parsed["type"].as_str().map(FieldType::from).unwrap_or_default(),
+                kind: parsed["type"]
+                    .as_str()
+                    .map(FieldType::from)
+                    .unwrap_or_default(),
                 required: required.contains(name),
                 default: schema.get("default").filter(|default| !default.is_null()),
                 choices: choices(parsed.get("items").unwrap_or(&parsed)),
@@ -123,16 +134,28 @@ fn choices(schema: &Value) -> Vec<(String, String)> {
         Some((value.into(), title.as_str().unwrap_or(value).into()))
     };
     if let Some(values) = schema["enum"].as_array() {
-        return values.iter().enumerate().filter_map(|(i, value)| choice(value, &schema["enumNames"][i])).collect();
+        return values
+            .iter()
+            .enumerate()
+            .filter_map(|(i, value)| choice(value, &schema["enumNames"][i]))
+            .collect();
     }
     let titled = schema["oneOf"].as_array().or(schema["anyOf"].as_array());
-    titled.into_iter().flatten().filter_map(|option| choice(&option["const"], &option["title"])).collect()
+    titled
+        .into_iter()
+        .flatten()
+        .filter_map(|option| choice(&option["const"], &option["title"]))
+        .collect()
 }
 
 impl UrlElicitation {
     /// A visit to `url`, explained by `message`.
     pub fn new(message: impl Into<String>, url: impl Into<String>) -> Self {
-        Self { message: message.into(), url: url.into(), ..Self::default() }
+        Self {
+            message: message.into(),
+            url: url.into(),
+            ..Self::default()
+        }
     }
 }
 
@@ -140,18 +163,29 @@ impl ElicitResult {
     /// The person filled the form in. `values` is an object of strings, numbers, booleans and
     /// lists of strings.
     pub fn accept(values: impl Serialize) -> Result<Self> {
-        let values = Json::new(values)?.parse().map_err(|_| Error::input("the values of a form must be an object"))?;
-        Ok(Self { content: Some(values), ..Self::consent() })
+        let values = Json::new(values)?
+            .parse()
+            .map_err(|_| Error::input("the values of a form must be an object"))?;
+        Ok(Self {
+            content: Some(values),
+            ..Self::consent()
+        })
     }
 
     /// The person agreed to visit the page, or took the form's defaults.
     pub fn consent() -> Self {
-        Self { action: ElicitAction::Accept, ..Self::default() }
+        Self {
+            action: ElicitAction::Accept,
+            ..Self::default()
+        }
     }
 
     /// The person said no.
     pub fn decline() -> Self {
-        Self { action: ElicitAction::Decline, ..Self::default() }
+        Self {
+            action: ElicitAction::Decline,
+            ..Self::default()
+        }
     }
 
     /// The person dismissed the question.
@@ -162,10 +196,14 @@ impl ElicitResult {
     /// Makes this a valid answer to `form`, or to a URL if there is none.
     pub(crate) fn conform(&mut self, form: Option<&FormElicitation>) -> Result<()> {
         if let ElicitAction::Other(action) = &self.action {
-            return Err(Error::input(format!("`{action}` is no action of an elicitation")));
+            return Err(Error::input(format!(
+                "`{action}` is no action of an elicitation"
+            )));
         }
         let values = self.content.take();
-        let (Some(form), ElicitAction::Accept) = (form, &self.action) else { return Ok(()) };
+        let (Some(form), ElicitAction::Accept) = (form, &self.action) else {
+            return Ok(());
+        };
         let mut values = values.unwrap_or_default();
         values.retain(|_, value| !value.is_null());
         if let Some((name, _)) = values.iter().find(|(_, value)| !is_flat(value)) {
@@ -175,7 +213,11 @@ impl ElicitResult {
             )));
         }
         let given: BTreeSet<String> = values.iter().map(|(name, _)| name.into()).collect();
-        for field in form.fields().into_iter().filter(|field| !given.contains(&field.name)) {
+        for field in form
+            .fields()
+            .into_iter()
+            .filter(|field| !given.contains(&field.name))
+        {
             if let Some(default) = field.default.filter(is_flat) {
                 values.push(field.name, default);
             }

@@ -20,7 +20,9 @@ pub struct Json(Box<RawValue>);
 impl Json {
     /// Serialises `value`.
     pub fn new(value: impl Serialize) -> Result<Self> {
-        serde_json::value::to_raw_value(&value).map(Self).map_err(|error| Error::input(reason(&error)))
+        serde_json::value::to_raw_value(&value)
+            .map(Self)
+            .map_err(|error| Error::input(reason(&error)))
     }
 
     /// For this crate's own types, which have only string keys and so always serialise.
@@ -36,8 +38,16 @@ impl Json {
     /// Decodes the value as a `T`, such as a struct of the caller's or a `serde_json::Value`.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(self.as_str())
-            .or_else(|error| repair::mend(self.as_str()).map_or(Err(error), |(text, _)| serde_json::from_str(&text)))
-            .map_err(|error| Error::data(format!("the JSON does not have the expected shape: {}", reason(&error))))
+            .or_else(|error| {
+                repair::mend(self.as_str())
+                    .map_or(Err(error), |(text, _)| serde_json::from_str(&text))
+            })
+            .map_err(|error| {
+                Error::data(format!(
+                    "the JSON does not have the expected shape: {}",
+                    reason(&error)
+                ))
+            })
     }
 
     /// The member `key`, if this is an object that has it.
@@ -105,7 +115,9 @@ impl Serialize for Json {
 
 impl Decode for Json {
     fn decode<'de, D: Deserializer<'de>>(from: D, notes: &mut Notes) -> Result<Self, D::Error> {
-        Box::deserialize(from).map(Self).inspect(|json| notes.keep_raw(json.as_str()))
+        Box::deserialize(from)
+            .map(Self)
+            .inspect(|json| notes.keep_raw(json.as_str()))
     }
 
     fn null() -> Option<Self> {
@@ -127,7 +139,11 @@ impl JsonObject {
 
     /// The member `key`; the last one, if the sender wrote it twice.
     pub fn get(&self, key: &str) -> Option<&Json> {
-        self.0.iter().rev().find(|(name, _)| name == key).map(|(_, value)| value)
+        self.0
+            .iter()
+            .rev()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value)
     }
 
     /// Sets the member `key`.
@@ -139,7 +155,10 @@ impl JsonObject {
 
     /// Takes the member `key` out.
     pub fn remove(&mut self, key: &str) -> Option<Json> {
-        self.0.extract_if(.., |(name, _)| name == key).last().map(|(_, value)| value)
+        self.0
+            .extract_if(.., |(name, _)| name == key)
+            .last()
+            .map(|(_, value)| value)
     }
 
     /// The members, in order.
@@ -167,7 +186,11 @@ impl JsonObject {
     }
 
     /// Adds the members that `map` has left.
-    pub(crate) fn read_rest<'de, A: MapAccess<'de>>(&mut self, mut map: A, notes: &mut Notes) -> Result<(), A::Error> {
+    pub(crate) fn read_rest<'de, A: MapAccess<'de>>(
+        &mut self,
+        mut map: A,
+        notes: &mut Notes,
+    ) -> Result<(), A::Error> {
         while let Some(key) = map.next_key_seed(Text)? {
             self.push(key.into_owned(), map.next_value_seed(Seed::new(notes))?);
         }

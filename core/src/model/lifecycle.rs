@@ -23,8 +23,13 @@ pub enum ProtocolVersion {
 
 impl ProtocolVersion {
     /// Every revision that this crate speaks, oldest first.
-    pub const ALL: &[Self] =
-        &[Self::V2024_11_05, Self::V2025_03_26, Self::V2025_06_18, Self::V2025_11_25, Self::V2026_07_28];
+    pub const ALL: &[Self] = &[
+        Self::V2024_11_05,
+        Self::V2025_03_26,
+        Self::V2025_06_18,
+        Self::V2025_11_25,
+        Self::V2026_07_28,
+    ];
     pub(crate) const NEWEST: Self = Self::V2026_07_28;
     pub(crate) const NEWEST_LEGACY: Self = Self::V2025_11_25;
 
@@ -50,7 +55,9 @@ impl FromStr for ProtocolVersion {
 
     fn from_str(text: &str) -> Result<Self> {
         let known = Self::ALL.iter().find(|version| version.as_str() == text);
-        known.copied().ok_or_else(|| Error::input(format!("`{}` is no known protocol revision", excerpt(text))))
+        known.copied().ok_or_else(|| {
+            Error::input(format!("`{}` is no known protocol revision", excerpt(text)))
+        })
     }
 }
 
@@ -140,7 +147,11 @@ result! {
 impl Implementation {
     /// A name and a version.
     pub fn new(name: impl Into<String>, version: impl Into<String>) -> Self {
-        Self { name: name.into(), version: version.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            version: version.into(),
+            ..Self::default()
+        }
     }
 
     /// The name to show: the title, else the name.
@@ -153,8 +164,13 @@ impl DiscoverResult {
     /// What the server says of itself, if it does.
     pub fn server_info(&self) -> Option<Implementation> {
         // Servers written against drafts of the revision put it beside `_meta`.
-        let in_meta = self.meta.as_ref().and_then(|meta| meta.get(key::SERVER_INFO));
+        let in_meta = self
+            .meta
+            .as_ref()
+            .and_then(|meta| meta.get(key::SERVER_INFO));
         let info = in_meta.as_ref().or(self.extra.get("serverInfo"))?;
-        super::decode::generously(info.as_str()).ok().map(|(info, _)| info)
+        super::decode::generously(info.as_str())
+            .ok()
+            .map(|(info, _)| info)
     }
 }

@@ -27,7 +27,11 @@ impl LogLevel {
     /// The place in the order of severity, from 0 for `Debug`; `None` for an unknown level.
     pub fn severity(&self) -> Option<usize> {
         use LogLevel::*;
-        [Debug, Info, Notice, Warning, Error, Critical, Alert, Emergency].iter().position(|level| level == self)
+        [
+            Debug, Info, Notice, Warning, Error, Critical, Alert, Emergency,
+        ]
+        .iter()
+        .position(|level| level == self)
     }
 }
 
@@ -80,17 +84,26 @@ impl Filter {
 
     /// Adds the list of tools.
     pub fn tools(self) -> Self {
-        Self { tools_list_changed: true, ..self }
+        Self {
+            tools_list_changed: true,
+            ..self
+        }
     }
 
     /// Adds the list of prompts.
     pub fn prompts(self) -> Self {
-        Self { prompts_list_changed: true, ..self }
+        Self {
+            prompts_list_changed: true,
+            ..self
+        }
     }
 
     /// Adds the lists of resources and templates.
     pub fn resources(self) -> Self {
-        Self { resources_list_changed: true, ..self }
+        Self {
+            resources_list_changed: true,
+            ..self
+        }
     }
 
     /// Adds the contents of one resource.
@@ -109,7 +122,10 @@ impl Filter {
             Change::Tools => self.tools_list_changed,
             Change::Prompts => self.prompts_list_changed,
             Change::Resources => self.resources_list_changed,
-            Change::Resource(uri) => self.resource_subscriptions.iter().any(|watched| is_within(uri, watched)),
+            Change::Resource(uri) => self
+                .resource_subscriptions
+                .iter()
+                .any(|watched| is_within(uri, watched)),
             Change::Unknown => true,
         }
     }
@@ -118,10 +134,16 @@ impl Filter {
     pub(crate) fn offered_by(&self, server: &ServerCapabilities) -> Self {
         let resources = server.resources.clone().unwrap_or_default();
         Self {
-            tools_list_changed: self.tools_list_changed && server.tools.as_ref().is_some_and(|c| c.list_changed),
-            prompts_list_changed: self.prompts_list_changed && server.prompts.as_ref().is_some_and(|c| c.list_changed),
+            tools_list_changed: self.tools_list_changed
+                && server.tools.as_ref().is_some_and(|c| c.list_changed),
+            prompts_list_changed: self.prompts_list_changed
+                && server.prompts.as_ref().is_some_and(|c| c.list_changed),
             resources_list_changed: self.resources_list_changed && resources.list_changed,
-            resource_subscriptions: if resources.subscribe { self.resource_subscriptions.clone() } else { Vec::new() },
+            resource_subscriptions: if resources.subscribe {
+                self.resource_subscriptions.clone()
+            } else {
+                Vec::new()
+            },
             ..Self::default()
         }
     }
@@ -129,8 +151,9 @@ impl Filter {
 
 /// Whether `uri` is `parent` or a part of it: servers may announce a change to either.
 pub(crate) fn is_within(uri: &str, parent: &str) -> bool {
-    uri.strip_prefix(parent)
-        .is_some_and(|rest| rest.is_empty() || parent.ends_with('/') || rest.starts_with(['/', '#', '?']))
+    uri.strip_prefix(parent).is_some_and(|rest| {
+        rest.is_empty() || parent.ends_with('/') || rest.starts_with(['/', '#', '?'])
+    })
 }
 
 /// Something changed on the server.

@@ -84,18 +84,28 @@ result! {
 impl Prompt {
     /// A prompt without arguments.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     /// Adds an argument that must be given.
     pub fn with_required(mut self, name: impl Into<String>) -> Self {
-        self.arguments.push(PromptArgument { name: name.into(), required: true, ..PromptArgument::default() });
+        self.arguments.push(PromptArgument {
+            name: name.into(),
+            required: true,
+            ..PromptArgument::default()
+        });
         self
     }
 
     /// Adds an argument that may be left out.
     pub fn with_optional(mut self, name: impl Into<String>) -> Self {
-        self.arguments.push(PromptArgument { name: name.into(), ..PromptArgument::default() });
+        self.arguments.push(PromptArgument {
+            name: name.into(),
+            ..PromptArgument::default()
+        });
         self
     }
 
@@ -108,7 +118,11 @@ impl Prompt {
 impl PromptMessage {
     /// A message.
     pub fn new(role: Role, content: Content) -> Self {
-        Self { role, content, ..Self::default() }
+        Self {
+            role,
+            content,
+            ..Self::default()
+        }
     }
 }
 
@@ -156,7 +170,10 @@ impl Serialize for Reference {
 }
 
 impl Decode for Reference {
-    fn decode<'de, D: serde::Deserializer<'de>>(from: D, notes: &mut Notes) -> Result<Self, D::Error> {
+    fn decode<'de, D: serde::Deserializer<'de>>(
+        from: D,
+        notes: &mut Notes,
+    ) -> Result<Self, D::Error> {
         let reference = Json::decode(from, notes)?;
         let text = |key| reference.get(key)?.parse::<String>().ok();
         match text("type").as_deref() {
@@ -164,7 +181,9 @@ impl Decode for Reference {
             Some("ref/resource") => text("uri").map(Self::Template),
             _ => None,
         }
-        .ok_or_else(|| serde::de::Error::custom("expected a reference to a prompt or a resource template"))
+        .ok_or_else(|| {
+            serde::de::Error::custom("expected a reference to a prompt or a resource template")
+        })
     }
 }
 

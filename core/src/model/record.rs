@@ -22,7 +22,11 @@ impl PartialEq for Seen {
 /// A JSON object with known members.
 pub(crate) trait Record: Decode + Default {
     /// Reads the rest of an open object into `self`.
-    fn read_members<'de, A: MapAccess<'de>>(&mut self, map: A, notes: &mut Notes) -> Result<(), A::Error>;
+    fn read_members<'de, A: MapAccess<'de>>(
+        &mut self,
+        map: A,
+        notes: &mut Notes,
+    ) -> Result<(), A::Error>;
     fn write_members<M: SerializeMap>(&self, map: &mut M) -> Result<(), M::Error>;
 }
 

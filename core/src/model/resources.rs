@@ -102,7 +102,11 @@ result! {
 impl Resource {
     /// A resource with only a URI and a name.
     pub fn new(uri: impl Into<String>, name: impl Into<String>) -> Self {
-        Self { uri: uri.into(), name: name.into(), ..Self::default() }
+        Self {
+            uri: uri.into(),
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     /// The name to show: the title, else the name.
@@ -114,7 +118,11 @@ impl Resource {
 impl ResourceTemplate {
     /// A template with only a pattern and a name.
     pub fn new(uri_template: impl Into<String>, name: impl Into<String>) -> Self {
-        Self { uri_template: uri_template.into(), name: name.into(), ..Self::default() }
+        Self {
+            uri_template: uri_template.into(),
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     /// The name to show: the title, else the name.
@@ -127,9 +135,13 @@ impl ResourceTemplate {
         self.parsed()?;
         // From the pattern itself, since the parsed form has the names escaped.
         let expressions = self.uri_template.split(['{', '}']).skip(1).step_by(2);
-        let specs =
-            expressions.flat_map(|list| list.trim_start_matches(['+', '#', '.', '/', ';', '?', '&']).split(','));
-        Ok(specs.filter_map(|spec| spec.split([':', '*']).next()).collect())
+        let specs = expressions.flat_map(|list| {
+            list.trim_start_matches(['+', '#', '.', '/', ';', '?', '&'])
+                .split(',')
+        });
+        Ok(specs
+            .filter_map(|spec| spec.split([':', '*']).next())
+            .collect())
     }
 
     /// Fills the pattern in from an object of strings, numbers, lists or maps, escaping them.
@@ -143,21 +155,31 @@ impl ResourceTemplate {
     /// ```
     pub fn expand(&self, variables: impl Serialize) -> Result<String> {
         let Ok(Value::Object(variables)) = serde_json::to_value(variables) else {
-            return Err(Error::input("the variables of a template must be an object"));
+            return Err(Error::input(
+                "the variables of a template must be an object",
+            ));
         };
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        let text = |value: &Value| {
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), String::from)
+        };
         let mut context = SimpleContext::new();
         for (name, value) in variables {
             let value = match &value {
                 Value::Null => Variable::Undefined,
                 Value::Array(list) => Variable::List(list.iter().map(text).collect()),
-                Value::Object(map) => Variable::Assoc(map.iter().map(|(k, v)| (k.clone(), text(v))).collect()),
+                Value::Object(map) => {
+                    Variable::Assoc(map.iter().map(|(k, v)| (k.clone(), text(v))).collect())
+                }
                 scalar => Variable::String(text(scalar)),
             };
             context.insert(escape_non_ascii(&name), value);
         }
         let template = self.parsed()?;
-        let uri = template.expand::<UriSpec, _>(&context).map_err(|error| self.invalid(error))?;
+        let uri = template
+            .expand::<UriSpec, _>(&context)
+            .map_err(|error| self.invalid(error))?;
         Ok(uri.to_string())
     }
 
@@ -168,7 +190,10 @@ impl ResourceTemplate {
     }
 
     fn invalid(&self, why: iri_string::template::Error) -> Error {
-        Error::data(format!("cannot expand `{}`: {why}", excerpt(&self.uri_template)))
+        Error::data(format!(
+            "cannot expand `{}`: {why}",
+            excerpt(&self.uri_template)
+        ))
     }
 }
 
@@ -187,12 +212,20 @@ pub(crate) fn escape_non_ascii(text: &str) -> String {
 impl ResourceContents {
     /// Contents that are text.
     pub fn from_text(uri: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { uri: uri.into(), text: Some(text.into()), ..Self::default() }
+        Self {
+            uri: uri.into(),
+            text: Some(text.into()),
+            ..Self::default()
+        }
     }
 
     /// Contents that are bytes.
     pub fn from_bytes(uri: impl Into<String>, bytes: impl AsRef<[u8]>) -> Self {
-        Self { uri: uri.into(), blob: Some(BASE64.encode(bytes)), ..Self::default() }
+        Self {
+            uri: uri.into(),
+            blob: Some(BASE64.encode(bytes)),
+            ..Self::default()
+        }
     }
 
     /// The contents as bytes: the blob decoded, or the text in UTF-8.
@@ -208,11 +241,18 @@ impl ResourceContents {
 impl ReadResourceResult {
     /// A result with these contents.
     pub fn new(contents: impl IntoIterator<Item = ResourceContents>) -> Self {
-        Self { contents: contents.into_iter().collect(), ..Self::default() }
+        Self {
+            contents: contents.into_iter().collect(),
+            ..Self::default()
+        }
     }
 
     /// The contents that are text, joined by line feeds.
     pub fn text(&self) -> String {
-        self.contents.iter().filter_map(|contents| contents.text.as_deref()).collect::<Vec<_>>().join("\n")
+        self.contents
+            .iter()
+            .filter_map(|contents| contents.text.as_deref())
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }

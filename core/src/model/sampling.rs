@@ -110,29 +110,45 @@ record! {
 impl Root {
     /// The root at `uri`.
     pub fn new(uri: impl Into<String>) -> Self {
-        Self { uri: uri.into(), ..Self::default() }
+        Self {
+            uri: uri.into(),
+            ..Self::default()
+        }
     }
 }
 
 impl SamplingRequest {
     /// A conversation of one message from the user.
     pub fn new(text: impl Into<String>, max_tokens: u64) -> Self {
-        let message = SamplingMessage { content: Content::text(text).into(), ..SamplingMessage::default() };
-        Self { messages: vec![message], max_tokens, ..Self::default() }
+        let message = SamplingMessage {
+            content: Content::text(text).into(),
+            ..SamplingMessage::default()
+        };
+        Self {
+            messages: vec![message],
+            max_tokens,
+            ..Self::default()
+        }
     }
 }
 
 impl SamplingResult {
     /// What `model` said, as the assistant: one [`Content`] or a `Vec` of them.
     pub fn new(model: impl Into<String>, content: impl Into<SamplingContent>) -> Self {
-        Self { role: Role::Assistant, content: content.into(), model: model.into(), ..Self::default() }
+        Self {
+            role: Role::Assistant,
+            content: content.into(),
+            model: model.into(),
+            ..Self::default()
+        }
     }
 
     /// Makes this a valid answer in `version`.
     pub(crate) fn conform(&mut self, version: ProtocolVersion) -> Result<()> {
         let has_tools = version >= ProtocolVersion::V2025_11_25;
         if !has_tools {
-            if self.content.len() != 1 && self.content.iter().all(|block| block.as_text().is_some()) {
+            if self.content.len() != 1 && self.content.iter().all(|block| block.as_text().is_some())
+            {
                 self.content = Content::text(self.content.text()).into();
             }
             self.content.listed = false;
@@ -144,10 +160,13 @@ impl SamplingResult {
             _ => false,
         };
         let known_role = !matches!(self.role, Role::Other(_));
-        if known_role && (has_tools || self.content.len() == 1) && self.content.iter().all(allowed) {
+        if known_role && (has_tools || self.content.len() == 1) && self.content.iter().all(allowed)
+        {
             return Ok(());
         }
-        Err(Error::input(format!("revision {version} cannot carry this sampling result")))
+        Err(Error::input(format!(
+            "revision {version} cannot carry this sampling result"
+        )))
     }
 }
 
@@ -175,13 +194,19 @@ impl Deref for SamplingContent {
 
 impl From<Content> for SamplingContent {
     fn from(block: Content) -> Self {
-        Self { blocks: vec![block], listed: false }
+        Self {
+            blocks: vec![block],
+            listed: false,
+        }
     }
 }
 
 impl From<Vec<Content>> for SamplingContent {
     fn from(blocks: Vec<Content>) -> Self {
-        Self { blocks, listed: true }
+        Self {
+            blocks,
+            listed: true,
+        }
     }
 }
 
@@ -210,7 +235,9 @@ impl Decode for SamplingContent {
             }
 
             fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
-                Entries::<Content>(self.0, PhantomData).visit_seq(list).map(Into::into)
+                Entries::<Content>(self.0, PhantomData)
+                    .visit_seq(list)
+                    .map(Into::into)
             }
         }
 

@@ -69,15 +69,26 @@ impl Skill {
     pub fn files(&self) -> Result<Option<Vec<SkillFile>>> {
         let root = self.root()?;
         if self.description().is_none() || self.name().as_deref() != root.rsplit('/').next() {
-            return Err(self.invalid("its front matter needs a description, and the name of its folder"));
+            return Err(
+                self.invalid("its front matter needs a description, and the name of its folder")
+            );
         }
         if self.resources.as_str() == r#""dynamic""# {
             return Ok(None);
         }
-        let files: Vec<SkillFile> =
-            self.resources.parse().map_err(|_| self.invalid("its list of files is malformed"))?;
-        if files.len() > MAX_FILES || files.iter().fold(0, |sum, file| file.size.saturating_add(sum)) > MAX_BYTES {
-            return Err(self.invalid("it has more than 512 files or 16 MiB").with_kind(crate::ErrorKind::Limit));
+        let files: Vec<SkillFile> = self
+            .resources
+            .parse()
+            .map_err(|_| self.invalid("its list of files is malformed"))?;
+        if files.len() > MAX_FILES
+            || files
+                .iter()
+                .fold(0, |sum, file| file.size.saturating_add(sum))
+                > MAX_BYTES
+        {
+            return Err(self
+                .invalid("it has more than 512 files or 16 MiB")
+                .with_kind(crate::ErrorKind::Limit));
         }
         let uris: BTreeSet<&str> = files.iter().map(|file| &*file.uri).collect();
         if uris.len() < files.len() || !uris.contains(&*self.uri) {
@@ -92,7 +103,11 @@ impl Skill {
     /// The URI of the file at `path`, which is relative to the skill's folder or a whole URI.
     pub(crate) fn locate(&self, path: &str) -> Result<String> {
         let root = self.root()?;
-        let uri = if path.contains("://") { path.into() } else { format!("{root}/{}", path.trim_start_matches("./")) };
+        let uri = if path.contains("://") {
+            path.into()
+        } else {
+            format!("{root}/{}", path.trim_start_matches("./"))
+        };
         match self.files()? {
             Some(files) if files.iter().any(|file| file.uri == uri) => Ok(uri),
             None if is_inside(&uri, root) => Ok(uri),
@@ -102,18 +117,34 @@ impl Skill {
 
     /// The bytes of the file `uri` out of `read`, if they are what this entry promised.
     pub(crate) fn verify(&self, uri: &str, read: &ReadResourceResult) -> Result<Vec<u8>> {
-        let contents = read.contents.iter().find(|contents| contents.uri == uri).or(read.contents.first());
-        let bytes = contents.ok_or_else(|| self.invalid("the server sent no contents"))?.bytes()?;
+        let contents = read
+            .contents
+            .iter()
+            .find(|contents| contents.uri == uri)
+            .or(read.contents.first());
+        let bytes = contents
+            .ok_or_else(|| self.invalid("the server sent no contents"))?
+            .bytes()?;
         let differs = |what: &str, found: &str, listed: &str| {
-            Err(self.invalid(&format!("the {what} of `{}` is {found}, not {}", excerpt(uri), excerpt(listed))))
+            Err(self.invalid(&format!(
+                "the {what} of `{}` is {found}, not {}",
+                excerpt(uri),
+                excerpt(listed)
+            )))
         };
         let size = bytes.len() as u64;
-        if let Some(file) = self.files()?.into_iter().flatten().find(|file| file.uri == uri) {
+        if let Some(file) = self
+            .files()?
+            .into_iter()
+            .flatten()
+            .find(|file| file.uri == uri)
+        {
             if size != file.size {
                 return differs("size", &size.to_string(), &file.size.to_string());
             }
-            let digest =
-                Sha256::digest(&bytes).iter().fold("sha256:".to_owned(), |hex, byte| format!("{hex}{byte:02x}"));
+            let digest = Sha256::digest(&bytes)
+                .iter()
+                .fold("sha256:".to_owned(), |hex, byte| format!("{hex}{byte:02x}"));
             if !digest.eq_ignore_ascii_case(&file.digest) {
                 return differs("digest", &digest, &file.digest);
             }
@@ -123,25 +154,44 @@ impl Skill {
         if uri == self.uri {
             let found = front_matter(&bytes).map_err(|why| self.invalid(&why))?;
             if !same(&found, &self.frontmatter.parse()?) {
-                return differs("front matter", &excerpt(found.to_string()), self.frontmatter.as_str());
+                return differs(
+                    "front matter",
+                    &excerpt(found.to_string()),
+                    self.frontmatter.as_str(),
+                );
             }
         }
         Ok(bytes)
     }
 
     fn root(&self) -> Result<&str> {
-        self.uri.strip_suffix(MAIN_FILE).ok_or_else(|| self.invalid("its URI does not end in /SKILL.md"))
+        self.uri
+            .strip_suffix(MAIN_FILE)
+            .ok_or_else(|| self.invalid("its URI does not end in /SKILL.md"))
     }
 
     fn invalid(&self, why: &str) -> Error {
-        Error::data(format!("the skill `{}` is refused: {why}", excerpt(&self.uri)))
+        Error::data(format!(
+            "the skill `{}` is refused: {why}",
+            excerpt(&self.uri)
+        ))
     }
 }
 
 fn is_inside(uri: &str, root: &str) -> bool {
-    let Some(path) = uri.strip_prefix(root).and_then(|rest| rest.strip_prefix('/')) else { return false };
-    let path = path.to_ascii_lowercase().replace("%2e", ".").replace("%2f", "/").replace("%5c", "/");
-    path.split(['/', '\\']).all(|segment| !matches!(segment, "" | "." | ".."))
+    let Some(path) = uri
+        .strip_prefix(root)
+        .and_then(|rest| rest.strip_prefix('/'))
+    else {
+        return false;
+    };
+    let path = path
+        .to_ascii_lowercase()
+        .replace("%2e", ".")
+        .replace("%2f", "/")
+        .replace("%5c", "/");
+    path.split(['/', '\\'])
+        .all(|segment| !matches!(segment, "" | "." | ".."))
 }
 
 fn front_matter(file: &[u8]) -> Result<Value, String> {
@@ -156,17 +206,27 @@ fn front_matter(file: &[u8]) -> Result<Value, String> {
     let yaml: String = lines.take_while(|line| !is_fence(line)).collect();
     // YAML 1.2, in which `no` is a word.
     let options = serde_saphyr::options! { strict_booleans: true };
-    serde_saphyr::from_str_with_options(&yaml, options)
-        .map_err(|error| format!("its front matter is not YAML: {}", excerpt(error.to_string())))
+    serde_saphyr::from_str_with_options(&yaml, options).map_err(|error| {
+        format!(
+            "its front matter is not YAML: {}",
+            excerpt(error.to_string())
+        )
+    })
 }
 
 /// Equality in which `1.0` is `1`, since JSON writers disagree on that.
 fn same(left: &Value, right: &Value) -> bool {
     match (left, right) {
-        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b)),
+        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
+            a.as_f64() == b.as_f64()
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
+        }
         (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same(a, b)))
+            a.len() == b.len()
+                && a.iter()
+                    .all(|(key, a)| b.get(key).is_some_and(|b| same(a, b)))
         }
         _ => left == right,
     }

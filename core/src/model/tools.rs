@@ -67,27 +67,43 @@ result! {
 impl Tool {
     /// A tool that takes any object as its arguments.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), input_schema: serde_json::json!({"type": "object"}).into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            input_schema: serde_json::json!({"type": "object"}).into(),
+            ..Self::default()
+        }
     }
 
     /// Sets the name for people.
     pub fn with_title(self, title: impl Into<String>) -> Self {
-        Self { title: Some(title.into()), ..self }
+        Self {
+            title: Some(title.into()),
+            ..self
+        }
     }
 
     /// Sets the description.
     pub fn with_description(self, description: impl Into<String>) -> Self {
-        Self { description: Some(description.into()), ..self }
+        Self {
+            description: Some(description.into()),
+            ..self
+        }
     }
 
     /// Sets the schema of the arguments.
     pub fn with_input_schema(self, schema: impl Into<Json>) -> Self {
-        Self { input_schema: schema.into(), ..self }
+        Self {
+            input_schema: schema.into(),
+            ..self
+        }
     }
 
     /// Sets the schema of the structured content.
     pub fn with_output_schema(self, schema: impl Into<Json>) -> Self {
-        Self { output_schema: Some(schema.into()), ..self }
+        Self {
+            output_schema: Some(schema.into()),
+            ..self
+        }
     }
 
     /// Derives the schema of the arguments from `T`.
@@ -99,13 +115,18 @@ impl Tool {
     /// Derives the schema of the structured content from `T`.
     #[cfg(feature = "schemars")]
     pub fn with_output<T: schemars::JsonSchema>(self) -> Self {
-        let generator = schemars::generate::SchemaSettings::default().for_serialize().into_generator();
+        let generator = schemars::generate::SchemaSettings::default()
+            .for_serialize()
+            .into_generator();
         self.with_output_schema(generator.into_root_schema_for::<T>().to_value())
     }
 
     /// The name to show: the title, else the title in the annotations, else the name.
     pub fn display_name(&self) -> &str {
-        let annotated = self.annotations.as_ref().and_then(|annotations| annotations.title.as_ref());
+        let annotated = self
+            .annotations
+            .as_ref()
+            .and_then(|annotations| annotations.title.as_ref());
         display_name(&[self.title.as_ref(), annotated], &self.name)
     }
 }
@@ -113,12 +134,18 @@ impl Tool {
 impl CallToolResult {
     /// A successful result with these blocks.
     pub fn new(content: impl IntoIterator<Item = Content>) -> Self {
-        Self { content: content.into_iter().collect(), ..Self::default() }
+        Self {
+            content: content.into_iter().collect(),
+            ..Self::default()
+        }
     }
 
     /// A failure with this message.
     pub fn error(message: impl Into<String>) -> Self {
-        Self { is_error: true, ..Self::new([Content::text(message)]) }
+        Self {
+            is_error: true,
+            ..Self::new([Content::text(message)])
+        }
     }
 
     /// The text blocks, joined by line feeds.
@@ -133,10 +160,15 @@ impl CallToolResult {
     pub fn structured<T: DeserializeOwned>(&self) -> Result<T> {
         match &self.structured_content {
             Some(json) => json.parse(),
-            None if self.is_error => Err(Error::data(format!("the tool failed: {}", excerpt(&*self.text())))),
-            None => {
-                self.text().parse::<Json>().map_err(|_| Error::data("the result has no structured content"))?.parse()
-            }
+            None if self.is_error => Err(Error::data(format!(
+                "the tool failed: {}",
+                excerpt(&*self.text())
+            ))),
+            None => self
+                .text()
+                .parse::<Json>()
+                .map_err(|_| Error::data("the result has no structured content"))?
+                .parse(),
         }
     }
 }

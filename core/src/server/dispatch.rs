@@ -19,12 +19,17 @@ fn invalid(why: impl Into<String>) -> RpcError {
 }
 
 fn param<T: DeserializeOwned>(params: &JsonObject, name: &str) -> Result<T, RpcError> {
-    params.get(name).and_then(|value| value.parse().ok()).ok_or_else(|| invalid(format!("Missing or invalid `{name}`")))
+    params
+        .get(name)
+        .and_then(|value| value.parse().ok())
+        .ok_or_else(|| invalid(format!("Missing or invalid `{name}`")))
 }
 
 pub(super) fn object(members: impl IntoIterator<Item = (&'static str, Json)>) -> JsonObject {
     let mut object = JsonObject::new();
-    members.into_iter().for_each(|(key, value)| object.insert(key, value));
+    members
+        .into_iter()
+        .for_each(|(key, value)| object.insert(key, value));
     object
 }
 
@@ -37,15 +42,24 @@ impl Server {
         if frame.trim_ascii().is_empty() {
             return;
         }
-        let Some(message) = str::from_utf8(frame).ok().and_then(|text| Envelope::parse(text).ok()) else {
-            return self.respond("null", Err(&RpcError::new(RpcError::PARSE_ERROR, "Parse error")));
+        let Some(message) = str::from_utf8(frame)
+            .ok()
+            .and_then(|text| Envelope::parse(text).ok())
+        else {
+            return self.respond(
+                "null",
+                Err(&RpcError::new(RpcError::PARSE_ERROR, "Parse error")),
+            );
         };
         let params: JsonObject = serde_json::from_str(message.params()).unwrap_or_default();
         let (id, method) = match (message.id.map(|id| id.get()), message.method.as_deref()) {
             (Some(id), Some(method)) => (id, method),
             (Some(id), None) => return self.on_response(now, id, &message),
             (None, Some(method::CANCELLED)) => {
-                return params.get("requestId").into_iter().for_each(|id| self.cancel(id.as_str()));
+                return params
+                    .get("requestId")
+                    .into_iter()
+                    .for_each(|id| self.cancel(id.as_str()));
             }
             (None, _) => return,
         };
@@ -66,7 +80,9 @@ impl Server {
         }
         match params.get("requestState") {
             Some(state) => self.on_retry(now, ticket, state, &params),
-            None => self.run(now, ticket, |server, context| server.route(context, method, &params)),
+            None => self.run(now, ticket, |server, context| {
+                server.route(context, method, &params)
+            }),
         }
     }
 
@@ -77,36 +93,64 @@ impl Server {
         params: &JsonObject,
         meta: &JsonObject,
     ) -> Result<ProtocolVersion, RpcError> {
-        let spoken = |modern| self.versions.iter().copied().filter(move |version| version.is_modern() == modern);
+        let spoken = |modern| {
+            self.versions
+                .iter()
+                .copied()
+                .filter(move |version| version.is_modern() == modern)
+        };
         let unsupported = |requested: &str| RpcError {
             data: Some(json!({"supported": self.version_names(), "requested": requested}).into()),
-            ..RpcError::new(RpcError::UNSUPPORTED_PROTOCOL_VERSION, "Unsupported protocol version")
+            ..RpcError::new(
+                RpcError::UNSUPPORTED_PROTOCOL_VERSION,
+                "Unsupported protocol version",
+            )
         };
         if method == method::INITIALIZE {
             let requested: String = param(params, "protocolVersion")?;
-            let version = spoken(false).find(|version| version.as_str() == requested).or(spoken(false).max());
+            let version = spoken(false)
+                .find(|version| version.as_str() == requested)
+                .or(spoken(false).max());
             let version = version.ok_or_else(|| unsupported(&requested))?;
-            self.session = Some(Session { version, log_level: None, subscriptions: Default::default() });
+            self.session = Some(Session {
+                version,
+                log_level: None,
+                subscriptions: Default::default(),
+            });
             return Ok(version);
         }
         match (param::<String>(meta, key::PROTOCOL_VERSION), &self.session) {
-            (Ok(requested), _) if spoken(true).next().is_some() => {
-                spoken(true).find(|version| version.as_str() == requested).ok_or_else(|| unsupported(&requested))
-            }
+            (Ok(requested), _) if spoken(true).next().is_some() => spoken(true)
+                .find(|version| version.as_str() == requested)
+                .ok_or_else(|| unsupported(&requested)),
             (_, Some(session)) => Ok(session.version),
-            _ if method == method::DISCOVER => Err(RpcError::new(RpcError::METHOD_NOT_FOUND, "Method not found")),
-            _ => Err(invalid("The request names no protocol version, and there was no `initialize`")),
+            _ if method == method::DISCOVER => Err(RpcError::new(
+                RpcError::METHOD_NOT_FOUND,
+                "Method not found",
+            )),
+            _ => Err(invalid(
+                "The request names no protocol version, and there was no `initialize`",
+            )),
         }
     }
 
     fn version_names(&self) -> Vec<&'static str> {
-        self.versions.iter().map(|version| version.as_str()).collect()
+        self.versions
+            .iter()
+            .map(|version| version.as_str())
+            .collect()
     }
 
     fn capabilities(&self) -> ServerCapabilities {
-        let list = || ListCapability { list_changed: true, ..ListCapability::default() };
-        let resources =
-            || ResourcesCapability { list_changed: true, subscribe: true, ..ResourcesCapability::default() };
+        let list = || ListCapability {
+            list_changed: true,
+            ..ListCapability::default()
+        };
+        let resources = || ResourcesCapability {
+            list_changed: true,
+            subscribe: true,
+            ..ResourcesCapability::default()
+        };
         ServerCapabilities {
             tools: (!self.tools.is_empty()).then(list),
             prompts: (!self.prompts.is_empty()).then(list),
@@ -118,15 +162,23 @@ impl Server {
     }
 
     fn route(&mut self, context: &mut Context, method: &str, params: &JsonObject) -> Outcome {
-        let arguments =
-            || params.get("arguments").filter(|arguments| !arguments.is_null()).cloned().unwrap_or_default();
+        let arguments = || {
+            params
+                .get("arguments")
+                .filter(|arguments| !arguments.is_null())
+                .cloned()
+                .unwrap_or_default()
+        };
         let modern = context.version.is_modern();
         match (method, self.session.as_mut().filter(|_| !modern)) {
             (method::DISCOVER, None) => result(&DiscoverResult {
                 supported_versions: self.version_names().into_iter().map(Into::into).collect(),
                 capabilities: self.capabilities(),
                 instructions: self.instructions.clone(),
-                meta: Some(Json::of(&object([(key::SERVER_INFO, Json::of(&self.info))]))),
+                meta: Some(Json::of(&object([(
+                    key::SERVER_INFO,
+                    Json::of(&self.info),
+                )]))),
                 ..DiscoverResult::default()
             }),
             (method::INITIALIZE, _) => result(&InitializeResult {
@@ -146,7 +198,9 @@ impl Server {
                 result(&JsonObject::new())
             }
             (method::UNSUBSCRIBE, Some(session)) => {
-                session.subscriptions.remove(&param::<String>(params, "uri")?);
+                session
+                    .subscriptions
+                    .remove(&param::<String>(params, "uri")?);
                 result(&JsonObject::new())
             }
             (method::LIST_TOOLS, _) => self.page("tools", &self.tools, params),
@@ -160,24 +214,44 @@ impl Server {
             }
             (method::GET_PROMPT, _) => {
                 let (name, arguments): (String, _) = (param(params, "name")?, arguments());
-                let found = self.prompts.iter_mut().find(|(prompt, _)| prompt.name == name);
-                let (prompt, handler) = found.ok_or_else(|| invalid(format!("Unknown prompt: {name}")))?;
-                match prompt.arguments.iter().find(|wanted| wanted.required && arguments.get(&wanted.name).is_none()) {
-                    Some(missing) => Err(invalid(format!("Missing required argument: {}", missing.name)).into()),
+                let found = self
+                    .prompts
+                    .iter_mut()
+                    .find(|(prompt, _)| prompt.name == name);
+                let (prompt, handler) =
+                    found.ok_or_else(|| invalid(format!("Unknown prompt: {name}")))?;
+                match prompt
+                    .arguments
+                    .iter()
+                    .find(|wanted| wanted.required && arguments.get(&wanted.name).is_none())
+                {
+                    Some(missing) => {
+                        Err(invalid(format!("Missing required argument: {}", missing.name)).into())
+                    }
                     None => handler(context, &arguments),
                 }
             }
             (method::READ_RESOURCE, _) => self.read(context, &param::<String>(params, "uri")?),
             (method::COMPLETE, _) if self.completer.is_some() => self.complete(params),
-            _ => {
-                Err(RpcError::new(RpcError::METHOD_NOT_FOUND, format!("Method not found: {}", excerpt(method))).into())
-            }
+            _ => Err(RpcError::new(
+                RpcError::METHOD_NOT_FOUND,
+                format!("Method not found: {}", excerpt(method)),
+            )
+            .into()),
         }
     }
 
-    fn page<T: Serialize, H>(&self, key: &'static str, entries: &[(T, H)], params: &JsonObject) -> Outcome {
+    fn page<T: Serialize, H>(
+        &self,
+        key: &'static str,
+        entries: &[(T, H)],
+        params: &JsonObject,
+    ) -> Outcome {
         let start = match params.get("cursor") {
-            Some(_) => param::<String>(params, "cursor")?.parse().ok().filter(|start| *start <= entries.len()),
+            Some(_) => param::<String>(params, "cursor")?
+                .parse()
+                .ok()
+                .filter(|start| *start <= entries.len()),
             None => Some(0),
         };
         let start: usize = start.ok_or_else(|| invalid("Invalid cursor"))?;
@@ -188,7 +262,11 @@ impl Server {
     }
 
     fn read(&mut self, context: &mut Context, uri: &str) -> Outcome {
-        if let Some((_, handler)) = self.resources.iter_mut().find(|(resource, _)| resource.uri == uri) {
+        if let Some((_, handler)) = self
+            .resources
+            .iter_mut()
+            .find(|(resource, _)| resource.uri == uri)
+        {
             return handler(context, &Json::default());
         }
         for (template, handler) in &mut self.templates {
@@ -196,7 +274,11 @@ impl Server {
                 return handler(context, &Json::of(&variables));
             }
         }
-        let code = if context.version.is_modern() { RpcError::INVALID_PARAMS } else { RpcError::RESOURCE_NOT_FOUND };
+        let code = if context.version.is_modern() {
+            RpcError::INVALID_PARAMS
+        } else {
+            RpcError::RESOURCE_NOT_FOUND
+        };
         Err(RpcError {
             data: Some(json!({"uri": uri}).into()),
             ..RpcError::new(code, format!("Unknown resource: {uri}"))
@@ -210,31 +292,59 @@ impl Server {
             reference: param(params, "ref")?,
             argument: param(&argument, "name")?,
             value: param(&argument, "value")?,
-            filled: param(params, "context").and_then(|context| param(&context, "arguments")).unwrap_or_default(),
+            filled: param(params, "context")
+                .and_then(|context| param(&context, "arguments"))
+                .unwrap_or_default(),
         };
-        let mut values = self.completer.as_mut().map(|complete| complete(&completing)).unwrap_or_default();
+        let mut values = self
+            .completer
+            .as_mut()
+            .map(|complete| complete(&completing))
+            .unwrap_or_default();
         let total = values.len();
         values.truncate(MAX_COMPLETIONS);
-        result(&json!({"completion": {"values": values, "total": total, "hasMore": total > MAX_COMPLETIONS}}))
+        result(
+            &json!({"completion": {"values": values, "total": total, "hasMore": total > MAX_COMPLETIONS}}),
+        )
     }
 
     fn listen(&mut self, ticket: &Ticket, params: &JsonObject) {
-        let filter = param::<Filter>(params, "notifications").unwrap_or_default().offered_by(&self.capabilities());
-        self.notify(method::ACKNOWLEDGED, &object([tag(&ticket.id), ("notifications", Json::of(&filter))]));
+        let filter = param::<Filter>(params, "notifications")
+            .unwrap_or_default()
+            .offered_by(&self.capabilities());
+        self.notify(
+            method::ACKNOWLEDGED,
+            &object([tag(&ticket.id), ("notifications", Json::of(&filter))]),
+        );
         self.listeners.push((ticket.id.clone(), filter));
     }
 
     /// Announces a change to whoever listens for it.
     pub fn announce(&mut self, change: &Change) {
-        let Some(method) = change.method() else { return };
-        let uri = if let Change::Resource(uri) = change { Some(uri) } else { None };
+        let Some(method) = change.method() else {
+            return;
+        };
+        let uri = if let Change::Resource(uri) = change {
+            Some(uri)
+        } else {
+            None
+        };
         let params = |tag| object(uri.map(|uri| ("uri", Json::of(uri))).into_iter().chain(tag));
-        let listening = self.listeners.iter().filter(|(_, filter)| filter.admits(change));
+        let listening = self
+            .listeners
+            .iter()
+            .filter(|(_, filter)| filter.admits(change));
         let mut notifications: Vec<_> = listening.map(|(id, _)| params(Some(tag(id)))).collect();
-        if self.session.as_ref().is_some_and(|session| uri.is_none_or(|uri| session.subscriptions.contains(uri))) {
+        if self
+            .session
+            .as_ref()
+            .is_some_and(|session| uri.is_none_or(|uri| session.subscriptions.contains(uri)))
+        {
             notifications.push(params(None));
         }
-        notifications.iter().for_each(|params| self.notify(method, params));
+        notifications
+            .iter()
+            .for_each(|params| self.notify(method, params));
     }
 
     /// Sends what a handler said through its context.
@@ -249,7 +359,10 @@ impl Server {
             Said::Log(log) => {
                 let wanted = match ticket.version.is_modern() {
                     true => param::<LogLevel>(&ticket.meta, key::LOG_LEVEL).ok(),
-                    false => self.session.as_ref().and_then(|session| session.log_level.clone()),
+                    false => self
+                        .session
+                        .as_ref()
+                        .and_then(|session| session.log_level.clone()),
                 };
                 if wanted.is_some_and(|wanted| log.level.severity() >= wanted.severity()) {
                     self.notify(method::LOG, &log);
@@ -262,16 +375,20 @@ impl Server {
     pub(super) fn send_text(&mut self, ticket: &Ticket, text: String) {
         let result = match &*ticket.method {
             method::READ_RESOURCE => {
-                let listed = self.resources.iter().find(|(resource, _)| resource.uri == ticket.uri);
+                let listed = self
+                    .resources
+                    .iter()
+                    .find(|(resource, _)| resource.uri == ticket.uri);
                 let mime_type = listed.and_then(|(resource, _)| resource.mime_type.clone());
                 Json::of(&ReadResourceResult::new([ResourceContents {
                     mime_type,
                     ..ResourceContents::from_text(&ticket.uri, text)
                 }]))
             }
-            method::GET_PROMPT => {
-                Json::of(&object([("messages", Json::of(&[PromptMessage::new(Role::User, Content::text(text))]))]))
-            }
+            method::GET_PROMPT => Json::of(&object([(
+                "messages",
+                Json::of(&[PromptMessage::new(Role::User, Content::text(text))]),
+            )])),
             _ => Json::of(&CallToolResult::new([Content::text(text)])),
         };
         self.send_result(ticket, &result);
@@ -282,8 +399,14 @@ impl Server {
         let mut result: JsonObject = result.parse().unwrap_or_default();
         if ticket.version.is_modern() {
             result.insert("resultType", json!("complete"));
-            let cacheable = !matches!(&*ticket.method, method::CALL_TOOL | method::GET_PROMPT | method::COMPLETE);
-            for (hint, value) in [("ttlMs", json!(self.ttl_ms)), ("cacheScope", json!("private"))] {
+            let cacheable = !matches!(
+                &*ticket.method,
+                method::CALL_TOOL | method::GET_PROMPT | method::COMPLETE
+            );
+            for (hint, value) in [
+                ("ttlMs", json!(self.ttl_ms)),
+                ("cacheScope", json!("private")),
+            ] {
                 if cacheable && result.get(hint).is_none() {
                     result.insert(hint, value);
                 }
@@ -299,8 +422,15 @@ impl Server {
                 self.send_result(ticket, &Json::of(&CallToolResult::error(error.to_string())));
             }
             Err(error) => {
-                let message = if self.reveal_errors { error.to_string() } else { "Internal server error".into() };
-                self.respond(&ticket.id, Err(&RpcError::new(RpcError::INTERNAL_ERROR, message)));
+                let message = if self.reveal_errors {
+                    error.to_string()
+                } else {
+                    "Internal server error".into()
+                };
+                self.respond(
+                    &ticket.id,
+                    Err(&RpcError::new(RpcError::INTERNAL_ERROR, message)),
+                );
             }
         }
     }
@@ -310,11 +440,18 @@ impl Server {
     }
 
     pub(super) fn notify(&mut self, method: &str, params: &impl Serialize) {
-        self.outgoing.push_back(write::notification(method, &write::json(params)));
+        self.outgoing
+            .push_back(write::notification(method, &write::json(params)));
     }
 }
 
 /// The `_meta` that ties a notification to the listener whose request had `id`.
 fn tag(id: &str) -> (&'static str, Json) {
-    ("_meta", Json::of(&object([(key::SUBSCRIPTION_ID, id.parse().unwrap_or_default())])))
+    (
+        "_meta",
+        Json::of(&object([(
+            key::SUBSCRIPTION_ID,
+            id.parse().unwrap_or_default(),
+        )])),
+    )
 }

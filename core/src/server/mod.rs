@@ -107,27 +107,42 @@ impl Server {
 
     /// Says how to use the server.
     pub fn instructions(self, text: impl Into<String>) -> Self {
-        Self { instructions: Some(text.into()), ..self }
+        Self {
+            instructions: Some(text.into()),
+            ..self
+        }
     }
 
     /// Speaks only these revisions.
     pub fn versions(self, versions: impl IntoIterator<Item = ProtocolVersion>) -> Self {
-        Self { versions: versions.into_iter().collect(), ..self }
+        Self {
+            versions: versions.into_iter().collect(),
+            ..self
+        }
     }
 
     /// Lists at most this many entries on a page.
     pub fn page_size(self, entries: usize) -> Self {
-        Self { page_size: entries.max(1), ..self }
+        Self {
+            page_size: entries.max(1),
+            ..self
+        }
     }
 
     /// Lets modern clients cache lists and resources for this long.
     pub fn ttl(self, ttl: core::time::Duration) -> Self {
-        Self { ttl_ms: ttl.as_millis().try_into().unwrap_or(u64::MAX), ..self }
+        Self {
+            ttl_ms: ttl.as_millis().try_into().unwrap_or(u64::MAX),
+            ..self
+        }
     }
 
     /// Sends the real cause of a crash in place of "Internal server error". For tests.
     pub fn reveal_errors(self) -> Self {
-        Self { reveal_errors: true, ..self }
+        Self {
+            reveal_errors: true,
+            ..self
+        }
     }
 
     /// Adds a tool.
@@ -148,7 +163,8 @@ impl Server {
         handler: impl FnMut(&mut Context, ()) -> Result<Reply, HandlerError> + Send + 'static,
     ) -> Self {
         self.resources.retain(|(old, _)| old.uri != resource.uri);
-        self.resources.push((resource, erase(handler, invalid_params)));
+        self.resources
+            .push((resource, erase(handler, invalid_params)));
         self
     }
 
@@ -159,7 +175,8 @@ impl Server {
         template: ResourceTemplate,
         handler: impl FnMut(&mut Context, A) -> Result<Reply, HandlerError> + Send + 'static,
     ) -> Self {
-        self.templates.push((template, erase(handler, invalid_params)));
+        self.templates
+            .push((template, erase(handler, invalid_params)));
         self
     }
 
@@ -175,8 +192,14 @@ impl Server {
     }
 
     /// Completes the arguments of prompts and templates.
-    pub fn completions(self, handler: impl FnMut(&Completing) -> Vec<String> + Send + 'static) -> Self {
-        Self { completer: Some(Box::new(handler)), ..self }
+    pub fn completions(
+        self,
+        handler: impl FnMut(&Completing) -> Vec<String> + Send + 'static,
+    ) -> Self {
+        Self {
+            completer: Some(Box::new(handler)),
+            ..self
+        }
     }
 
     /// Takes one frame from the client, and runs its handler.
@@ -230,17 +253,25 @@ fn erase<A: DeserializeOwned>(
     refuse: fn(String) -> HandlerError,
 ) -> Handler {
     Box::new(move |context, arguments| {
-        let decoded =
-            serde_json::from_str(arguments.as_str()).or_else(|error| serde_json::from_str("null").map_err(|_| error));
+        let decoded = serde_json::from_str(arguments.as_str())
+            .or_else(|error| serde_json::from_str("null").map_err(|_| error));
         handler(
             context,
-            decoded.map_err(|error| refuse(format!("Invalid arguments: {}", crate::error::reason(&error))))?,
+            decoded.map_err(|error| {
+                refuse(format!(
+                    "Invalid arguments: {}",
+                    crate::error::reason(&error)
+                ))
+            })?,
         )
     })
 }
 
 impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Server").field("info", &self.info).field("versions", &self.versions).finish_non_exhaustive()
+        f.debug_struct("Server")
+            .field("info", &self.info)
+            .field("versions", &self.versions)
+            .finish_non_exhaustive()
     }
 }

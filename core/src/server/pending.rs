@@ -28,7 +28,11 @@ pub(super) struct Pending {
 
 impl Pending {
     pub(super) fn due(&self) -> Option<Instant> {
-        self.timed.keys().next().map(|(due, _)| *due).filter(|due| *due != Instant::NEVER)
+        self.timed
+            .keys()
+            .next()
+            .map(|(due, _)| *due)
+            .filter(|due| *due != Instant::NEVER)
     }
 
     pub(super) fn is_busy(&self) -> bool {
@@ -38,22 +42,40 @@ impl Pending {
 
 impl Server {
     /// Runs one step of a handler, and does what it says.
-    pub(super) fn run(&mut self, now: Instant, ticket: Ticket, step: impl FnOnce(&mut Self, &mut Context) -> Outcome) {
-        let mut context = Context { version: ticket.version, meta: ticket.meta.clone(), said: Vec::new() };
+    pub(super) fn run(
+        &mut self,
+        now: Instant,
+        ticket: Ticket,
+        step: impl FnOnce(&mut Self, &mut Context) -> Outcome,
+    ) {
+        let mut context = Context {
+            version: ticket.version,
+            meta: ticket.meta.clone(),
+            said: Vec::new(),
+        };
         self.running = Some(ticket.clone());
         let outcome = step(self, &mut context);
-        context.said.into_iter().for_each(|said| self.pass_on(&ticket, said));
+        context
+            .said
+            .into_iter()
+            .for_each(|said| self.pass_on(&ticket, said));
         self.pending.count += 1;
         let number = self.pending.count;
         match outcome.map(|reply| reply.0) {
             Err(error) => self.fail(&ticket, error),
             Ok(Step::Text(text)) => self.send_text(&ticket, text),
             Ok(Step::Result(result)) => self.send_result(&ticket, &result),
-            Ok(Step::After(delay, then)) => drop(self.pending.timed.insert((now + delay, number), (ticket, then))),
+            Ok(Step::After(delay, then)) => drop(
+                self.pending
+                    .timed
+                    .insert((now + delay, number), (ticket, then)),
+            ),
             Ok(Step::When(future)) => drop(self.pending.futures.insert(number, (ticket, future))),
             Ok(Step::Ask(question, then)) => {
                 self.send_question(&ticket, number, &question);
-                self.pending.questions.insert(number, (ticket, question, then));
+                self.pending
+                    .questions
+                    .insert(number, (ticket, question, then));
                 if self.pending.questions.len() > MAX_QUESTIONS {
                     self.pending.questions.pop_first();
                 }
@@ -76,7 +98,12 @@ impl Server {
     pub(super) fn resume_woken(&mut self, now: Instant, waker: &Waker) {
         let mut next = 0;
         // A future is out of the map while it is polled, so that one which panics is dropped.
-        while let Some(number) = self.pending.futures.range(next..).next().map(|(number, _)| *number)
+        while let Some(number) = self
+            .pending
+            .futures
+            .range(next..)
+            .next()
+            .map(|(number, _)| *number)
             && let Some((ticket, mut future)) = self.pending.futures.remove(&number)
         {
             next = number + 1;
@@ -92,9 +119,14 @@ impl Server {
     pub(super) fn cancel(&mut self, id: &str) {
         self.listeners.retain(|(listener, _)| listener != id);
         self.pending.timed.retain(|_, (ticket, _)| ticket.id != id);
-        self.pending.futures.retain(|_, (ticket, _)| ticket.id != id);
-        let asked =
-            self.pending.questions.iter().find(|(_, (ticket, ..))| ticket.id == id && !ticket.version.is_modern());
+        self.pending
+            .futures
+            .retain(|_, (ticket, _)| ticket.id != id);
+        let asked = self
+            .pending
+            .questions
+            .iter()
+            .find(|(_, (ticket, ..))| ticket.id == id && !ticket.version.is_modern());
         if let Some(number) = asked.map(|(number, _)| *number) {
             self.pending.questions.remove(&number);
             self.notify(method::CANCELLED, &json!({"requestId": number}));
@@ -132,25 +164,44 @@ impl Server {
 
     /// A legacy client answers a question.
     pub(super) fn on_response(&mut self, now: Instant, id: &str, message: &Envelope<'_>) {
-        let Some((ticket, question, then)) = id.parse().ok().and_then(|number| self.pending.questions.remove(&number))
+        let Some((ticket, question, then)) = id
+            .parse()
+            .ok()
+            .and_then(|number| self.pending.questions.remove(&number))
         else {
             return;
         };
-        self.run(now, ticket, |_, context| match (message.result, message.error) {
-            (Some(result), _) => then(context, read_answer(&question, &result.into())?),
-            (_, error) => {
-                Err(format!("The client refused the question: {}", error.map_or("", |error| error.get())).into())
+        self.run(now, ticket, |_, context| {
+            match (message.result, message.error) {
+                (Some(result), _) => then(context, read_answer(&question, &result.into())?),
+                (_, error) => Err(format!(
+                    "The client refused the question: {}",
+                    error.map_or("", |error| error.get())
+                )
+                .into()),
             }
         });
     }
 
     /// A modern client repeats its request with the answer to a question.
-    pub(super) fn on_retry(&mut self, now: Instant, ticket: Ticket, state: &Json, params: &JsonObject) {
-        let asked = state.parse::<String>().ok().and_then(|state| self.pending.questions.remove(&state.parse().ok()?));
+    pub(super) fn on_retry(
+        &mut self,
+        now: Instant,
+        ticket: Ticket,
+        state: &Json,
+        params: &JsonObject,
+    ) {
+        let asked = state
+            .parse::<String>()
+            .ok()
+            .and_then(|state| self.pending.questions.remove(&state.parse().ok()?));
         self.run(now, ticket, |_, context| {
-            let (_, question, then) =
-                asked.ok_or_else(|| RpcError::new(RpcError::INVALID_PARAMS, "Unknown `requestState`"))?;
-            match params.get("inputResponses").and_then(|responses| responses.get(QUESTION)) {
+            let (_, question, then) = asked
+                .ok_or_else(|| RpcError::new(RpcError::INVALID_PARAMS, "Unknown `requestState`"))?;
+            match params
+                .get("inputResponses")
+                .and_then(|responses| responses.get(QUESTION))
+            {
                 Some(answer) => then(context, read_answer(&question, &answer)?),
                 None => Ok(super::Reply(Step::Ask(question, then))),
             }
@@ -162,6 +213,10 @@ fn read_answer(question: &Question, answer: &Json) -> crate::Result<Answer> {
     match question {
         Question::Form(_) | Question::Url(_) => answer.parse().map(Answer::Elicit),
         Question::Sampling(_) => answer.parse().map(Answer::Sampling),
-        Question::Roots => answer.get("roots").unwrap_or_default().parse().map(Answer::Roots),
+        Question::Roots => answer
+            .get("roots")
+            .unwrap_or_default()
+            .parse()
+            .map(Answer::Roots),
     }
 }

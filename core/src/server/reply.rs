@@ -39,7 +39,11 @@ impl Reply {
     pub fn structured(value: impl Serialize) -> Result<Self, HandlerError> {
         let json = Json::new(value)?;
         let content = [Content::text(json.as_str())];
-        Ok(CallToolResult { structured_content: Some(json), ..CallToolResult::new(content) }.into())
+        Ok(CallToolResult {
+            structured_content: Some(json),
+            ..CallToolResult::new(content)
+        }
+        .into())
     }
 
     /// Goes on with `then` after `delay` on the server's clock. A cancellation drops it.
@@ -131,7 +135,11 @@ impl Context {
 
     /// Logs a message, if the client asked for its level.
     pub fn log(&mut self, level: LogLevel, message: &str) {
-        self.said.push(Said::Log(LogMessage { level, data: Json::of(&message), ..LogMessage::default() }));
+        self.said.push(Said::Log(LogMessage {
+            level,
+            data: Json::of(&message),
+            ..LogMessage::default()
+        }));
     }
 
     /// Announces a change to whoever listens for it.

@@ -17,7 +17,10 @@ pub(super) fn match_uri(template: &str, uri: &str) -> Option<JsonObject> {
         let operator = &expression[..expression.len() - name.len()];
         if operator == "?" {
             let query = core::mem::take(&mut uri);
-            let pairs = query.strip_prefix('?').or(query.is_empty().then_some(""))?.split('&');
+            let pairs = query
+                .strip_prefix('?')
+                .or(query.is_empty().then_some(""))?
+                .split('&');
             for (key, value) in pairs.filter_map(|pair| pair.split_once('=')) {
                 if name.split(',').any(|known| known == key) {
                     variables.insert(decoded(key)?, Json::of(&decoded(value)?));
@@ -28,13 +31,24 @@ pub(super) fn match_uri(template: &str, uri: &str) -> Option<JsonObject> {
         if operator == "/" {
             uri = uri.strip_prefix('/')?;
         }
-        let stops: &[char] = if operator == "+" { &['?'] } else { &['/', '?', '#'] };
+        let stops: &[char] = if operator == "+" {
+            &['?']
+        } else {
+            &['/', '?', '#']
+        };
         let longest = uri.find(stops).unwrap_or(uri.len());
         let next_literal = rest.split('{').next().filter(|literal| !literal.is_empty());
-        let ends = next_literal
-            .and_then(|literal| uri.match_indices(literal).map(|(at, _)| at).take_while(|at| *at <= longest).last());
+        let ends = next_literal.and_then(|literal| {
+            uri.match_indices(literal)
+                .map(|(at, _)| at)
+                .take_while(|at| *at <= longest)
+                .last()
+        });
         let (value, after) = uri.split_at(ends.unwrap_or(longest));
-        variables.insert(decoded(name)?, Json::of(&decoded(value).filter(|value| !value.is_empty())?));
+        variables.insert(
+            decoded(name)?,
+            Json::of(&decoded(value).filter(|value| !value.is_empty())?),
+        );
         uri = after;
     }
     (template == uri).then_some(variables)

@@ -42,7 +42,10 @@ pub enum Line<'a> {
 impl LineDecoder {
     /// A decoder for lines of at most `limit` bytes before their line feed.
     pub fn new(limit: usize) -> Self {
-        Self { limit, ..Self::default() }
+        Self {
+            limit,
+            ..Self::default()
+        }
     }
 
     /// Takes the next piece of the stream, and calls `found` for each line that it completes.
@@ -55,7 +58,13 @@ impl LineDecoder {
             if self.skipping {
                 self.skipping = end.is_none();
             } else if self.partial.len() + piece.len() > self.limit {
-                let head: Vec<u8> = self.partial.iter().chain(piece).take(HEAD.min(self.limit)).copied().collect();
+                let head: Vec<u8> = self
+                    .partial
+                    .iter()
+                    .chain(piece)
+                    .take(HEAD.min(self.limit))
+                    .copied()
+                    .collect();
                 self.partial = Vec::new();
                 self.skipping = end.is_none();
                 found(Line::TooLong(&head));

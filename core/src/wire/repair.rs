@@ -17,14 +17,29 @@ pub(crate) fn mend(text: &str) -> Option<(String, &'static str)> {
             (b'\\', true) => match (code_unit(rest), rest.get(6..).and_then(code_unit)) {
                 (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => (12, None),
                 // JavaScript cuts strings between the halves of an emoji.
-                (Some(0xd800..0xe000), _) => (6, Some(("\u{fffd}".into(), "half a surrogate pair; read as U+FFFD"))),
+                (Some(0xd800..0xe000), _) => (
+                    6,
+                    Some(("\u{fffd}".into(), "half a surrogate pair; read as U+FFFD")),
+                ),
                 _ => (2, None),
             },
-            (..0x20, true) => (1, Some((format!("\\u{byte:04x}").into(), "an unescaped control character; kept"))),
+            (..0x20, true) => (
+                1,
+                Some((
+                    format!("\\u{byte:04x}").into(),
+                    "an unescaped control character; kept",
+                )),
+            ),
             // Python writes these for floats that JSON lacks.
             (b'N' | b'I' | b'-', false) => {
-                match ["NaN", "Infinity", "-Infinity"].iter().find(|word| rest.starts_with(word.as_bytes())) {
-                    Some(word) => (word.len(), Some(("null".into(), "NaN or Infinity; read as null"))),
+                match ["NaN", "Infinity", "-Infinity"]
+                    .iter()
+                    .find(|word| rest.starts_with(word.as_bytes()))
+                {
+                    Some(word) => (
+                        word.len(),
+                        Some(("null".into(), "NaN or Infinity; read as null")),
+                    ),
                     None => (1, None),
                 }
             }
@@ -46,5 +61,7 @@ pub(crate) fn mend(text: &str) -> Option<(String, &'static str)> {
 /// The value of a `\uXXXX` escape at the start of `text`.
 fn code_unit(text: &[u8]) -> Option<u32> {
     let digits = text.strip_prefix(b"\\u")?.get(..4)?;
-    digits.iter().try_fold(0, |value, &digit| Some(value * 16 + char::from(digit).to_digit(16)?))
+    digits.iter().try_fold(0, |value, &digit| {
+        Some(value * 16 + char::from(digit).to_digit(16)?)
+    })
 }

@@ -22,7 +22,12 @@ impl Frame {
     #[inline]
     pub(crate) fn request(id: u64, method: &str, room: usize) -> Self {
         let mut frame = Self(Vec::with_capacity(96 + method.len() + room));
-        frame.raw(br#"{"jsonrpc":"2.0","id":"#).number(id).raw(br#","method":"#).string(method).raw(br#","params":{"#);
+        frame
+            .raw(br#"{"jsonrpc":"2.0","id":"#)
+            .number(id)
+            .raw(br#","method":"#)
+            .string(method)
+            .raw(br#","params":{"#);
         frame
     }
 
@@ -51,7 +56,9 @@ impl Frame {
     #[inline]
     pub(crate) fn members(&mut self, object: &[u8]) -> &mut Self {
         match object {
-            [b'{', members @ .., b'}'] if !members.trim_ascii_start().is_empty() => self.comma().raw(members),
+            [b'{', members @ .., b'}'] if !members.trim_ascii_start().is_empty() => {
+                self.comma().raw(members)
+            }
             _ => self,
         }
     }
@@ -90,7 +97,10 @@ pub(crate) fn object(value: &impl Serialize, what: &str) -> Result<Vec<u8>> {
         Ok(json) if json.starts_with(b"{") => Ok(one_line(json)),
         Ok(json) if json == b"null" => Ok(b"{}".into()),
         Ok(_) => Err(Error::input(format!("{what} must be a JSON object"))),
-        Err(error) => Err(Error::input(format!("cannot serialise {what}: {}", reason(&error)))),
+        Err(error) => Err(Error::input(format!(
+            "cannot serialise {what}: {}",
+            reason(&error)
+        ))),
     }
 }
 

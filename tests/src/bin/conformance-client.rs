@@ -29,25 +29,40 @@ impl Browser for Agreeable {
 
 fn sign_in(scenario: &str, context: &Value) -> Result<SignIn> {
     let given = |name: &str| context[name].as_str().map(String::from);
-    let mut oauth = match (given("idp_token_endpoint").zip(given("idp_client_id")), given("client_id")) {
+    let mut oauth = match (
+        given("idp_token_endpoint").zip(given("idp_client_id")),
+        given("client_id"),
+    ) {
         (Some((endpoint, id)), _) => OAuth::enterprise(endpoint, id),
         _ if given("valid_jwt").is_some() => OAuth::jwt_bearer(),
         (_, Some(id)) if scenario.contains("client-credentials") => OAuth::client_credentials(id),
-        _ => OAuth::person("sansmcp").metadata_url("https://conformance-test.local/client-metadata.json"),
+        _ => OAuth::person("sansmcp")
+            .metadata_url("https://conformance-test.local/client-metadata.json"),
     };
     oauth = given("client_id").into_iter().fold(oauth, OAuth::client_id);
-    oauth = given("client_secret").into_iter().fold(oauth, OAuth::client_secret);
+    oauth = given("client_secret")
+        .into_iter()
+        .fold(oauth, OAuth::client_secret);
     if let Some(pem) = given("private_key_pem") {
         oauth = oauth.client_key(SigningKey::from_pem(pem)?);
     }
-    let assertion = given("valid_jwt").or(given("idp_id_token")).unwrap_or_default();
-    Ok(SignIn::new(oauth.dpop(SigningKey::generate()?)).browser(Agreeable).assertion(move |_| Ok(assertion.clone())))
+    let assertion = given("valid_jwt")
+        .or(given("idp_id_token"))
+        .unwrap_or_default();
+    Ok(SignIn::new(oauth.dpop(SigningKey::generate()?))
+        .browser(Agreeable)
+        .assertion(move |_| Ok(assertion.clone())))
 }
 
 async fn use_skills<F: Flavor>(client: &Client<F>, load: bool) -> Result<()> {
     for skill in client.list_all_skills().go().await?.iter().filter(|_| load) {
         client.read_skill(skill, "SKILL.md").go().await?;
-        for file in skill.files()?.into_iter().flatten().filter(|file| file.uri != skill.uri) {
+        for file in skill
+            .files()?
+            .into_iter()
+            .flatten()
+            .filter(|file| file.uri != skill.uri)
+        {
             client.read_skill(skill, &file.uri).go().await?;
         }
     }
@@ -59,22 +74,46 @@ async fn use_tools<F: Flavor>(client: &Client<F>, scenario: &str, context: &Valu
     let calls: Vec<(String, Value)> = match (scenario, context["toolCalls"].as_array()) {
         (_, Some(calls)) => calls
             .iter()
-            .map(|call| (call["name"].as_str().unwrap_or_default().into(), call["arguments"].clone()))
+            .map(|call| {
+                (
+                    call["name"].as_str().unwrap_or_default().into(),
+                    call["arguments"].clone(),
+                )
+            })
             .collect(),
         ("json-schema-ref-no-deref", _) => Vec::new(),
         ("json-schema-2020-12-preservation", _) => {
-            let focal = tools.iter().filter(|tool| tool.name == "json_schema_2020_12_tool");
-            focal.map(|tool| ("json_schema_echo".into(), json!({"schema": tool.input_schema}))).collect()
+            let focal = tools
+                .iter()
+                .filter(|tool| tool.name == "json_schema_2020_12_tool");
+            focal
+                .map(|tool| {
+                    (
+                        "json_schema_echo".into(),
+                        json!({"schema": tool.input_schema}),
+                    )
+                })
+                .collect()
         }
         _ => tools
             .iter()
             .map(|tool| {
-                (tool.name.clone(), if tool.name == "add_numbers" { json!({"a": 2, "b": 3}) } else { json!({}) })
+                (
+                    tool.name.clone(),
+                    if tool.name == "add_numbers" {
+                        json!({"a": 2, "b": 3})
+                    } else {
+                        json!({})
+                    },
+                )
             })
             .collect(),
     };
     // All at once, so that one call's rounds of questions overlap with the others.
-    let started: Vec<_> = calls.iter().map(|(name, arguments)| client.call_tool(name, arguments).start()).collect();
+    let started: Vec<_> = calls
+        .iter()
+        .map(|(name, arguments)| client.call_tool(name, arguments).start())
+        .collect();
     for call in started {
         call.go().await?;
     }
@@ -82,14 +121,24 @@ async fn use_tools<F: Flavor>(client: &Client<F>, scenario: &str, context: &Valu
 }
 
 async fn run<F: Flavor>(url: &str, scenario: &str, context: &Value) -> Result<()> {
-    let mut builder = Client::<F>::builder(url).on_warning(|warning| eprintln!("warning: {warning}"));
+    let mut builder =
+        Client::<F>::builder(url).on_warning(|warning| eprintln!("warning: {warning}"));
     builder = F::on_form(builder, |_, form| async move {
-        let asked =
-            form.fields().into_iter().filter(|field| field.default.is_none() && field.kind.as_str() == "boolean");
-        Ok(ElicitResult::accept(asked.map(|field| (field.name, true)).collect::<std::collections::BTreeMap<_, _>>())?)
+        let asked = form
+            .fields()
+            .into_iter()
+            .filter(|field| field.default.is_none() && field.kind.as_str() == "boolean");
+        Ok(ElicitResult::accept(
+            asked
+                .map(|field| (field.name, true))
+                .collect::<std::collections::BTreeMap<_, _>>(),
+        )?)
     });
     builder = F::on_sampling(builder, |_, _| async {
-        Ok(SamplingResult::new("none", sansmcp::model::Content::text("hello")))
+        Ok(SamplingResult::new(
+            "none",
+            sansmcp::model::Content::text("hello"),
+        ))
     });
     builder = F::on_roots(builder, |_| async { Ok(vec![Root::new("file:///work")]) });
     if scenario.starts_with("auth/") {
@@ -99,7 +148,11 @@ async fn run<F: Flavor>(url: &str, scenario: &str, context: &Value) -> Result<()
     }
     let client = builder.go().await?;
     let offers = client.server_capabilities();
-    if offers.extensions.get("io.modelcontextprotocol/skills").is_some() {
+    if offers
+        .extensions
+        .get("io.modelcontextprotocol/skills")
+        .is_some()
+    {
         use_skills(&client, !scenario.ends_with("no-prefetch")).await?;
     } else if scenario != "initialize" {
         use_tools(&client, scenario, context).await?;
@@ -118,10 +171,14 @@ async fn run<F: Flavor>(url: &str, scenario: &str, context: &Value) -> Result<()
 fn main() -> Result<()> {
     let url = env::args().next_back().unwrap_or_default();
     let scenario = env::var("MCP_CONFORMANCE_SCENARIO").unwrap_or_default();
-    let context =
-        env::var("MCP_CONFORMANCE_CONTEXT").ok().and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+    let context = env::var("MCP_CONFORMANCE_CONTEXT")
+        .ok()
+        .and_then(|text| serde_json::from_str(&text).ok())
+        .unwrap_or_default();
     match env::var("SANSMCP_FLAVOR").as_deref() {
         Ok("smol") => smol::block_on(run::<sansmcp::smol::Async>(&url, &scenario, &context)),
-        _ => smol::block_on(run::<sansmcp::blocking::Blocking>(&url, &scenario, &context)),
+        _ => smol::block_on(run::<sansmcp::blocking::Blocking>(
+            &url, &scenario, &context,
+        )),
     }
 }

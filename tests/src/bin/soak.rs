@@ -28,7 +28,17 @@ struct Usage {
 
 fn usage() -> Usage {
     let status = fs::read_to_string("/proc/self/status").unwrap();
-    let field = |name| status.split(name).nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
+    let field = |name| {
+        status
+            .split(name)
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap()
+    };
     Usage {
         kib: field("VmRSS:"),
         threads: field("Threads:"),
@@ -42,13 +52,25 @@ struct HttpLab(Child, String);
 impl HttpLab {
     fn start() -> Self {
         let mut command = std::process::Command::new(env::current_exe().unwrap());
-        let mut child = command.env("SOAK_ROLE", "http").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let url = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let mut child = command
+            .env("SOAK_ROLE", "http")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let url = BufReader::new(child.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
         Self(child, url)
     }
 
     fn serve() {
-        let (lab, slot) = (front(lab(), Style::Json), Arc::new(std::sync::OnceLock::<Web>::new()));
+        let (lab, slot) = (
+            front(lab(), Style::Json),
+            Arc::new(std::sync::OnceLock::<Web>::new()),
+        );
         let own = slot.clone();
         let web = slot.get_or_init(|| {
             // To its clients, a server that is killed and comes back is one whose connections all break.
@@ -83,7 +105,10 @@ async fn work<F: Flavor>(client: Client<F>, tally: Arc<Tally>, seed: usize, call
     let mut rng = fastrand::Rng::with_seed(seed as u64);
     for number in 0..calls {
         if rng.u32(..KILL_ONE_IN) == 0 {
-            tally.kills.fetch_add(usize::from(client.call_tool("die", ()).go().await.is_err()), SeqCst);
+            tally.kills.fetch_add(
+                usize::from(client.call_tool("die", ()).go().await.is_err()),
+                SeqCst,
+            );
         }
         let text = format!("{seed}/{number}");
         let mut call = client.call_tool("echo", json!({"text": text}));
@@ -106,10 +131,20 @@ fn soak<F: Flavor>(name: &str, target: impl Into<Target>, calls: usize) {
     let client = smol::block_on(Client::<F>::builder(target).go()).unwrap();
     let tenths: Vec<Usage> = (0..10)
         .map(|tenth| {
-            let workers = (0..WORKERS)
-                .map(|worker| work(client.clone(), tally.clone(), tenth * WORKERS + worker, calls / 10 / WORKERS));
+            let workers = (0..WORKERS).map(|worker| {
+                work(
+                    client.clone(),
+                    tally.clone(),
+                    tenth * WORKERS + worker,
+                    calls / 10 / WORKERS,
+                )
+            });
             if name.starts_with("smol") {
-                workers.map(smol::spawn).collect::<Vec<_>>().into_iter().for_each(smol::block_on);
+                workers
+                    .map(smol::spawn)
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .for_each(smol::block_on);
             } else {
                 workers
                     .map(|work| thread::spawn(|| smol::block_on(work)))
@@ -122,16 +157,28 @@ fn soak<F: Flavor>(name: &str, target: impl Into<Target>, calls: usize) {
         })
         .collect();
     smol::block_on(F::close(&client)).unwrap();
-    let [answered, cancelled, killed, kills] =
-        [&tally.answered, &tally.cancelled, &tally.killed, &tally.kills].map(|count| count.load(SeqCst));
+    let [answered, cancelled, killed, kills] = [
+        &tally.answered,
+        &tally.cancelled,
+        &tally.killed,
+        &tally.kills,
+    ]
+    .map(|count| count.load(SeqCst));
     let (early, late) = (tenths[1], tenths[9]);
     println!(
         "{name}: {answered} answered, {cancelled} cancelled, {killed} failed by {kills} kills, in {:.0?}",
         start.elapsed()
     );
     println!("    after 20%: {early:?}\n    after 100%: {late:?}");
-    assert_eq!(answered + cancelled + killed, calls / 10 / WORKERS * WORKERS * 10, "a call is lost");
-    assert!(killed <= kills * 2 * WORKERS, "more calls failed than the kills explain");
+    assert_eq!(
+        answered + cancelled + killed,
+        calls / 10 / WORKERS * WORKERS * 10,
+        "a call is lost"
+    );
+    assert!(
+        killed <= kills * 2 * WORKERS,
+        "more calls failed than the kills explain"
+    );
     assert!(
         late.kib < early.kib + 4096
             && late.threads <= before.threads + 8
@@ -145,14 +192,26 @@ fn soak<F: Flavor>(name: &str, target: impl Into<Target>, calls: usize) {
 
 async fn hold_open(url: &str) {
     let client = sansmcp::smol::Client::connect(url).await.unwrap();
-    let hanging = async || client.call_tool("hanging", ()).await.unwrap().text().parse::<usize>().unwrap();
+    let hanging = async || {
+        client
+            .call_tool("hanging", ())
+            .await
+            .unwrap()
+            .text()
+            .parse::<usize>()
+            .unwrap()
+    };
     let mut calls = Vec::new();
     // In steps, since the test server's queue of connections is short.
     while calls.len() < HELD_OPEN {
         calls.extend((0..50).map(|_| client.call_tool("hang", ()).start()));
         while hanging().await < calls.len() {}
     }
-    println!("smol, {} HTTP calls open at once: {:?}", hanging().await, usage());
+    println!(
+        "smol, {} HTTP calls open at once: {:?}",
+        hanging().await,
+        usage()
+    );
     assert!(!calls.iter().any(sansmcp::Call::is_finished));
     drop(calls);
     while hanging().await > 0 {}
@@ -165,8 +224,13 @@ fn main() {
         Ok("http") => return HttpLab::serve(),
         _ => {}
     }
-    let calls = env::args().nth(1).map_or(1_000_000, |calls| calls.parse().unwrap());
-    let (command, http) = (Command::new(env::current_exe().unwrap()).env("SOAK_ROLE", "stdio"), HttpLab::start());
+    let calls = env::args()
+        .nth(1)
+        .map_or(1_000_000, |calls| calls.parse().unwrap());
+    let (command, http) = (
+        Command::new(env::current_exe().unwrap()).env("SOAK_ROLE", "stdio"),
+        HttpLab::start(),
+    );
     // smol's own threads and descriptors last as long as the process.
     smol::block_on(smol::spawn(smol::Timer::after(Duration::from_millis(10))));
     soak::<Blocking>("blocking, in-process", lab(), calls);

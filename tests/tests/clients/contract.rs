@@ -36,7 +36,10 @@ pub struct Setup {
 
 fn socket(server: Server) -> TcpStream {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (near, far) = (TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0);
+    let (near, far) = (
+        TcpStream::connect(listener.local_addr().unwrap()).unwrap(),
+        listener.accept().unwrap().0,
+    );
     near.set_nodelay(true).and(far.set_nodelay(true)).unwrap();
     thread::spawn(move || sansmcp::blocking::serve(server, &far, &far));
     near
@@ -45,9 +48,15 @@ fn socket(server: Server) -> TcpStream {
 fn behind_channel(server: Server) -> channel::Channel {
     let ((channel, peer), socket) = (channel::pair(), socket(server));
     let (replies, sender) = (BufReader::new(socket.try_clone().unwrap()), peer.clone());
-    thread::spawn(move || replies.lines().map_while(Result::ok).for_each(|frame| sender.send(frame)));
     thread::spawn(move || {
-        std::iter::from_fn(|| peer.recv()).for_each(|frame| _ = (&socket).write_all(&[&frame[..], b"\n"].concat()));
+        replies
+            .lines()
+            .map_while(Result::ok)
+            .for_each(|frame| sender.send(frame))
+    });
+    thread::spawn(move || {
+        std::iter::from_fn(|| peer.recv())
+            .for_each(|frame| _ = (&socket).write_all(&[&frame[..], b"\n"].concat()));
         socket.shutdown(std::net::Shutdown::Both)
     });
     channel
@@ -55,7 +64,11 @@ fn behind_channel(server: Server) -> channel::Channel {
 
 impl Setup {
     pub fn new(transport: Transport, version: ProtocolVersion) -> Self {
-        Self { transport, version, webs: Vec::new() }
+        Self {
+            transport,
+            version,
+            webs: Vec::new(),
+        }
     }
 
     /// Strict, since our own server gives no cause for a warning.
@@ -69,10 +82,16 @@ impl Setup {
             Transport::InProcess => server.into(),
             Transport::Subprocess => Command::new(LAB_SERVER).arg(self.version.as_str()).into(),
             Transport::Socket => socket(server).into(),
-            Transport::AsyncSocket => smol::net::TcpStream::try_from(socket(server)).unwrap().into(),
+            Transport::AsyncSocket => smol::net::TcpStream::try_from(socket(server))
+                .unwrap()
+                .into(),
             Transport::Channel => behind_channel(server).into(),
             Transport::Http(style) => url_of(Web::new(front(server, style))).into(),
-            Transport::Https => url_of(Web::with_tls(ca.server("127.0.0.1", false), front(server, Style::Json))).into(),
+            Transport::Https => url_of(Web::with_tls(
+                ca.server("127.0.0.1", false),
+                front(server, Style::Json),
+            ))
+            .into(),
         };
         Client::builder(target).root_certificates(ca.pem()).strict()
     }
@@ -102,39 +121,105 @@ pub async fn await_hanging<F: Flavor>(client: &Client<F>, count: usize) {
 /// What any Bookshop has, whichever SDK serves it.
 pub async fn tour<F: Flavor>(client: &Client<F>) {
     assert_eq!(client.server_info().unwrap().name, "Bookshop");
-    assert_eq!(client.instructions().unwrap(), "Search the catalog before recommending a book.");
+    assert_eq!(
+        client.instructions().unwrap(),
+        "Search the catalog before recommending a book."
+    );
     let tools = client.list_all_tools().go().await.unwrap();
-    assert_eq!((&*tools[0].name, tools[0].display_name()), ("search_books", "Search the catalog"));
+    assert_eq!(
+        (&*tools[0].name, tools[0].display_name()),
+        ("search_books", "Search the catalog")
+    );
     assert!(
-        tools[0].input_schema.get("properties").unwrap().get("query").is_some() && tools[1].output_schema.is_some()
+        tools[0]
+            .input_schema
+            .get("properties")
+            .unwrap()
+            .get("query")
+            .is_some()
+            && tools[1].output_schema.is_some()
     );
 
-    let dune = client.call_tool("lookup_book", json!({"title": "Dune"})).go().await.unwrap();
+    let dune = client
+        .call_tool("lookup_book", json!({"title": "Dune"}))
+        .go()
+        .await
+        .unwrap();
     assert_eq!(
         dune.structured::<Book>().unwrap(),
-        Book { title: "Dune".into(), author: "Frank Herbert".into(), year: 1965 }
+        Book {
+            title: "Dune".into(),
+            author: "Frank Herbert".into(),
+            year: 1965
+        }
     );
-    for (tool, says) in [("lookup_book", "Solaris"), ("does_not_exist", "does_not_exist")] {
-        let failed = client.call_tool(tool, json!({"title": "Solaris"})).go().await.unwrap();
-        assert!(failed.is_error && failed.text().contains(says), "{failed:?}");
+    for (tool, says) in [
+        ("lookup_book", "Solaris"),
+        ("does_not_exist", "does_not_exist"),
+    ] {
+        let failed = client
+            .call_tool(tool, json!({"title": "Solaris"}))
+            .go()
+            .await
+            .unwrap();
+        assert!(
+            failed.is_error && failed.text().contains(says),
+            "{failed:?}"
+        );
     }
 
-    assert_eq!(client.list_all_resources().go().await.unwrap()[0].uri, "catalog://genres");
+    assert_eq!(
+        client.list_all_resources().go().await.unwrap()[0].uri,
+        "catalog://genres"
+    );
     let template = &client.list_all_resource_templates().go().await.unwrap()[0];
-    let poetry = client.read_resource(&template.expand(json!({"genre": "poetry"})).unwrap()).go().await.unwrap();
+    let poetry = client
+        .read_resource(&template.expand(json!({"genre": "poetry"})).unwrap())
+        .go()
+        .await
+        .unwrap();
     assert_eq!(poetry.text(), "Leaves of Grass");
     assert_fails!(client.read_resource("catalog://nothing").go().await, Rpc);
 
     let prompt = &client.list_all_prompts().go().await.unwrap()[0];
-    assert_eq!((&*prompt.name, &*prompt.arguments[0].name, prompt.arguments[0].required), ("recommend", "genre", true));
-    let message = &client.get_prompt("recommend", json!({"genre": "poetry"})).go().await.unwrap().messages[0];
+    assert_eq!(
+        (
+            &*prompt.name,
+            &*prompt.arguments[0].name,
+            prompt.arguments[0].required
+        ),
+        ("recommend", "genre", true)
+    );
+    let message = &client
+        .get_prompt("recommend", json!({"genre": "poetry"}))
+        .go()
+        .await
+        .unwrap()
+        .messages[0];
     assert_eq!(
         (&message.role, message.content.as_text()),
-        (&Role::User, Some("Recommend one poetry book from the catalog and say why."))
+        (
+            &Role::User,
+            Some("Recommend one poetry book from the catalog and say why.")
+        )
     );
-    assert_eq!(client.complete(prompt, "genre", "p").go().await.unwrap().values, ["poetry"]);
     assert_eq!(
-        client.complete(template, "genre", "f").filled(json!({"a": "b"})).go().await.unwrap().values,
+        client
+            .complete(prompt, "genre", "p")
+            .go()
+            .await
+            .unwrap()
+            .values,
+        ["poetry"]
+    );
+    assert_eq!(
+        client
+            .complete(template, "genre", "f")
+            .filled(json!({"a": "b"}))
+            .go()
+            .await
+            .unwrap()
+            .values,
         ["fiction"]
     );
     client.ping().go().await.unwrap();
@@ -147,14 +232,19 @@ pub fn with_answers<F: Flavor>(mut builder: Builder<F>) -> Builder<F> {
     });
     builder = F::on_url(builder, |_, _| async { Ok(ElicitResult::consent()) });
     builder = F::on_sampling(builder, |_, request| async move {
-        Ok(SamplingResult::new("parrot", Content::text(request.messages[0].content.text())))
+        Ok(SamplingResult::new(
+            "parrot",
+            Content::text(request.messages[0].content.text()),
+        ))
     });
     F::on_roots(builder, |_| async { Ok(vec![Root::new("file:///shop")]) })
 }
 
 pub async fn counts_with_progress<F: Flavor>(client: &Client<F>) {
     let mut steps = Vec::new();
-    let counted = client.call_tool("count", ()).on_progress(|report| steps.push((report.progress, report.total)));
+    let counted = client
+        .call_tool("count", ())
+        .on_progress(|report| steps.push((report.progress, report.total)));
     assert_eq!(counted.go().await.unwrap().text(), "counted");
     assert_eq!(steps, [1.0, 2.0, 3.0].map(|step| (step, Some(3.0))));
 }
@@ -179,7 +269,10 @@ pub async fn cancels_in_the_server<F: Flavor>(client: &Client<F>) {
 async fn bookshop<F: Flavor>(mut setup: Setup) {
     let client = setup.connect::<F>().await;
     assert_eq!(client.protocol_version(), setup.version);
-    assert!(client.server_capabilities().tools.is_some() && client.server_capabilities().extensions.is_empty());
+    assert!(
+        client.server_capabilities().tools.is_some()
+            && client.server_capabilities().extensions.is_empty()
+    );
     tour(&client).await;
     F::close(&client).await.unwrap();
 }
@@ -187,38 +280,71 @@ async fn bookshop<F: Flavor>(mut setup: Setup) {
 async fn pages<F: Flavor>(mut setup: Setup) {
     let client = setup.connect::<F>().await;
     let first = client.list_tools().go().await.unwrap();
-    let second = client.list_tools().cursor(first.next_cursor.unwrap()).go().await.unwrap();
+    let second = client
+        .list_tools()
+        .cursor(first.next_cursor.unwrap())
+        .go()
+        .await
+        .unwrap();
     let all = client.list_all_tools().go().await.unwrap();
     assert!(all.len() > 15 && all[..10] == [first.tools, second.tools].concat());
-    assert_fails!(client.list_tools().cursor("nonsense").go().await, Rpc, "-32602");
+    assert_fails!(
+        client.list_tools().cursor("nonsense").go().await,
+        Rpc,
+        "-32602"
+    );
 }
 
 async fn content_and_errors<F: Flavor>(mut setup: Setup) {
     let client = setup.connect::<F>().await;
     let media = client.call_tool("media", ()).go().await.unwrap().content;
-    let [Content::Text(_), Content::Image(image), Content::Audio(_), Content::ResourceLink(link), Content::Resource(_)] =
-        &media[..]
+    let [
+        Content::Text(_),
+        Content::Image(image),
+        Content::Audio(_),
+        Content::ResourceLink(link),
+        Content::Resource(_),
+    ] = &media[..]
     else {
         panic!("{media:?}")
     };
     assert_eq!(image.bytes().unwrap(), PIXELS);
-    assert_eq!(client.read_resource(&link.uri).go().await.unwrap().contents[0].bytes().unwrap(), PIXELS);
+    assert_eq!(
+        client.read_resource(&link.uri).go().await.unwrap().contents[0]
+            .bytes()
+            .unwrap(),
+        PIXELS
+    );
 
     let large = "añ世\n".repeat(100_000);
     assert!(text(&client, "echo", json!({"text": large})).await == large);
-    let refusal = assert_fails!(client.call_tool("refuse", ()).go().await, Rpc, "closed today");
-    assert_eq!(refusal.rpc().unwrap().data.as_ref().unwrap().as_str(), r#"{"opens":"Monday"}"#);
+    let refusal = assert_fails!(
+        client.call_tool("refuse", ()).go().await,
+        Rpc,
+        "closed today"
+    );
+    assert_eq!(
+        refusal.rpc().unwrap().data.as_ref().unwrap().as_str(),
+        r#"{"opens":"Monday"}"#
+    );
     assert!(client.call_tool("panic", ()).go().await.unwrap().is_error);
-    assert_fails!(client.read_resource("lab://broken").go().await, Rpc, "Internal server error");
-    assert_eq!(text(&client, "echo", json!({"text": "still here"})).await, "still here");
+    assert_fails!(
+        client.read_resource("lab://broken").go().await,
+        Rpc,
+        "Internal server error"
+    );
+    assert_eq!(
+        text(&client, "echo", json!({"text": "still here"})).await,
+        "still here"
+    );
 }
 
 async fn raw_requests<F: Flavor>(mut setup: Setup) {
     let frames = Log::new();
     let sink = frames.sink();
-    let builder = setup
-        .builder::<F>()
-        .on_frame(move |direction, frame| sink((direction, String::from_utf8_lossy(frame).into_owned())));
+    let builder = setup.builder::<F>().on_frame(move |direction, frame| {
+        sink((direction, String::from_utf8_lossy(frame).into_owned()))
+    });
     let client = builder.go().await.unwrap();
     let params = json!({"name": "meta", "_meta": {"traceparent": "00-ab-cd-01"}});
     let typed: CallToolResult = client.request("tools/call", params).go().await.unwrap();
@@ -228,13 +354,20 @@ async fn raw_requests<F: Flavor>(mut setup: Setup) {
     };
     assert!(sent.contains("tools/call") && received.contains("structuredContent"));
 
-    assert_fails!(client.request::<Json>("shop/rob", ()).go().await, Rpc, "-32601");
+    assert_fails!(
+        client.request::<Json>("shop/rob", ()).go().await,
+        Rpc,
+        "-32601"
+    );
     let subscribed = client
         .subscribe_resource("catalog://genres")
         .go()
         .await
         .and(client.unsubscribe_resource("catalog://genres").go().await);
-    assert_eq!(subscribed.err().map(|error| error.rpc().unwrap().code), setup.version.is_modern().then_some(-32601));
+    assert_eq!(
+        subscribed.err().map(|error| error.rpc().unwrap().code),
+        setup.version.is_modern().then_some(-32601)
+    );
 }
 
 async fn many_calls_at_once<F: Flavor>(mut setup: Setup) {
@@ -244,12 +377,29 @@ async fn many_calls_at_once<F: Flavor>(mut setup: Setup) {
             let client = client.clone();
             scope.spawn(move || {
                 let start = |n: u64| {
-                    client.call_tool("sleep", json!({"ms": (10 - n) * 3, "text": format!("{worker}/{n}")})).start()
+                    client
+                        .call_tool(
+                            "sleep",
+                            json!({"ms": (10 - n) * 3, "text": format!("{worker}/{n}")}),
+                        )
+                        .start()
                 };
-                for (n, call) in (0..10).map(start).collect::<Vec<_>>().into_iter().enumerate() {
-                    assert_eq!(smol::block_on(call.go()).unwrap().text(), format!("{worker}/{n}"));
+                for (n, call) in (0..10)
+                    .map(start)
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .enumerate()
+                {
                     assert_eq!(
-                        smol::block_on(text(&client, "echo", json!({"text": format!("{n}/{worker}")}))),
+                        smol::block_on(call.go()).unwrap().text(),
+                        format!("{worker}/{n}")
+                    );
+                    assert_eq!(
+                        smol::block_on(text(
+                            &client,
+                            "echo",
+                            json!({"text": format!("{n}/{worker}")})
+                        )),
                         format!("{n}/{worker}")
                     );
                 }
@@ -264,17 +414,36 @@ async fn timeouts_and_cancellation<F: Flavor>(mut setup: Setup) {
     let mut early = client.call_tool("hang", ());
     early.cancel_handle().cancel();
     assert_fails!(early.go().await, Cancelled);
-    assert_fails!(client.call_tool("hang", ()).timeout(Duration::from_millis(50)).go().await, Timeout);
+    assert_fails!(
+        client
+            .call_tool("hang", ())
+            .timeout(Duration::from_millis(50))
+            .go()
+            .await,
+        Timeout
+    );
 }
 
 async fn progress_and_logs<F: Flavor>(mut setup: Setup) {
     let logs = Log::new();
-    let client = setup.builder::<F>().log_level(LogLevel::Info).on_log(logs.sink()).go().await.unwrap();
+    let client = setup
+        .builder::<F>()
+        .log_level(LogLevel::Info)
+        .on_log(logs.sink())
+        .go()
+        .await
+        .unwrap();
     counts_with_progress(&client).await;
     text(&client, "log", json!({})).await;
     client.set_log_level(LogLevel::Debug).go().await.unwrap();
     text(&client, "log", json!({})).await;
-    assert_eq!(logs.take().iter().map(|log| log.level.as_str()).collect::<Vec<_>>(), ["warning", "debug", "warning"]);
+    assert_eq!(
+        logs.take()
+            .iter()
+            .map(|log| log.level.as_str())
+            .collect::<Vec<_>>(),
+        ["warning", "debug", "warning"]
+    );
 }
 
 async fn questions<F: Flavor>(mut setup: Setup) {
@@ -282,12 +451,21 @@ async fn questions<F: Flavor>(mut setup: Setup) {
     assert_eq!(text(&client, "sample", json!({})).await, "A rhyme?");
     assert_eq!(text(&client, "roots", json!({})).await, "file:///shop");
     client.notify_roots_changed();
-    assert_eq!(text(&client, "form", json!({})).await, r#"{"action":"accept","content":{"name":"Ada","copies":1}}"#);
-    assert_eq!(text(&client, "visit", json!({})).await, r#"{"action":"accept"}"#);
+    assert_eq!(
+        text(&client, "form", json!({})).await,
+        r#"{"action":"accept","content":{"name":"Ada","copies":1}}"#
+    );
+    assert_eq!(
+        text(&client, "visit", json!({})).await,
+        r#"{"action":"accept"}"#
+    );
 }
 
 async fn a_handler_that_panics<F: Flavor>(mut setup: Setup) {
-    let client = F::on_roots(setup.builder::<F>(), |_| async { panic!("no roots today") }).go().await.unwrap();
+    let client = F::on_roots(setup.builder::<F>(), |_| async { panic!("no roots today") })
+        .go()
+        .await
+        .unwrap();
     match client.call_tool("roots", ()).go().await {
         Ok(result) => assert!(result.is_error && !setup.version.is_modern()),
         failed => drop(assert_fails!(failed, Unanswered, "panicked")),
@@ -301,8 +479,14 @@ async fn listening<F: Flavor>(mut setup: Setup) {
     let mut listener = client.listen(filter.clone()).go().await.unwrap();
     assert_eq!(*listener.honoured(), filter);
     text(&client, "restock", json!({})).await;
-    assert_eq!(F::next(&mut listener).await.unwrap().unwrap(), Change::Tools);
-    assert_eq!(F::next(&mut listener).await.unwrap().unwrap(), Change::Resource("catalog://genres".into()));
+    assert_eq!(
+        F::next(&mut listener).await.unwrap().unwrap(),
+        Change::Tools
+    );
+    assert_eq!(
+        F::next(&mut listener).await.unwrap().unwrap(),
+        Change::Resource("catalog://genres".into())
+    );
     F::close(&client).await.unwrap();
     assert_fails!(F::next(&mut listener).await.unwrap(), Closed);
     assert!(F::next(&mut listener).await.is_none());
@@ -318,7 +502,9 @@ async fn closing<F: Flavor>(mut setup: Setup) {
     F::close(&clone).await.unwrap();
 
     drop(with_answers(setup.builder::<F>()).go().await.unwrap());
-    eventually("no connection is left", || setup.webs.iter().all(|web| web.open_connections() == 0));
+    eventually("no connection is left", || {
+        setup.webs.iter().all(|web| web.open_connections() == 0)
+    });
 }
 
 macro_rules! contract {
@@ -370,15 +556,27 @@ fn every_frame_sent_is_valid_in_its_revision() {
     type F = sansmcp::blocking::Blocking;
     for &version in ProtocolVersion::ALL {
         let sent = crate::schema::Sent::default();
-        let builder = with_answers(Client::<F>::builder(lab().versions([version]))).log_level(LogLevel::Info);
+        let builder =
+            with_answers(Client::<F>::builder(lab().versions([version]))).log_level(LogLevel::Info);
         smol::block_on(async {
             let client = sent.watch(builder).go().await.unwrap();
             tour(&client).await;
             cancels_in_the_server(&client).await;
-            drop(client.listen(Filter::new().tools().resource("catalog://genres")).go().await.unwrap());
+            drop(
+                client
+                    .listen(Filter::new().tools().resource("catalog://genres"))
+                    .go()
+                    .await
+                    .unwrap(),
+            );
             client.notify_roots_changed();
             for tool in ["sample", "roots", "form", "visit", "count"] {
-                client.call_tool(tool, ()).meta(json!({"traceparent": "00-ab-cd-01"})).go().await.unwrap();
+                client
+                    .call_tool(tool, ())
+                    .meta(json!({"traceparent": "00-ab-cd-01"}))
+                    .go()
+                    .await
+                    .unwrap();
             }
             client.close().unwrap();
         });

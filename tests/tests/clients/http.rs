@@ -13,15 +13,19 @@ use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 /// A modern server that answers a tool call by `answer`, which is given the response's JSON.
-fn canned(answer: impl Fn(&str, &mut Responder<'_>) -> io::Result<()> + Send + Sync + 'static) -> Web {
+fn canned(
+    answer: impl Fn(&str, &mut Responder<'_>) -> io::Result<()> + Send + Sync + 'static,
+) -> Web {
     let lab = front(lab(), Style::Json);
-    Web::new(move |request, responder| match request.json() {
+    Web::new(move |request, responder| {
+        match request.json() {
         call if call["method"] == "tools/call" => answer(
             &json!({"jsonrpc": "2.0", "id": call["id"], "result": {"content": [{"type": "text", "text": "hi"}]}})
                 .to_string(),
             responder,
         ),
         _ => lab(request, responder),
+    }
     })
 }
 
@@ -34,22 +38,40 @@ async fn connect<F: Flavor>(web: &Web) -> Client<F> {
 }
 
 async fn a_bad_target_names_its_cause<F: Flavor>() {
-    let unused = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let unused = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
     let refused = assert_fails!(
-        Client::<F>::builder(format!("http://{unused}/mcp?key=hunter2")).go().await,
+        Client::<F>::builder(format!("http://{unused}/mcp?key=hunter2"))
+            .go()
+            .await,
         Transport,
         "refused",
         &unused.to_string()
     );
     assert!(!format!("{refused:?}").contains("hunter2"));
-    assert_fails!(Client::<F>::builder("localhost:8000").go().await, InvalidInput, "http://");
     assert_fails!(
-        Client::<F>::builder(format!("http://{unused}")).header("X-A", "a\nb").go().await,
+        Client::<F>::builder("localhost:8000").go().await,
+        InvalidInput,
+        "http://"
+    );
+    assert_fails!(
+        Client::<F>::builder(format!("http://{unused}"))
+            .header("X-A", "a\nb")
+            .go()
+            .await,
         InvalidInput,
         "X-A"
     );
-    let page = Web::new(|_, responder| responder.send(200, "Content-Type: text/html\r\n", "<h1>Welcome</h1>"));
-    assert_fails!(Client::<F>::builder(page.url()).go().await, Protocol, "Welcome");
+    let page = Web::new(|_, responder| {
+        responder.send(200, "Content-Type: text/html\r\n", "<h1>Welcome</h1>")
+    });
+    assert_fails!(
+        Client::<F>::builder(page.url()).go().await,
+        Protocol,
+        "Welcome"
+    );
     let babble = Web::new(|_, responder| hang_up(responder.raw("SSH-2.0-OpenSSH\r\n\r\n")));
     assert_fails!(Client::<F>::builder(babble.url()).go().await, Transport);
 }
@@ -62,16 +84,27 @@ async fn one_connection_serves_call_after_call<F: Flavor>() {
             text(&client, "echo", json!({})).await;
         }
         // The end of a stream may be read a moment after its response has been handed over.
-        assert!(web.accepted() <= if style == Style::Json { 1 } else { 5 }, "{} connections", web.accepted());
+        assert!(
+            web.accepted() <= if style == Style::Json { 1 } else { 5 },
+            "{} connections",
+            web.accepted()
+        );
     }
 }
 
 async fn every_framing_of_a_body_is_read<F: Flavor>() {
     let framings: [fn(&str, &mut Responder<'_>) -> io::Result<()>; 5] = [
         |json, responder| hang_up(responder.raw(format!("HTTP/1.0 200 OK\r\n\r\n{json}"))),
-        |json, responder| responder.raw("HTTP/1.1 103 Early Hints\r\n\r\n").and_then(|()| responder.json("", json)),
         |json, responder| {
-            hang_up(responder.json(&format!("Connection: close\r\nX-Long: {}\r\n", "x".repeat(30_000)), json))
+            responder
+                .raw("HTTP/1.1 103 Early Hints\r\n\r\n")
+                .and_then(|()| responder.json("", json))
+        },
+        |json, responder| {
+            hang_up(responder.json(
+                &format!("Connection: close\r\nX-Long: {}\r\n", "x".repeat(30_000)),
+                json,
+            ))
         },
         |json, responder| {
             responder.open_events("")?;
@@ -99,15 +132,24 @@ async fn a_broken_response_fails_the_call_and_the_tool_is_not_run_again<F: Flavo
     let breakages: [fn(&str, &mut Responder<'_>) -> io::Result<()>; 4] = [
         |_, _| hang_up(Ok(())),
         |json, responder| {
-            hang_up(responder.raw(format!("HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n{}", &json[..20])))
+            hang_up(responder.raw(format!(
+                "HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n{}",
+                &json[..20]
+            )))
         },
-        |_, responder| responder.open_events("").and_then(|()| responder.raw("not a chunk\r\n")),
         |_, responder| {
-            responder.raw("HTTP/1.1 200 OK\r\nX-Endless: ").and_then(|()| {
-                loop {
-                    responder.raw([b'x'; 4096])?
-                }
-            })
+            responder
+                .open_events("")
+                .and_then(|()| responder.raw("not a chunk\r\n"))
+        },
+        |_, responder| {
+            responder
+                .raw("HTTP/1.1 200 OK\r\nX-Endless: ")
+                .and_then(|()| {
+                    loop {
+                        responder.raw([b'x'; 4096])?
+                    }
+                })
         },
     ];
     for breakage in breakages {
@@ -117,7 +159,13 @@ async fn a_broken_response_fails_the_call_and_the_tool_is_not_run_again<F: Flavo
             sink(());
             breakage(json, responder)
         });
-        assert!(assert_fails!(connect::<F>(&web).await.call_tool("any", ()).go().await, Transport).may_have_run());
+        assert!(
+            assert_fails!(
+                connect::<F>(&web).await.call_tool("any", ()).go().await,
+                Transport
+            )
+            .may_have_run()
+        );
         assert_eq!(calls.count(), 1);
     }
 }
@@ -139,7 +187,14 @@ async fn a_timeout_closes_the_connection_at_any_stage<F: Flavor>() {
     for stall in stalls {
         let web = canned(stall);
         let client = connect::<F>(&web).await;
-        assert_fails!(client.call_tool("any", ()).timeout(Duration::from_millis(100)).go().await, Timeout);
+        assert_fails!(
+            client
+                .call_tool("any", ())
+                .timeout(Duration::from_millis(100))
+                .go()
+                .await,
+            Timeout
+        );
         eventually("the connection is closed", || web.open_connections() == 0);
     }
 }
@@ -154,41 +209,84 @@ async fn a_kept_connection_that_the_server_closed_costs_no_call<F: Flavor>() {
 
 async fn headers_and_tokens_are_sent_and_a_refused_token_is_replaced<F: Flavor>() {
     let lab = front(lab(), Style::Json);
-    let web = Web::new(move |request, responder| match [request.header("authorization"), request.header("x-shop")] {
-        ["Bearer fresh", "north"] => lab(request, responder),
-        _ => responder.send(401, "", "who?"),
+    let web = Web::new(move |request, responder| {
+        match [request.header("authorization"), request.header("x-shop")] {
+            ["Bearer fresh", "north"] => lab(request, responder),
+            _ => responder.send(401, "", "who?"),
+        }
     });
     let builder = || Client::<F>::builder(web.url()).header("X-Shop", "north");
-    assert_fails!(builder().bearer("stale").go().await, Unauthorized, "401", "who?");
+    assert_fails!(
+        builder().bearer("stale").go().await,
+        Unauthorized,
+        "401",
+        "who?"
+    );
     builder().bearer("fresh").go().await.unwrap();
-    F::token_source(builder(), |refused| if refused { "fresh" } else { "stale" }.into()).go().await.unwrap();
+    F::token_source(builder(), |refused| {
+        if refused { "fresh" } else { "stale" }.into()
+    })
+    .go()
+    .await
+    .unwrap();
 }
 
 async fn tls_takes_a_private_ca_and_a_client_certificate_and_explains_failures<F: Flavor>() {
     let ca = Ca::default();
-    let serve = |name, wants_certificate| Web::with_tls(ca.server(name, wants_certificate), front(lab(), Style::Json));
-    let (open, misnamed, guarded) =
-        (serve("127.0.0.1", false), serve("other.example", false), serve("127.0.0.1", true));
-    let trusting = |web: &Web| {
-        Client::<F>::builder(web.url()).root_certificates(format!("\u{feff}{}", ca.pem().replace('\n', "\r\n")))
+    let serve = |name, wants_certificate| {
+        Web::with_tls(
+            ca.server(name, wants_certificate),
+            front(lab(), Style::Json),
+        )
     };
-    assert_fails!(Client::<F>::builder(open.url()).go().await, Transport, "no trusted root");
+    let (open, misnamed, guarded) = (
+        serve("127.0.0.1", false),
+        serve("other.example", false),
+        serve("127.0.0.1", true),
+    );
+    let trusting = |web: &Web| {
+        Client::<F>::builder(web.url())
+            .root_certificates(format!("\u{feff}{}", ca.pem().replace('\n', "\r\n")))
+    };
+    assert_fails!(
+        Client::<F>::builder(open.url()).go().await,
+        Transport,
+        "no trusted root"
+    );
     assert_fails!(trusting(&misnamed).go().await, Transport, "other.example");
-    assert_fails!(trusting(&guarded).go().await, Transport, "client certificate");
+    assert_fails!(
+        trusting(&guarded).go().await,
+        Transport,
+        "client certificate"
+    );
 
     let ((certificate, key), (_, other_key)) = (ca.issue("client"), ca.issue("other"));
     assert_fails!(
-        trusting(&guarded).client_certificate(certificate.pem(), other_key.serialize_pem()).go().await,
+        trusting(&guarded)
+            .client_certificate(certificate.pem(), other_key.serialize_pem())
+            .go()
+            .await,
         InvalidInput,
         "does not match"
     );
     assert_fails!(
-        trusting(&guarded).client_certificate(certificate.pem(), "nonsense").go().await,
+        trusting(&guarded)
+            .client_certificate(certificate.pem(), "nonsense")
+            .go()
+            .await,
         InvalidInput,
         "client key"
     );
-    assert_fails!(trusting(&guarded).root_certificates("nonsense").go().await, InvalidInput, "PEM");
-    trusting(&guarded).client_certificate(certificate.pem(), key.serialize_pem()).go().await.unwrap();
+    assert_fails!(
+        trusting(&guarded).root_certificates("nonsense").go().await,
+        InvalidInput,
+        "PEM"
+    );
+    trusting(&guarded)
+        .client_certificate(certificate.pem(), key.serialize_pem())
+        .go()
+        .await
+        .unwrap();
 }
 
 fn tunnel(request: &Request, client: &mut Responder<'_>) -> io::Result<()> {
@@ -196,13 +294,17 @@ fn tunnel(request: &Request, client: &mut Responder<'_>) -> io::Result<()> {
     client.raw("HTTP/1.1 200 Established\r\n\r\n")?;
     std::thread::scope(|scope| {
         scope.spawn(|| io::copy(&mut &server, &mut &*near));
-        io::copy((&mut &*near).by_ref(), &mut &server).and(server.shutdown(std::net::Shutdown::Both))
+        io::copy((&mut &*near).by_ref(), &mut &server)
+            .and(server.shutdown(std::net::Shutdown::Both))
     })
 }
 
 async fn a_proxy_forwards_plain_requests_and_tunnels_tls<F: Flavor>() {
     let (ca, lab_behind, seen) = (Ca::default(), front(lab(), Style::Json), Log::new());
-    let (secure, sink) = (Web::with_tls(ca.server("127.0.0.1", false), front(lab(), Style::Json)), seen.sink());
+    let (secure, sink) = (
+        Web::with_tls(ca.server("127.0.0.1", false), front(lab(), Style::Json)),
+        seen.sink(),
+    );
     let proxy = Web::new(move |request, responder| {
         sink(format!("{} {}", request.method, request.target));
         match (request.header("proxy-authorization"), &*request.method) {
@@ -212,14 +314,36 @@ async fn a_proxy_forwards_plain_requests_and_tunnels_tls<F: Flavor>() {
         }
     });
     let through = |url: &str, user: &str| {
-        Client::<F>::builder(url).root_certificates(ca.pem()).proxy(&format!("http://{user}{}", proxy.address))
+        Client::<F>::builder(url)
+            .root_certificates(ca.pem())
+            .proxy(&format!("http://{user}{}", proxy.address))
     };
     let plain = format!("http://{}/mcp", secure.address);
     for url in [&plain, &secure.url()] {
-        assert_eq!(text(&through(url, "a:b@").go().await.unwrap(), "echo", json!({"text": "hi"})).await, "hi");
+        assert_eq!(
+            text(
+                &through(url, "a:b@").go().await.unwrap(),
+                "echo",
+                json!({"text": "hi"})
+            )
+            .await,
+            "hi"
+        );
     }
-    assert_eq!(seen.take(), [format!("POST {plain}"), format!("POST {plain}"), format!("CONNECT {}", secure.address)]);
-    assert_fails!(through(&secure.url(), "").go().await, Transport, "proxy", "407");
+    assert_eq!(
+        seen.take(),
+        [
+            format!("POST {plain}"),
+            format!("POST {plain}"),
+            format!("CONNECT {}", secure.address)
+        ]
+    );
+    assert_fails!(
+        through(&secure.url(), "").go().await,
+        Transport,
+        "proxy",
+        "407"
+    );
 }
 
 on_both_flavors!(

@@ -5,9 +5,12 @@ use crate::contract::text;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use ring::signature::{
-    ECDSA_P256_SHA256_FIXED, ECDSA_P384_SHA384_FIXED, ED25519, UnparsedPublicKey, VerificationAlgorithm,
+    ECDSA_P256_SHA256_FIXED, ECDSA_P384_SHA384_FIXED, ED25519, UnparsedPublicKey,
+    VerificationAlgorithm,
 };
-use sansmcp::auth::{FileStore, LoopbackBrowser, MemoryStore, OAuth, SignIn, Signer, SigningKey, Store, store_key};
+use sansmcp::auth::{
+    FileStore, LoopbackBrowser, MemoryStore, OAuth, SignIn, Signer, SigningKey, Store, store_key,
+};
 use sansmcp::{Client, json};
 use sansmcp_tests::authority::{browse, protected_lab};
 use sansmcp_tests::flavors::{Flavor, Go};
@@ -26,21 +29,46 @@ pub fn person(store: impl Store) -> SignIn {
         });
         Ok(())
     });
-    SignIn::new(OAuth::person("Test")).store(store).browser(browser)
+    SignIn::new(OAuth::person("Test"))
+        .store(store)
+        .browser(browser)
 }
 
 async fn a_sign_in_is_stored_privately_and_used_by_the_next_client<F: Flavor>() {
     let ((web, authority), dir) = (protected_lab(), tempfile::tempdir().unwrap());
     let store = FileStore::new(dir.path().join("sign-ins"));
-    let unattended =
-        || Client::<F>::builder(web.url()).oauth(SignIn::new(OAuth::person("Test").unattended()).store(store.clone()));
+    let unattended = || {
+        Client::<F>::builder(web.url())
+            .oauth(SignIn::new(OAuth::person("Test").unattended()).store(store.clone()))
+    };
     assert_fails!(unattended().go().await, Unauthorized, "sign in");
-    Client::<F>::builder(web.url()).oauth(person(store.clone())).go().await.unwrap();
-    assert_eq!(text(&unattended().go().await.unwrap(), "echo", json!({"text": "hi"})).await, "hi");
-    assert_eq!(authority.lock().unwrap().grant_types(), ["authorization_code"]);
+    Client::<F>::builder(web.url())
+        .oauth(person(store.clone()))
+        .go()
+        .await
+        .unwrap();
+    assert_eq!(
+        text(
+            &unattended().go().await.unwrap(),
+            "echo",
+            json!({"text": "hi"})
+        )
+        .await,
+        "hi"
+    );
+    assert_eq!(
+        authority.lock().unwrap().grant_types(),
+        ["authorization_code"]
+    );
     #[cfg(unix)]
-    for file in std::fs::read_dir(dir.path().join("sign-ins")).unwrap().flatten() {
-        assert_eq!(std::os::unix::fs::MetadataExt::mode(&file.metadata().unwrap()) & 0o777, 0o600);
+    for file in std::fs::read_dir(dir.path().join("sign-ins"))
+        .unwrap()
+        .flatten()
+    {
+        assert_eq!(
+            std::os::unix::fs::MetadataExt::mode(&file.metadata().unwrap()) & 0o777,
+            0o600
+        );
     }
     assert!(store.remove(&store_key(&web.url()).unwrap()).unwrap());
     assert_fails!(unattended().go().await, Unauthorized);
@@ -51,13 +79,26 @@ async fn clients_that_share_a_store_refresh_once<F: Flavor>() {
         let (web, authority) = protected_lab();
         let mut clients = Vec::new();
         for _ in 0..4 {
-            clients.push(Client::<F>::builder(web.url()).oauth(person(store.clone())).go().await.unwrap());
+            clients.push(
+                Client::<F>::builder(web.url())
+                    .oauth(person(store.clone()))
+                    .go()
+                    .await
+                    .unwrap(),
+            );
         }
         authority.lock().unwrap().access = None;
-        for call in clients.iter().map(|client| client.ping().start()).collect::<Vec<_>>() {
+        for call in clients
+            .iter()
+            .map(|client| client.ping().start())
+            .collect::<Vec<_>>()
+        {
             call.go().await.unwrap();
         }
-        assert_eq!(authority.lock().unwrap().grant_types(), ["authorization_code", "refresh_token"]);
+        assert_eq!(
+            authority.lock().unwrap().grant_types(),
+            ["authorization_code", "refresh_token"]
+        );
     }
     let dir = tempfile::tempdir().unwrap();
     race::<F>(FileStore::new(dir.path())).await;
@@ -71,10 +112,17 @@ async fn a_sign_in_that_nobody_finishes_ends_and_closes_its_port<F: Flavor>() {
         sink(sansmcp_tests::authority::consent(page));
         Ok(())
     });
-    let sign_in = SignIn::new(OAuth::person("Test").sign_in_timeout(Duration::from_millis(500))).browser(browser);
-    assert_fails!(Client::<F>::builder(web.url()).oauth(sign_in).go().await, Unauthorized, "in time");
+    let sign_in = SignIn::new(OAuth::person("Test").sign_in_timeout(Duration::from_millis(500)))
+        .browser(browser);
+    assert_fails!(
+        Client::<F>::builder(web.url()).oauth(sign_in).go().await,
+        Unauthorized,
+        "in time"
+    );
     let back = url::Url::parse(&pages.take()[0]).unwrap();
-    eventually("the port is closed", || TcpStream::connect(back.authority()).is_err());
+    eventually("the port is closed", || {
+        TcpStream::connect(back.authority()).is_err()
+    });
 }
 
 on_both_flavors!(
@@ -88,7 +136,12 @@ fn a_write_that_fails_leaves_the_stored_document() {
     let dir = tempfile::tempdir().unwrap();
     let store = FileStore::new(dir.path());
     store.save("key", "old").unwrap();
-    let file = std::fs::read_dir(dir.path()).unwrap().next().unwrap().unwrap().path();
+    let file = std::fs::read_dir(dir.path())
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     std::fs::create_dir(file.with_extension(format!("{}.new", std::process::id()))).unwrap();
     assert!(store.save("key", "new").is_err());
     assert_eq!(store.load("key").unwrap().unwrap(), "old");
@@ -97,18 +150,35 @@ fn a_write_that_fails_leaves_the_stored_document() {
 #[test]
 fn a_key_signs_what_its_jwk_verifies() {
     let kinds: [(_, _, &dyn VerificationAlgorithm); 3] = [
-        (&rcgen::PKCS_ECDSA_P256_SHA256, "ES256", &ECDSA_P256_SHA256_FIXED),
-        (&rcgen::PKCS_ECDSA_P384_SHA384, "ES384", &ECDSA_P384_SHA384_FIXED),
+        (
+            &rcgen::PKCS_ECDSA_P256_SHA256,
+            "ES256",
+            &ECDSA_P256_SHA256_FIXED,
+        ),
+        (
+            &rcgen::PKCS_ECDSA_P384_SHA384,
+            "ES384",
+            &ECDSA_P384_SHA384_FIXED,
+        ),
         (&rcgen::PKCS_ED25519, "EdDSA", &ED25519),
     ];
     for (kind, name, verifier) in kinds {
-        let key = SigningKey::from_pem(rcgen::KeyPair::generate_for(kind).unwrap().serialize_pem()).unwrap();
+        let key = SigningKey::from_pem(rcgen::KeyPair::generate_for(kind).unwrap().serialize_pem())
+            .unwrap();
         let part = |member| {
-            key.public_jwk().get(member).map(|text| URL_SAFE_NO_PAD.decode(text.parse::<String>().unwrap()).unwrap())
+            key.public_jwk().get(member).map(|text| {
+                URL_SAFE_NO_PAD
+                    .decode(text.parse::<String>().unwrap())
+                    .unwrap()
+            })
         };
-        let public = part("y").map_or(part("x").unwrap(), |y| [vec![4], part("x").unwrap(), y].concat());
+        let public = part("y").map_or(part("x").unwrap(), |y| {
+            [vec![4], part("x").unwrap(), y].concat()
+        });
         assert_eq!(key.algorithm(), name);
-        UnparsedPublicKey::new(verifier, public).verify(b"message", &key.sign(b"message").unwrap()).unwrap();
+        UnparsedPublicKey::new(verifier, public)
+            .verify(b"message", &key.sign(b"message").unwrap())
+            .unwrap();
     }
     assert_fails!(SigningKey::from_pem("nonsense"), InvalidInput, "PEM");
 }

@@ -12,7 +12,11 @@ use std::time::Duration;
 
 async fn checked<F: Flavor>(target: Target, mode: Mode, work: impl AsyncFnOnce(&Client<F>)) {
     let sent = Sent::default();
-    let client = sent.watch(with_answers(Client::<F>::builder(target).mode(mode))).go().await.unwrap();
+    let client = sent
+        .watch(with_answers(Client::<F>::builder(target).mode(mode)))
+        .go()
+        .await
+        .unwrap();
     work(&client).await;
     F::close(&client).await.unwrap();
     assert!(sent.check(client.protocol_version()) > 2);
@@ -34,7 +38,10 @@ async fn python_2_in_both_eras<F: Flavor>() {
                 cancels_in_the_server(client).await;
                 let mut listener = client.listen(Filter::new().tools()).go().await.unwrap();
                 text(client, "restock", json!({})).await;
-                assert_eq!(F::next(&mut listener).await.unwrap().unwrap(), Change::Tools);
+                assert_eq!(
+                    F::next(&mut listener).await.unwrap().unwrap(),
+                    Change::Tools
+                );
             })
             .await;
         }
@@ -44,7 +51,11 @@ async fn python_2_in_both_eras<F: Flavor>() {
 async fn server_everything<F: Flavor>() {
     let peer = everything();
     let (http, sse) = (peer.listen("streamableHttp"), peer.listen("sse"));
-    for target in [peer.command().into(), http.url().into(), format!("{}/sse", sse.origin).into()] {
+    for target in [
+        peer.command().into(),
+        http.url().into(),
+        format!("{}/sse", sse.origin).into(),
+    ] {
         checked::<F>(target, Mode::Auto, async |client| {
             assert_eq!(client.protocol_version(), ProtocolVersion::V2025_11_25);
             assert!(client.list_all_tools().go().await.unwrap().len() > 10 && client.instructions().is_some());
@@ -79,10 +90,18 @@ async fn server_everything<F: Flavor>() {
 }
 
 async fn old_servers_connect_in_the_default_mode<F: Flavor>() {
-    let [first, middle, fixed, last] = ["1.2.0", "1.9.3", "1.9.4", "1.30.0"].map(|version| python(version, "echo.py"));
-    let (sse, http) = ([first.listen("sse"), last.listen("sse")], last.listen("streamable-http"));
-    let commands = [first, middle, fixed, last, old_rmcp()].map(|peer| Target::from(peer.command()));
-    let urls = sse.iter().map(|peer| format!("{}/sse", peer.origin)).chain([http.url()]);
+    let [first, middle, fixed, last] =
+        ["1.2.0", "1.9.3", "1.9.4", "1.30.0"].map(|version| python(version, "echo.py"));
+    let (sse, http) = (
+        [first.listen("sse"), last.listen("sse")],
+        last.listen("streamable-http"),
+    );
+    let commands =
+        [first, middle, fixed, last, old_rmcp()].map(|peer| Target::from(peer.command()));
+    let urls = sse
+        .iter()
+        .map(|peer| format!("{}/sse", peer.origin))
+        .chain([http.url()]);
     for target in commands.into_iter().chain(urls.map(Target::from)) {
         checked::<F>(target, Mode::Auto, async |client| {
             assert_eq!(text(client, "echo", json!({"text": "hi"})).await, "hi")
@@ -92,9 +111,21 @@ async fn old_servers_connect_in_the_default_mode<F: Flavor>() {
 }
 
 async fn python_2_behind_its_own_authorization_server<F: Flavor>() {
-    let (peer, store) = (python("2.4.1", "bookshop.py").listen("oauth"), MemoryStore::new());
-    let stored = || store.load(&store_key(&peer.url()).unwrap()).unwrap().unwrap();
-    let client = Client::<F>::builder(peer.url()).oauth(crate::oauth::person(store.clone())).go().await.unwrap();
+    let (peer, store) = (
+        python("2.4.1", "bookshop.py").listen("oauth"),
+        MemoryStore::new(),
+    );
+    let stored = || {
+        store
+            .load(&store_key(&peer.url()).unwrap())
+            .unwrap()
+            .unwrap()
+    };
+    let client = Client::<F>::builder(peer.url())
+        .oauth(crate::oauth::person(store.clone()))
+        .go()
+        .await
+        .unwrap();
     let first = stored();
     smol::Timer::after(Duration::from_secs(4)).await;
     tour(&client).await;

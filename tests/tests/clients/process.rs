@@ -21,36 +21,64 @@ fn with_stderr<F: Flavor>(builder: Builder<F>) -> (Builder<F>, Log<String>) {
 
 async fn a_failure_to_start_names_its_cause<F: Flavor>() {
     assert_fails!(
-        Client::<F>::builder(Command::new("no-such-program")).go().await,
+        Client::<F>::builder(Command::new("no-such-program"))
+            .go()
+            .await,
         Transport,
         "no-such-program",
         "not found"
     );
     assert_fails!(
-        Client::<F>::builder(Command::new("sh").current_dir("/no/such/folder")).go().await,
+        Client::<F>::builder(Command::new("sh").current_dir("/no/such/folder"))
+            .go()
+            .await,
         Transport,
         "/no/such/folder"
     );
     assert_fails!(
-        shell::<F>("yes warming up | head -c 1000000 >&2; echo KEY is not set >&2; exit 37").go().await,
+        shell::<F>("yes warming up | head -c 1000000 >&2; echo KEY is not set >&2; exit 37")
+            .go()
+            .await,
         Transport,
         "37",
         "KEY is not set"
     );
-    assert_fails!(shell::<F>("exec >&-; sleep 60").go().await, Transport, "closed its output");
-    assert_fails!(shell::<F>("yes").timeout(Duration::from_millis(200)).go().await, Timeout, "connect_timeout");
     assert_fails!(
-        shell::<F>("cat /dev/zero").limits(|limits| limits.message_bytes = 1 << 20).go().await,
+        shell::<F>("exec >&-; sleep 60").go().await,
+        Transport,
+        "closed its output"
+    );
+    assert_fails!(
+        shell::<F>("yes")
+            .timeout(Duration::from_millis(200))
+            .go()
+            .await,
+        Timeout,
+        "connect_timeout"
+    );
+    assert_fails!(
+        shell::<F>("cat /dev/zero")
+            .limits(|limits| limits.message_bytes = 1 << 20)
+            .go()
+            .await,
         Limit,
         "message_bytes"
     );
 }
 
 async fn only_allowed_and_added_variables_are_passed_on<F: Flavor>() {
-    for (command, inherits) in [(Command::new(LAB_SERVER), false), (Command::new(LAB_SERVER).inherit_env(), true)] {
+    for (command, inherits) in [
+        (Command::new(LAB_SERVER), false),
+        (Command::new(LAB_SERVER).inherit_env(), true),
+    ] {
         let command = command.env("SHOP_KEY", "hunter2");
         assert!(!format!("{command:?}").contains("hunter2"));
-        let seen = text(&Client::<F>::builder(command).go().await.unwrap(), "env", json!({})).await;
+        let seen = text(
+            &Client::<F>::builder(command).go().await.unwrap(),
+            "env",
+            json!({}),
+        )
+        .await;
         assert!(seen.contains("hunter2") && seen.contains("\"PATH\""));
         assert_eq!(seen.contains("CARGO_MANIFEST_DIR"), inherits);
     }
@@ -59,14 +87,33 @@ async fn only_allowed_and_added_variables_are_passed_on<F: Flavor>() {
 async fn a_server_that_died_is_explained_and_started_again_with_its_listeners<F: Flavor>() {
     for version in ["2026-07-28", "2025-11-25"] {
         // The child holds the pipes open, so only the exit tells.
-        let client = shell::<F>(&format!(r#"sleep 60 & exec "$0" {version}"#)).go().await.unwrap();
-        let (first, mut listener) =
-            (text(&client, "pid", json!({})).await, client.listen(Filter::new().tools()).go().await.unwrap());
-        assert!(assert_fails!(client.call_tool("die", ()).go().await, Transport, "7", "out of ink").may_have_run());
-        assert_eq!(F::next(&mut listener).await.unwrap().unwrap(), Change::Unknown);
+        let client = shell::<F>(&format!(r#"sleep 60 & exec "$0" {version}"#))
+            .go()
+            .await
+            .unwrap();
+        let (first, mut listener) = (
+            text(&client, "pid", json!({})).await,
+            client.listen(Filter::new().tools()).go().await.unwrap(),
+        );
+        assert!(
+            assert_fails!(
+                client.call_tool("die", ()).go().await,
+                Transport,
+                "7",
+                "out of ink"
+            )
+            .may_have_run()
+        );
+        assert_eq!(
+            F::next(&mut listener).await.unwrap().unwrap(),
+            Change::Unknown
+        );
         assert_ne!(text(&client, "pid", json!({})).await, first);
         text(&client, "restock", json!({})).await;
-        assert_eq!(F::next(&mut listener).await.unwrap().unwrap(), Change::Tools);
+        assert_eq!(
+            F::next(&mut listener).await.unwrap().unwrap(),
+            Change::Tools
+        );
         F::close(&client).await.unwrap();
     }
 }
@@ -74,19 +121,27 @@ async fn a_server_that_died_is_explained_and_started_again_with_its_listeners<F:
 async fn the_whole_tree_is_ended_however_it_resists<F: Flavor>() {
     for (script, by_drop) in [
         (r#"sleep 60 & echo $! $$ >&2; exec "$0""#, true),
-        (r#"trap "" TERM; sleep 60 & echo $! $$ >&2; "$0"; wait"#, false),
+        (
+            r#"trap "" TERM; sleep 60 & echo $! $$ >&2; "$0"; wait"#,
+            false,
+        ),
     ] {
         let (builder, stderr) = with_stderr(shell::<F>(script));
         let client = builder.go().await.unwrap();
         eventually("the ids are told", || stderr.count() == 1);
-        let ids: Vec<u32> = stderr.take()[0].split(' ').map(|id| id.parse().unwrap()).collect();
+        let ids: Vec<u32> = stderr.take()[0]
+            .split(' ')
+            .map(|id| id.parse().unwrap())
+            .collect();
         assert!(ids.iter().all(|id| is_running(*id)));
         if by_drop {
             drop(client)
         } else {
             F::close(&client).await.unwrap()
         }
-        eventually("the processes are gone", || !ids.iter().any(|id| is_running(*id)));
+        eventually("the processes are gone", || {
+            !ids.iter().any(|id| is_running(*id))
+        });
     }
 }
 
@@ -102,13 +157,23 @@ async fn a_ping_is_answered_while_the_client_is_idle<F: Flavor>() {
     let (builder, stderr) = with_stderr(shell::<F>(script));
     let client = builder.go().await.unwrap();
     client.ping().go().await.unwrap();
-    eventually("the ping is answered", || stderr.take().concat().contains(r#""id":"p","result""#));
+    eventually("the ping is answered", || {
+        stderr.take().concat().contains(r#""id":"p","result""#)
+    });
 }
 
 async fn a_server_that_pings_without_reading_is_cut_off<F: Flavor>() {
     let flood = shell::<F>(r#"ready; yes '{"jsonrpc":"2.0","id":"p","method":"ping"}'"#);
-    let client = flood.limits(|limits| limits.message_bytes = 100_000).go().await.unwrap();
-    assert_fails!(client.call_tool("echo", ()).go().await, Limit, "does not read");
+    let client = flood
+        .limits(|limits| limits.message_bytes = 100_000)
+        .go()
+        .await
+        .unwrap();
+    assert_fails!(
+        client.call_tool("echo", ()).go().await,
+        Limit,
+        "does not read"
+    );
 }
 
 on_both_flavors!(

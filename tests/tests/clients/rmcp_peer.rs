@@ -25,7 +25,12 @@ fn saying(text: &str) -> theirs::CallToolResult {
 
 impl ServerHandler for Shop {
     fn get_info(&self) -> theirs::ServerConfig {
-        theirs::ServerConfig::new(theirs::ServerCapabilities::builder().enable_tools().enable_tasks().build())
+        theirs::ServerConfig::new(
+            theirs::ServerCapabilities::builder()
+                .enable_tools()
+                .enable_tasks()
+                .build(),
+        )
     }
 
     async fn list_tools(
@@ -57,7 +62,9 @@ impl ServerHandler for Shop {
                 Ok(saying(answer["content"]["name"].as_str().unwrap()))
             })
         });
-        Ok(theirs::CallToolResponse::Task(theirs::CreateTaskResult::new(task)))
+        Ok(theirs::CallToolResponse::Task(
+            theirs::CreateTaskResult::new(task),
+        ))
     }
 
     async fn get_task(
@@ -65,7 +72,9 @@ impl ServerHandler for Shop {
         params: theirs::GetTaskParams,
         _: RequestContext<RoleServer>,
     ) -> Result<theirs::GetTaskResult, ErrorData> {
-        Ok(theirs::GetTaskResult::new(self.0.get_task(&params.task_id)?))
+        Ok(theirs::GetTaskResult::new(
+            self.0.get_task(&params.task_id)?,
+        ))
     }
 
     async fn update_task(
@@ -86,12 +95,16 @@ impl ServerHandler for Shop {
 }
 
 fn builder<F: Flavor>(runtime: &tokio::runtime::Runtime, shop: &Shop) -> Builder<F> {
-    let ((channel, peer), (near, far), shop) = (channel::pair(), tokio::io::duplex(1 << 16), shop.clone());
+    let ((channel, peer), (near, far), shop) =
+        (channel::pair(), tokio::io::duplex(1 << 16), shop.clone());
     let ((replies, mut requests), sender) = (tokio::io::split(near), peer.clone());
     runtime.spawn(async move { shop.serve(far).await.unwrap().waiting().await });
     runtime.spawn(async move {
         while let Some(frame) = peer.recv_async().await {
-            requests.write_all(&[&frame[..], b"\n"].concat()).await.unwrap();
+            requests
+                .write_all(&[&frame[..], b"\n"].concat())
+                .await
+                .unwrap();
         }
     });
     runtime.spawn(async move {
@@ -104,11 +117,20 @@ fn builder<F: Flavor>(runtime: &tokio::runtime::Runtime, shop: &Shop) -> Builder
 }
 
 async fn both_eras_list_and_call<F: Flavor>() {
-    let (runtime, shop) = (tokio::runtime::Runtime::new().unwrap(), Shop(TaskManager::new()));
-    for (mode, version) in [(Mode::Auto, ProtocolVersion::V2026_07_28), (Mode::Legacy, ProtocolVersion::V2025_11_25)] {
+    let (runtime, shop) = (
+        tokio::runtime::Runtime::new().unwrap(),
+        Shop(TaskManager::new()),
+    );
+    for (mode, version) in [
+        (Mode::Auto, ProtocolVersion::V2026_07_28),
+        (Mode::Legacy, ProtocolVersion::V2025_11_25),
+    ] {
         let client = builder::<F>(&runtime, &shop).mode(mode).go().await.unwrap();
         assert_eq!(
-            (client.protocol_version(), &*client.list_all_tools().go().await.unwrap()[0].name),
+            (
+                client.protocol_version(),
+                &*client.list_all_tools().go().await.unwrap()[0].name
+            ),
             (version, "echo")
         );
         assert_eq!(text(&client, "echo", json!({"text": "hi"})).await, "hi");
@@ -117,15 +139,26 @@ async fn both_eras_list_and_call<F: Flavor>() {
 }
 
 async fn tasks_are_followed_resumed_and_cancelled<F: Flavor>() {
-    let (runtime, shop) = (tokio::runtime::Runtime::new().unwrap(), Shop(TaskManager::new()));
+    let (runtime, shop) = (
+        tokio::runtime::Runtime::new().unwrap(),
+        Shop(TaskManager::new()),
+    );
     let client = builder::<F>(&runtime, &shop).go().await.unwrap();
     assert_eq!(text(&client, "order", json!({})).await, "Ada");
 
-    let ToolOutcome::Task(task) = client.start_tool("order", ()).go().await.unwrap() else { panic!("no task") };
+    let ToolOutcome::Task(task) = client.start_tool("order", ()).go().await.unwrap() else {
+        panic!("no task")
+    };
     F::close(&client).await.unwrap();
     let client = builder::<F>(&runtime, &shop).go().await.unwrap();
-    assert_eq!(client.resume_task(&task.task_id).go().await.unwrap().text(), "Ada");
-    assert_eq!(client.get_task(&task.task_id).go().await.unwrap().status, TaskStatus::Completed);
+    assert_eq!(
+        client.resume_task(&task.task_id).go().await.unwrap().text(),
+        "Ada"
+    );
+    assert_eq!(
+        client.get_task(&task.task_id).go().await.unwrap().status,
+        TaskStatus::Completed
+    );
 
     let polls = crate::Log::new();
     let sink = polls.sink();
@@ -139,4 +172,7 @@ async fn tasks_are_followed_resumed_and_cancelled<F: Flavor>() {
     eventually("the task is cancelled", || shop.0.running_task_count() == 0);
 }
 
-on_both_flavors!(both_eras_list_and_call, tasks_are_followed_resumed_and_cancelled);
+on_both_flavors!(
+    both_eras_list_and_call,
+    tasks_are_followed_resumed_and_cancelled
+);

@@ -16,16 +16,28 @@ fn validator(version: ProtocolVersion, name: &str) -> jsonschema::Validator {
         .join("schema.json");
     let schema: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
     // A form's value may be any number, by the TypeScript source and the prose; the generated schema says integer.
-    let schema = schema.to_string().replace(r#"["string","integer","boolean"]"#, r#"["string","number","boolean"]"#);
+    let schema = schema.to_string().replace(
+        r#"["string","integer","boolean"]"#,
+        r#"["string","number","boolean"]"#,
+    );
     let mut schema: Value = serde_json::from_str(&schema).unwrap();
-    schema["$ref"] = json!(format!("#/{}/{name}", if schema["$defs"].is_object() { "$defs" } else { "definitions" }));
+    schema["$ref"] = json!(format!(
+        "#/{}/{name}",
+        if schema["$defs"].is_object() {
+            "$defs"
+        } else {
+            "definitions"
+        }
+    ));
     jsonschema::validator_for(&schema).unwrap()
 }
 
 impl Sent {
     pub fn watch<F: Flavor>(&self, builder: Builder<F>) -> Builder<F> {
         let sink = self.0.sink();
-        builder.on_frame(move |direction, frame| sink((direction, serde_json::from_slice(frame).unwrap_or_default())))
+        builder.on_frame(move |direction, frame| {
+            sink((direction, serde_json::from_slice(frame).unwrap_or_default()))
+        })
     }
 
     /// Gives how many frames were checked.
@@ -40,13 +52,25 @@ impl Sent {
             // The openings come before any revision is agreed, and are in the one that they propose.
             let version = match method {
                 Some("server/discover") => ProtocolVersion::V2026_07_28,
-                Some("initialize") => frame["params"]["protocolVersion"].as_str().unwrap().parse().unwrap(),
+                Some("initialize") => frame["params"]["protocolVersion"]
+                    .as_str()
+                    .unwrap()
+                    .parse()
+                    .unwrap(),
                 _ => agreed,
             };
-            let part = match (method, asked.get(&id).map(String::as_str).filter(|_| frame["result"].is_object())) {
+            let part = match (
+                method,
+                asked
+                    .get(&id)
+                    .map(String::as_str)
+                    .filter(|_| frame["result"].is_object()),
+            ) {
                 (Some(_), _) if frame["id"].is_null() => Some(("ClientNotification", &frame)),
                 (Some(_), _) => Some(("ClientRequest", &frame)),
-                (None, Some("sampling/createMessage")) => Some(("CreateMessageResult", &frame["result"])),
+                (None, Some("sampling/createMessage")) => {
+                    Some(("CreateMessageResult", &frame["result"]))
+                }
                 (None, Some("roots/list")) => Some(("ListRootsResult", &frame["result"])),
                 (None, Some("elicitation/create")) if version >= ProtocolVersion::V2025_06_18 => {
                     Some(("ElicitResult", &frame["result"]))
@@ -54,8 +78,13 @@ impl Sent {
                 _ => None,
             };
             for (name, value) in [("JSONRPCMessage", &frame)].into_iter().chain(part) {
-                let validator = validators.entry((version, name)).or_insert_with(|| validator(version, name));
-                assert!(validator.is_valid(value), "no valid {name} of {version}: {frame}");
+                let validator = validators
+                    .entry((version, name))
+                    .or_insert_with(|| validator(version, name));
+                assert!(
+                    validator.is_valid(value),
+                    "no valid {name} of {version}: {frame}"
+                );
             }
             count += 1;
         }

@@ -27,10 +27,38 @@ fn a_result_is_kept_for_its_ttl_or_until_a_change() {
 fn a_call_can_refresh_or_bypass_it() {
     let mut script = Script::modern();
     list(&mut script, Request::list_tools(), "a");
-    assert_eq!(list(&mut script, Request::list_tools().cache(CachePolicy::Bypass), "b"), "b");
-    assert_eq!(list(&mut script, Request::list_tools().meta(json!({"tenant": "x"})), "c"), "c");
-    assert_eq!(list(&mut script, Request::list_tools().meta(json!({"traceparent": "x"})), "d"), "a");
-    assert_eq!(list(&mut script, Request::list_tools().cache(CachePolicy::Refresh), "e"), "e");
+    assert_eq!(
+        list(
+            &mut script,
+            Request::list_tools().cache(CachePolicy::Bypass),
+            "b"
+        ),
+        "b"
+    );
+    assert_eq!(
+        list(
+            &mut script,
+            Request::list_tools().meta(json!({"tenant": "x"})),
+            "c"
+        ),
+        "c"
+    );
+    assert_eq!(
+        list(
+            &mut script,
+            Request::list_tools().meta(json!({"traceparent": "x"})),
+            "d"
+        ),
+        "a"
+    );
+    assert_eq!(
+        list(
+            &mut script,
+            Request::list_tools().cache(CachePolicy::Refresh),
+            "e"
+        ),
+        "e"
+    );
     assert_eq!(list(&mut script, Request::list_tools(), "f"), "e");
 }
 
@@ -50,6 +78,12 @@ fn it_is_bounded() {
         list(&mut script, Request::list_tools().cursor(cursor), "old");
         script.wait(1);
     }
-    assert_eq!(list(&mut script, Request::list_tools().cursor("3"), "new"), "old");
-    assert_eq!(list(&mut script, Request::list_tools().cursor("1"), "new"), "new");
+    assert_eq!(
+        list(&mut script, Request::list_tools().cursor("3"), "new"),
+        "old"
+    );
+    assert_eq!(
+        list(&mut script, Request::list_tools().cursor("1"), "new"),
+        "new"
+    );
 }

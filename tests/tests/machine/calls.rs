@@ -13,7 +13,10 @@ fn a_timeout_tells_the_server_and_a_late_answer_is_dropped() {
     assert!(script.events().outcome(call).is_none());
     script.wait(1);
     assert!(assert_fails!(script.events().done(call), Timeout, "call_timeout").may_have_run());
-    assert_eq!(script.expect("notifications/cancelled")["params"]["requestId"], request["id"]);
+    assert_eq!(
+        script.expect("notifications/cancelled")["params"]["requestId"],
+        request["id"]
+    );
     script.answer(&request, text("late"));
     assert!(script.events().outcome(call).is_none() && script.events().warnings().is_empty());
     assert_eq!(script.client.poll_timeout(), None);
@@ -44,7 +47,10 @@ fn a_json_rpc_error_keeps_all_its_parts() {
     );
     let error = assert_fails!(script.events().done(call), Rpc, r"\u{1b}[2Jno");
     let rpc = error.rpc().unwrap();
-    assert_eq!((rpc.code, &*rpc.message, rpc.data.as_ref().unwrap().as_str()), (7, "\u{1b}[2Jno", "[1]"));
+    assert_eq!(
+        (rpc.code, &*rpc.message, rpc.data.as_ref().unwrap().as_str()),
+        (7, "\u{1b}[2Jno", "[1]")
+    );
 }
 
 #[test]
@@ -63,7 +69,10 @@ fn after_a_death_only_reads_and_calls_that_cannot_have_run_are_sent_again() {
     assert_eq!(script.serve("tools/call", text("1"))["name"], "harmless");
     assert_eq!(script.serve("tools/call", text("2"))["name"], "unsent");
     script.expect_silence();
-    assert_eq!([script.events().text(harmless), script.events().text(unsent)], ["1", "2"]);
+    assert_eq!(
+        [script.events().text(harmless), script.events().text(unsent)],
+        ["1", "2"]
+    );
     assert_eq!(script.events().tool_names(read), ["a"]);
 }
 
@@ -72,7 +81,11 @@ fn a_server_that_keeps_dying_is_started_with_backoff_and_only_for_a_call() {
     let mut script = Script::connected(LEGACY, config(|config| config.restartable = true));
     script.die(0);
     assert_eq!(
-        (script.transmit(), script.transmit(), script.client.poll_timeout()),
+        (
+            script.transmit(),
+            script.transmit(),
+            script.client.poll_timeout()
+        ),
         (Some(Transmit::Disconnect), None, None)
     );
     for pause in [0, 100, 200, 400] {
@@ -100,7 +113,10 @@ fn closing_cancels_every_call_and_is_for_good() {
     assert_fails!(script.events().done(call), Closed);
     let later = script.start(Request::ping());
     assert_fails!(script.events().done(later), Closed);
-    assert_eq!((script.transmit(), script.client.poll_timeout()), (None, None));
+    assert_eq!(
+        (script.transmit(), script.client.poll_timeout()),
+        (None, None)
+    );
 }
 
 #[test]
@@ -108,25 +124,39 @@ fn arguments_that_cannot_be_sent_fail_the_call_and_raw_ones_stay_on_their_line()
     let mut script = Script::modern();
     let call = script.start(Request::call_tool("echo", [1, 2]));
     assert_fails!(script.events().done(call), InvalidInput, "object");
-    script.start(Request::call_tool("a\n\"b", "{\n\"x\":\r\n1}".parse::<Json>().unwrap()).timeout(Duration::MAX));
+    script.start(
+        Request::call_tool("a\n\"b", "{\n\"x\":\r\n1}".parse::<Json>().unwrap())
+            .timeout(Duration::MAX),
+    );
     let params = &script.expect("tools/call")["params"];
-    assert_eq!((&params["name"], &params["arguments"]), (&json!("a\n\"b"), &json!({"x": 1})));
+    assert_eq!(
+        (&params["name"], &params["arguments"]),
+        (&json!("a\n\"b"), &json!({"x": 1}))
+    );
 }
 
 #[test]
 fn the_log_level_is_set_in_each_eras_way() {
     let mut script = Script::connected(LEGACY, Config::default());
     script.start(Request::set_log_level(LogLevel::Error));
-    assert_eq!(script.expect("logging/setLevel")["params"]["level"], "error");
+    assert_eq!(
+        script.expect("logging/setLevel")["params"]["level"],
+        "error"
+    );
 
     let mut script = Script::modern();
     script.start(Request::set_log_level(LogLevel::Error));
-    assert_eq!(script.call().1["params"]["_meta"]["io.modelcontextprotocol/logLevel"], "error");
+    assert_eq!(
+        script.call().1["params"]["_meta"]["io.modelcontextprotocol/logLevel"],
+        "error"
+    );
 }
 
 fn page(script: &mut Script, names: &[&str], next: Option<&str>) -> serde_json::Value {
     let mut page = tools(names);
-    page.as_object_mut().unwrap().extend(next.map(|next| ("nextCursor".into(), next.into())));
+    page.as_object_mut()
+        .unwrap()
+        .extend(next.map(|next| ("nextCursor".into(), next.into())));
     script.serve("tools/list", fresh_for(0, page))["cursor"].clone()
 }
 

@@ -9,11 +9,19 @@ fn outcome(frame: &[u8], config: Config) -> (Result<CallToolResult>, Vec<String>
     let mut script = Script::connected(LEGACY, config);
     let (call, request) = script.call();
     let (bystander, other) = script.call();
-    script.feed(frame.split(|byte| *byte == b'#').collect::<Vec<_>>().join(request["id"].to_string().as_bytes()));
-    let result = script
-        .events()
-        .done(call)
-        .map(|response| if let Response::CallTool(result) = response { result } else { panic!() });
+    script.feed(
+        frame
+            .split(|byte| *byte == b'#')
+            .collect::<Vec<_>>()
+            .join(request["id"].to_string().as_bytes()),
+    );
+    let result = script.events().done(call).map(|response| {
+        if let Response::CallTool(result) = response {
+            result
+        } else {
+            panic!()
+        }
+    });
     script.answer(&other, text("unharmed"));
     assert_eq!(script.events().text(bystander), "unharmed");
     (result, script.events().warnings())
@@ -40,7 +48,11 @@ fn harmless_variety_is_read_without_a_warning() {
     ];
     for frame in frames {
         let (result, warnings) = outcome(frame.as_bytes(), config(|config| config.strict = true));
-        assert_eq!((&*result.unwrap().text(), warnings), ("hi", vec![]), "{frame}");
+        assert_eq!(
+            (&*result.unwrap().text(), warnings),
+            ("hi", vec![]),
+            "{frame}"
+        );
     }
 }
 
@@ -62,8 +74,16 @@ fn what_has_one_reading_is_accepted_with_a_warning_and_refused_in_strict_mode() 
     for frame in frames {
         let shown = String::from_utf8_lossy(&frame);
         let (result, warnings) = outcome(&frame, Config::default());
-        assert!(result.unwrap().text().starts_with("hi") && !warnings.is_empty(), "{shown}");
-        assert_fails!(outcome(&frame, config(|config| config.strict = true)).0, Protocol, "strict mode", "tools/call");
+        assert!(
+            result.unwrap().text().starts_with("hi") && !warnings.is_empty(),
+            "{shown}"
+        );
+        assert_fails!(
+            outcome(&frame, config(|config| config.strict = true)).0,
+            Protocol,
+            "strict mode",
+            "tools/call"
+        );
     }
 }
 
@@ -77,13 +97,30 @@ fn what_is_unknown_is_kept() {
 
 #[test]
 fn a_response_that_cannot_be_used_fails_only_its_call() {
-    for result in [r#""done""#, "[1]", "null", r#"{"content":[],"resultType":"novel"}"#, r#"{"content":["#] {
-        assert_fails!(outcome(&with_result(result), Config::default()).0, Protocol, "tools/call");
+    for result in [
+        r#""done""#,
+        "[1]",
+        "null",
+        r#"{"content":[],"resultType":"novel"}"#,
+        r#"{"content":["#,
+    ] {
+        assert_fails!(
+            outcome(&with_result(result), Config::default()).0,
+            Protocol,
+            "tools/call"
+        );
     }
-    let deep =
-        with_result(&format!(r#"{{"content":[],"structuredContent":{}{}}}"#, "[".repeat(100_000), "]".repeat(100_000)));
+    let deep = with_result(&format!(
+        r#"{{"content":[],"structuredContent":{}{}}}"#,
+        "[".repeat(100_000),
+        "]".repeat(100_000)
+    ));
     assert_fails!(outcome(&deep, Config::default()).0, Limit, "`depth`");
-    assert_fails!(outcome(&deep, config(|config| config.limits.message_bytes = 1000)).0, Limit, "`message_bytes`");
+    assert_fails!(
+        outcome(&deep, config(|config| config.limits.message_bytes = 1000)).0,
+        Limit,
+        "`message_bytes`"
+    );
 }
 
 #[test]
@@ -94,8 +131,12 @@ fn the_depth_limit_is_exact_wherever_a_raw_value_stands() {
         (r#"{"content":[{"x":@,"type":"text","text":"]]"}]}"#, 4),
     ];
     for (place, above) in places {
-        let nested =
-            |depth: usize| with_result(&place.replace('@', &("[".repeat(depth - above) + &"]".repeat(depth - above))));
+        let nested = |depth: usize| {
+            with_result(&place.replace(
+                '@',
+                &("[".repeat(depth - above) + &"]".repeat(depth - above)),
+            ))
+        };
         for limit in [8, 30, 128] {
             let limited = || config(|config| config.limits.depth = limit);
             assert!(outcome(&nested(limit), limited()).0.is_ok());
@@ -127,9 +168,18 @@ fn what_is_no_message_is_skipped_and_never_answered() {
 fn one_bad_entry_does_not_cost_the_list_and_a_missing_list_is_empty() {
     let mut script = Script::modern();
     let call = script.start(Request::list_tools());
-    script.serve("tools/list", json!({"tools": [{"name": 7}, {"name": "a", "inputSchema": {}, "title": []}, null]}));
+    script.serve(
+        "tools/list",
+        json!({"tools": [{"name": 7}, {"name": "a", "inputSchema": {}, "title": []}, null]}),
+    );
     assert_eq!(script.events().tool_names(call), ["a"]);
-    assert!(script.events().warnings().iter().any(|warning| warning.contains("tools[0]")));
+    assert!(
+        script
+            .events()
+            .warnings()
+            .iter()
+            .any(|warning| warning.contains("tools[0]"))
+    );
     let call = script.start(Request::list_tools());
     script.serve("tools/list", json!({}));
     assert_eq!(script.events().tool_names(call), [""; 0]);
@@ -137,8 +187,16 @@ fn one_bad_entry_does_not_cost_the_list_and_a_missing_list_is_empty() {
 
 #[test]
 fn a_name_for_people_is_preferred() {
-    let named = |tool| serde_json::from_str::<Tool>(tool).unwrap().display_name().to_owned();
-    assert_eq!(named(r#"{"name":"a","title":"B","annotations":{"title":"C"}}"#), "B");
+    let named = |tool| {
+        serde_json::from_str::<Tool>(tool)
+            .unwrap()
+            .display_name()
+            .to_owned()
+    };
+    assert_eq!(
+        named(r#"{"name":"a","title":"B","annotations":{"title":"C"}}"#),
+        "B"
+    );
     assert_eq!(named(r#"{"name":"a","annotations":{"title":"C"}}"#), "C");
     assert_eq!(named(r#"{"name":"a","title":" "}"#), "a");
 }
@@ -150,5 +208,13 @@ fn schemas_are_derived_from_types() {
     struct Lookup {
         title: String,
     }
-    assert_eq!(Tool::new("a").with_input::<Lookup>().input_schema.get("required").unwrap().as_str(), r#"["title"]"#);
+    assert_eq!(
+        Tool::new("a")
+            .with_input::<Lookup>()
+            .input_schema
+            .get("required")
+            .unwrap()
+            .as_str(),
+        r#"["title"]"#
+    );
 }

@@ -8,7 +8,8 @@ use std::fs;
 use std::path::Path;
 
 fn through<T: DeserializeOwned + Serialize>(value: &Value) -> Value {
-    let decoded: T = serde_json::from_str(&value.to_string()).unwrap_or_else(|error| panic!("{error} in {value}"));
+    let decoded: T = serde_json::from_str(&value.to_string())
+        .unwrap_or_else(|error| panic!("{error} in {value}"));
     serde_json::from_str(&serde_json::to_string(&decoded).unwrap()).unwrap()
 }
 
@@ -16,27 +17,47 @@ fn through<T: DeserializeOwned + Serialize>(value: &Value) -> Value {
 fn round_trip(name: &str, value: &Value) -> Value {
     let inside = |key: &str, inner: &str| {
         let mut whole = value.clone();
-        whole.get_mut(key).into_iter().for_each(|part| *part = round_trip(inner, part));
+        whole
+            .get_mut(key)
+            .into_iter()
+            .for_each(|part| *part = round_trip(inner, part));
         whole
     };
     let each = |kind: fn(&Value) -> &'static str| {
-        value.as_object().unwrap().iter().map(|(key, entry)| (key.clone(), round_trip(kind(entry), entry))).collect()
+        value
+            .as_object()
+            .unwrap()
+            .iter()
+            .map(|(key, entry)| (key.clone(), round_trip(kind(entry), entry)))
+            .collect()
     };
     match name {
-        _ if name.ends_with("ResultResponse") => inside("result", name.trim_end_matches("Response")),
+        _ if name.ends_with("ResultResponse") => {
+            inside("result", name.trim_end_matches("Response"))
+        }
         _ if name.ends_with("Error") && value["error"].is_object() => inside("error", name),
         _ if name.ends_with("Error") => through::<RpcError>(value),
-        _ if name.ends_with("Request") || name.ends_with("Notification") => inside("params", &format!("{name}Params")),
+        _ if name.ends_with("Request") || name.ends_with("Notification") => {
+            inside("params", &format!("{name}Params"))
+        }
         _ if name.ends_with("ResourceContents") => through::<ResourceContents>(value),
         _ if name.ends_with("Content") || name == "EmbeddedResource" || name == "ResourceLink" => {
             through::<Content>(value)
         }
-        "InputRequests" => {
-            each(|entry| if entry["method"] == "elicitation/create" { "ElicitRequest" } else { "CreateMessageRequest" })
-        }
-        "InputResponses" => {
-            each(|entry| if entry["action"].is_string() { "ElicitResult" } else { "CreateMessageResult" })
-        }
+        "InputRequests" => each(|entry| {
+            if entry["method"] == "elicitation/create" {
+                "ElicitRequest"
+            } else {
+                "CreateMessageRequest"
+            }
+        }),
+        "InputResponses" => each(|entry| {
+            if entry["action"].is_string() {
+                "ElicitResult"
+            } else {
+                "CreateMessageResult"
+            }
+        }),
         // It comes where one of these was expected.
         "CallToolResult" | "InputRequiredResult" if value["resultType"] == "input_required" => {
             inside("inputRequests", "InputRequests")
@@ -83,7 +104,10 @@ fn as_floats(value: &Value) -> Value {
     match value {
         Value::Number(number) => number.as_f64().into(),
         Value::Array(entries) => entries.iter().map(as_floats).collect(),
-        Value::Object(members) => members.iter().map(|(key, value)| (key.clone(), as_floats(value))).collect(),
+        Value::Object(members) => members
+            .iter()
+            .map(|(key, value)| (key.clone(), as_floats(value)))
+            .collect(),
         other => other.clone(),
     }
 }
@@ -91,7 +115,8 @@ fn as_floats(value: &Value) -> Value {
 #[test]
 #[ignore = "needs MCP_SPEC_DIR"]
 fn every_official_example_decodes_and_encodes_without_loss() {
-    let examples = Path::new(&std::env::var("MCP_SPEC_DIR").expect("MCP_SPEC_DIR is set")).join("2026-07-28/examples");
+    let examples = Path::new(&std::env::var("MCP_SPEC_DIR").expect("MCP_SPEC_DIR is set"))
+        .join("2026-07-28/examples");
     let mut count = 0;
     for folder in fs::read_dir(examples).unwrap().flatten() {
         for file in fs::read_dir(folder.path()).unwrap().flatten() {

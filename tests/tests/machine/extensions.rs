@@ -20,7 +20,10 @@ fn a_task_is_polled_at_its_interval_for_longer_than_the_call_timeout() {
         script.wait(1999);
         script.expect_silence();
         script.wait(1);
-        assert_eq!(script.serve("tasks/get", task("complete", "working"))["taskId"], "t");
+        assert_eq!(
+            script.serve("tasks/get", task("complete", "working"))["taskId"],
+            "t"
+        );
     }
     script.wait(2000);
     let mut completed = task("complete", "completed");
@@ -57,25 +60,39 @@ fn a_task_that_is_made_for_a_call_already_cancelled_is_cancelled_too() {
 fn validated(schema: Value, content: Value) -> Result<Response> {
     let mut script = Script::connected(MODERN, config(|config| config.validate_output = true));
     let call = script.start(Request::call_tool("a", ()));
-    script.serve("tools/list", json!({"tools": [{"name": "a", "inputSchema": {}, "outputSchema": schema}]}));
-    script.serve("tools/call", json!({"content": [], "structuredContent": content}));
+    script.serve(
+        "tools/list",
+        json!({"tools": [{"name": "a", "inputSchema": {}, "outputSchema": schema}]}),
+    );
+    script.serve(
+        "tools/call",
+        json!({"content": [], "structuredContent": content}),
+    );
     script.events().done(call)
 }
 
 #[test]
 fn output_is_validated_and_the_error_has_the_path() {
-    let schema =
-        json!({"$defs": {"n": {"type": "integer"}}, "properties": {"years": {"items": {"$ref": "#/$defs/n"}}}});
+    let schema = json!({"$defs": {"n": {"type": "integer"}}, "properties": {"years": {"items": {"$ref": "#/$defs/n"}}}});
     assert!(validated(schema.clone(), json!({"years": [1965]})).is_ok());
-    assert_fails!(validated(schema, json!({"years": [1965, "x"]})), InvalidData, "/years/1");
+    assert_fails!(
+        validated(schema, json!({"years": [1965, "x"]})),
+        InvalidData,
+        "/years/1"
+    );
 }
 
 #[test]
 fn a_hostile_schema_is_refused_and_nothing_is_fetched() {
     let doubling = (0..60).map(|level| {
-        (format!("d{level}"), json!({"allOf": vec![json!({"$ref": format!("#/$defs/d{}", level + 1)}); 2]}))
+        (
+            format!("d{level}"),
+            json!({"allOf": vec![json!({"$ref": format!("#/$defs/d{}", level + 1)}); 2]}),
+        )
     });
-    let definitions: serde_json::Map<_, _> = doubling.chain([("d60".into(), json!({"type": "string"}))]).collect();
+    let definitions: serde_json::Map<_, _> = doubling
+        .chain([("d60".into(), json!({"type": "string"}))])
+        .collect();
     let hostile = [
         json!({"$ref": "https://schemas.example/a.json"}),
         json!({"$ref": "file:///a.json"}),
@@ -84,7 +101,10 @@ fn a_hostile_schema_is_refused_and_nothing_is_fetched() {
         json!({"pattern": "^(?=a)(a*)*\\1b$"}),
     ];
     for schema in hostile {
-        assert!(validated(schema.clone(), json!("a".repeat(5000) + "!")).is_err(), "{schema}");
+        assert!(
+            validated(schema.clone(), json!("a".repeat(5000) + "!")).is_err(),
+            "{schema}"
+        );
     }
 }
 
@@ -96,22 +116,50 @@ fn read_skill(listed: &str, served: &str, path: &str) -> Result<Response> {
         .iter()
         .map(|byte| format!("{byte:02x}"))
         .collect();
-    let (uri, front) = ("skill://pdf/SKILL.md", json!({"name": "pdf", "description": "Reads PDFs"}));
+    let (uri, front) = (
+        "skill://pdf/SKILL.md",
+        json!({"name": "pdf", "description": "Reads PDFs"}),
+    );
     let entry = json!({"uri": uri, "frontmatter": front, "resources": [{"uri": uri, "digest": format!("sha256:{digest}"), "size": listed.len()}]});
     let mut script = Script::modern();
-    let call = script.start(Request::read_skill(&serde_json::from_str::<Skill>(&entry.to_string()).unwrap(), path));
+    let call = script.start(Request::read_skill(
+        &serde_json::from_str::<Skill>(&entry.to_string()).unwrap(),
+        path,
+    ));
     script.events().outcome(call).unwrap_or_else(|| {
-        script.serve("resources/read", json!({"contents": [{"uri": uri, "text": served}]}));
+        script.serve(
+            "resources/read",
+            json!({"contents": [{"uri": uri, "text": served}]}),
+        );
         script.events().done(call)
     })
 }
 
 #[test]
 fn a_skill_is_handed_over_only_if_it_is_what_was_listed() {
-    assert_eq!(read_skill(SKILL, SKILL, "SKILL.md").unwrap(), Response::SkillFile(SKILL.into()));
-    assert_fails!(read_skill(SKILL, &SKILL.replace("Do it", "Do more"), "SKILL.md"), InvalidData, "size");
-    assert_fails!(read_skill(SKILL, &SKILL.replace("Do it", "Do so"), "SKILL.md"), InvalidData, "digest");
+    assert_eq!(
+        read_skill(SKILL, SKILL, "SKILL.md").unwrap(),
+        Response::SkillFile(SKILL.into())
+    );
+    assert_fails!(
+        read_skill(SKILL, &SKILL.replace("Do it", "Do more"), "SKILL.md"),
+        InvalidData,
+        "size"
+    );
+    assert_fails!(
+        read_skill(SKILL, &SKILL.replace("Do it", "Do so"), "SKILL.md"),
+        InvalidData,
+        "digest"
+    );
     let other = SKILL.replace("Reads", "Eats");
-    assert_fails!(read_skill(&other, &other, "SKILL.md"), InvalidData, "front matter");
-    assert_fails!(read_skill(SKILL, SKILL, "../secret"), InvalidData, "not one of its files");
+    assert_fails!(
+        read_skill(&other, &other, "SKILL.md"),
+        InvalidData,
+        "front matter"
+    );
+    assert_fails!(
+        read_skill(SKILL, SKILL, "../secret"),
+        InvalidData,
+        "not one of its files"
+    );
 }

@@ -22,14 +22,30 @@ fn urls_and_headers_are_checked_and_secrets_are_not_shown() {
         "https://u:hunter2#x@shop.example/",
         "http://u:hunter2@[x/?key=hunter2",
     ] {
-        assert!(!assert_fails!(Endpoint::new(url), InvalidInput, "URL").to_string().contains("hunter2"));
+        assert!(
+            !assert_fails!(Endpoint::new(url), InvalidInput, "URL")
+                .to_string()
+                .contains("hunter2")
+        );
     }
-    assert_fails!(Endpoint::new(URL).unwrap().header("X-A", "hunter2\r\nX-B: 1"), InvalidInput, "X-A");
-    let endpoint = Endpoint::new(" HTTP://a%40b:hunter2@shop.example/bücher?key=hunter2#top").unwrap();
-    assert_eq!(endpoint.uri(), "http://shop.example/b%C3%BCcher?key=hunter2");
+    assert_fails!(
+        Endpoint::new(URL)
+            .unwrap()
+            .header("X-A", "hunter2\r\nX-B: 1"),
+        InvalidInput,
+        "X-A"
+    );
+    let endpoint =
+        Endpoint::new(" HTTP://a%40b:hunter2@shop.example/bücher?key=hunter2#top").unwrap();
+    assert_eq!(
+        endpoint.uri(),
+        "http://shop.example/b%C3%BCcher?key=hunter2"
+    );
     assert!(!format!("{endpoint:?}").contains("hunter2"));
     assert_eq!(
-        HttpScript::at(endpoint, Config::default()).expect("server/discover").header("authorization"),
+        HttpScript::at(endpoint, Config::default())
+            .expect("server/discover")
+            .header("authorization"),
         "Basic YUBiOmh1bnRlcjI="
     );
 }
@@ -57,22 +73,45 @@ fn a_header_mismatch_leads_to_one_listing_and_one_retry_with_the_arguments_mirro
     let mut script = HttpScript::modern();
     let call = script.start(Request::call_tool("a", json!({"region": "west", "n": 2})));
     let first = script.expect("tools/call");
-    script.reply(&first, 400, "", &refusal(&first.body["id"], -32020, "mismatch"));
+    script.reply(
+        &first,
+        400,
+        "",
+        &refusal(&first.body["id"], -32020, "mismatch"),
+    );
     let tool = |name: &str, kind: &str| json!({"name": name, "inputSchema": {"properties": {"region": {"type": kind, "x-mcp-header": "Region"}}}});
-    script.serve("tools/list", fresh_for(0, json!({"tools": [tool("a", "string"), tool("b", "object")]})));
+    script.serve(
+        "tools/list",
+        fresh_for(
+            0,
+            json!({"tools": [tool("a", "string"), tool("b", "object")]}),
+        ),
+    );
     assert!(script.events().warnings()[0].contains("`b`"));
     let second = script.expect("tools/call");
     assert_eq!(second.header("mcp-param-region"), "west");
-    script.reply(&second, 400, "", &refusal(&second.body["id"], -32020, "mismatch"));
-    assert_eq!(assert_fails!(script.events().done(call), Rpc).http_status(), Some(400));
+    script.reply(
+        &second,
+        400,
+        "",
+        &refusal(&second.body["id"], -32020, "mismatch"),
+    );
+    assert_eq!(
+        assert_fails!(script.events().done(call), Rpc).http_status(),
+        Some(400)
+    );
 }
 
 #[test]
 fn a_refused_probe_leads_to_the_handshake_without_its_session() {
     let odd = refusal(&json!("server-error"), -32600, "Missing session ID");
-    for (status, headers, body) in
-        [(400, "mcp-session-id: dead", &*odd), (500, "", "oops"), (200, EVENTS, ""), (202, "", ""), (404, "", "")]
-    {
+    for (status, headers, body) in [
+        (400, "mcp-session-id: dead", &*odd),
+        (500, "", "oops"),
+        (200, EVENTS, ""),
+        (202, "", ""),
+        (404, "", ""),
+    ] {
         let mut script = HttpScript::new(Config::default());
         let probe = script.expect("server/discover");
         script.reply(&probe, status, headers, body);
@@ -90,7 +129,10 @@ fn a_denial_or_a_failure_to_connect_says_nothing_about_the_era() {
             None => script.fail(&probe, End::Unsent),
         }
         script.expect_silence();
-        assert_eq!(script.events().closed().unwrap().unwrap_err().http_status(), status);
+        assert_eq!(
+            script.events().closed().unwrap().unwrap_err().http_status(),
+            status
+        );
     }
 }
 
@@ -103,7 +145,12 @@ fn a_response_is_found_however_it_is_labelled_and_an_error_is_its_calls_whatever
         (EVENTS, ": hi\r\n\r\nevent: ping\ndata: x\n\ndata:", ""),
     ] {
         let (call, sent) = script.call();
-        script.reply(&sent, 200, headers, &format!("{before}{}{after}", response(&sent.body, text("añ世"))));
+        script.reply(
+            &sent,
+            200,
+            headers,
+            &format!("{before}{}{after}", response(&sent.body, text("añ世"))),
+        );
         assert_eq!(script.events().text(call), "añ世");
     }
     for status in [200, 400, 404, 500, 503] {
@@ -119,7 +166,10 @@ fn a_stream_that_stays_open_gives_its_result_at_once_and_is_cut_soon_after() {
     let (call, sent) = script.call();
     script.head(&sent, 200, EVENTS);
     script.body(&sent, &event(&sent, text("hi")));
-    assert_eq!((&*script.events().text(call), script.collect().aborted.len()), ("hi", 0));
+    assert_eq!(
+        (&*script.events().text(call), script.collect().aborted.len()),
+        ("hi", 0)
+    );
     script.wait(100);
     assert_eq!(script.collect().aborted, [sent.exchange]);
 }
@@ -170,8 +220,10 @@ fn a_tool_call_is_sent_again_only_if_it_was_never_sent() {
 fn a_read_waits_as_long_as_retry_after_says_if_it_has_the_time() {
     let mut script = HttpScript::modern();
     let call = script.start(Request::list_tools());
-    for headers in ["retry-after: 7", "retry-after: Fri, 25 Dec 2026 10:00:07 GMT\ndate: Fri, 25 Dec 2026 10:00:00 GMT"]
-    {
+    for headers in [
+        "retry-after: 7",
+        "retry-after: Fri, 25 Dec 2026 10:00:07 GMT\ndate: Fri, 25 Dec 2026 10:00:00 GMT",
+    ] {
         let sent = script.expect("tools/list");
         script.reply(&sent, 429, headers, "");
         script.wait(6999);
@@ -180,7 +232,13 @@ fn a_read_waits_as_long_as_retry_after_says_if_it_has_the_time() {
     }
     let sent = script.expect("tools/list");
     script.reply(&sent, 429, "retry-after: 3600", "");
-    assert_eq!(assert_fails!(script.events().done(call), Transport, "429").retry_after().unwrap().as_secs(), 3600);
+    assert_eq!(
+        assert_fails!(script.events().done(call), Transport, "429")
+            .retry_after()
+            .unwrap()
+            .as_secs(),
+        3600
+    );
 }
 
 #[test]
@@ -188,7 +246,10 @@ fn redirects_are_followed_within_the_origin_and_only_so_far() {
     let mut script = HttpScript::modern();
     let (_, sent) = script.call();
     script.reply(&sent, 307, "location: mcp/?a=[1]", "");
-    assert_eq!(script.serve("tools/call", text("")).request.uri(), "https://shop.example/mcp/?a=[1]");
+    assert_eq!(
+        script.serve("tools/call", text("")).request.uri(),
+        "https://shop.example/mcp/?a=[1]"
+    );
     for elsewhere in [
         "https://other.example/mcp",
         "//shop.example:8443/mcp",
@@ -209,13 +270,23 @@ fn redirects_are_followed_within_the_origin_and_only_so_far() {
 
 #[test]
 fn an_expired_session_is_renewed_once_for_all_the_calls_that_it_refused() {
-    for (status, message) in [(404, "Not Found"), (400, "Bad Request: No valid session ID provided")] {
+    for (status, message) in [
+        (404, "Not Found"),
+        (400, "Bad Request: No valid session ID provided"),
+    ] {
         let mut script = HttpScript::legacy();
         let calls = [script.call(), script.call()];
-        calls.iter().for_each(|(_, sent)| script.reply(sent, status, "", &refusal(&json!(null), -32000, message)));
+        calls.iter().for_each(|(_, sent)| {
+            script.reply(sent, status, "", &refusal(&json!(null), -32000, message))
+        });
         script.shake_hands("s2");
         for (call, _) in calls {
-            assert_eq!(script.serve("tools/call", text("hi")).header("mcp-session-id"), "s2");
+            assert_eq!(
+                script
+                    .serve("tools/call", text("hi"))
+                    .header("mcp-session-id"),
+                "s2"
+            );
             assert_eq!(script.events().text(call), "hi");
         }
     }
@@ -225,7 +296,12 @@ fn an_expired_session_is_renewed_once_for_all_the_calls_that_it_refused() {
 fn a_tools_own_error_about_a_session_is_not_taken_for_an_expired_one() {
     let mut script = HttpScript::legacy();
     let (call, sent) = script.call();
-    script.reply(&sent, 404, "", &refusal(&sent.body["id"], -32602, "browser session not found"));
+    script.reply(
+        &sent,
+        404,
+        "",
+        &refusal(&sent.body["id"], -32602, "browser session not found"),
+    );
     assert_fails!(script.events().done(call), Rpc);
     script.expect_silence();
 }
@@ -234,12 +310,20 @@ fn a_tools_own_error_about_a_session_is_not_taken_for_an_expired_one() {
 fn a_legacy_stream_is_resumed_after_its_retry_and_not_for_ever() {
     let mut script = HttpScript::legacy();
     let (call, sent) = script.call();
-    script.reply(&sent, 200, EVENTS, "id: e1\nretry: 500\ndata:\n\nid: e2\ndata: {\"cut");
+    script.reply(
+        &sent,
+        200,
+        EVENTS,
+        "id: e1\nretry: 500\ndata:\n\nid: e2\ndata: {\"cut",
+    );
     script.wait(499);
     script.expect_silence();
     script.wait(1);
     let get = script.expect("GET");
-    assert_eq!([get.header("last-event-id"), get.header("mcp-session-id")], ["e1", "s1"]);
+    assert_eq!(
+        [get.header("last-event-id"), get.header("mcp-session-id")],
+        ["e1", "s1"]
+    );
     script.reply(&get, 200, EVENTS, &event(&sent, text("hi")));
     assert_eq!(script.events().text(call), "hi");
 
@@ -259,7 +343,10 @@ fn cancelling_is_an_abort_and_on_legacy_also_a_notification() {
         let (call, sent) = script.call();
         script.machine.cancel(script.now, call);
         script.collect();
-        assert_eq!((script.aborted.last(), script.requests.len()), (Some(&sent.exchange), usize::from(legacy)));
+        assert_eq!(
+            (script.aborted.last(), script.requests.len()),
+            (Some(&sent.exchange), usize::from(legacy))
+        );
     }
 }
 
@@ -267,7 +354,12 @@ fn cancelling_is_an_abort_and_on_legacy_also_a_notification() {
 fn the_get_stream_feeds_listeners_and_a_gap_in_it_is_told() {
     let (mut script, get) = HttpScript::legacy_with_get();
     let call = script.start(Request::listen(Filter::new().tools()));
-    script.reply(&get, 200, EVENTS, "data: {\"jsonrpc\":\"2.0\",\"method\":\"notifications/tools/list_changed\"}\n\n");
+    script.reply(
+        &get,
+        200,
+        EVENTS,
+        "data: {\"jsonrpc\":\"2.0\",\"method\":\"notifications/tools/list_changed\"}\n\n",
+    );
     assert_eq!(honoured(script.events()), [Filter::new().tools()]);
     script.wait(100);
     let get = script.expect("GET");
@@ -289,7 +381,9 @@ fn the_get_stream_feeds_listeners_and_a_gap_in_it_is_told() {
 #[test]
 fn only_a_client_that_takes_questions_gives_the_get_stream_a_head_start() {
     HttpScript::legacy_with_get().0.call();
-    let mut script = HttpScript::new(config(|config| (config.mode, config.forms) = (Mode::Legacy, true)));
+    let mut script = HttpScript::new(config(|config| {
+        (config.mode, config.forms) = (Mode::Legacy, true)
+    }));
     script.shake_hands("s1");
     script.start(Request::ping());
     script.expect_silence();
@@ -307,10 +401,19 @@ fn closing_cancels_then_ends_the_session_within_its_limit() {
     assert!(script.aborted.contains(&get.exchange));
     script.reply(&notice, 202, "", "");
     let delete = script.expect("DELETE");
-    assert_eq!((delete.header("mcp-session-id"), script.events().closed().is_none()), ("s1", true));
+    assert_eq!(
+        (
+            delete.header("mcp-session-id"),
+            script.events().closed().is_none()
+        ),
+        ("s1", true)
+    );
     script.wait(2000);
     assert_fails!(script.events().closed().unwrap(), Timeout, "close_timeout");
-    assert!(script.collect().aborted.contains(&delete.exchange) && script.machine.poll_timeout().is_none());
+    assert!(
+        script.collect().aborted.contains(&delete.exchange)
+            && script.machine.poll_timeout().is_none()
+    );
 
     let mut script = HttpScript::legacy();
     script.machine.close(script.now);
@@ -335,7 +438,10 @@ fn old_server(endpoint: &str) -> (HttpScript, Sent) {
 fn the_old_transport_is_found_from_the_url_and_opened_again_when_it_breaks() {
     let (mut script, stream) = old_server("/messages?s=1");
     let initialize = script.expect("initialize");
-    assert_eq!(initialize.request.uri(), "https://shop.example/messages?s=1");
+    assert_eq!(
+        initialize.request.uri(),
+        "https://shop.example/messages?s=1"
+    );
     script.reply(&initialize, 202, "", "Accepted");
     script.body(&stream, &event(&initialize, initialized("2024-11-05")));
     let notice = script.expect("notifications/initialized");
@@ -352,33 +458,61 @@ fn the_old_transport_is_found_from_the_url_and_opened_again_when_it_breaks() {
 fn an_endpoint_on_another_origin_is_refused() {
     let (mut script, _) = old_server("https://other.example/messages");
     script.expect_silence();
-    assert_fails!(script.events().closed().unwrap(), Transport, "other.example", "shop.example");
+    assert_fails!(
+        script.events().closed().unwrap(),
+        Transport,
+        "other.example",
+        "shop.example"
+    );
 }
 
 #[test]
 fn a_flood_of_pings_makes_only_so_many_exchanges() {
     let (mut script, get) = HttpScript::legacy_with_get();
     script.head(&get, 200, EVENTS);
-    script.body(&get, &"data: {\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\"}\n\n".repeat(100));
+    script.body(
+        &get,
+        &"data: {\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\"}\n\n".repeat(100),
+    );
     assert_eq!(script.collect().requests.len(), 16);
 }
 
 #[test]
 fn a_new_token_is_asked_for_once_and_empties_the_cache() {
-    let mut script = HttpScript::at(Endpoint::new(URL).unwrap().tokens_from_host(), Config::default());
+    let mut script = HttpScript::at(
+        Endpoint::new(URL).unwrap().tokens_from_host(),
+        Config::default(),
+    );
     let give = |script: &mut HttpScript, token: &str| {
-        script.collect().chores.retain(|(_, chore)| *chore != Chore::Release);
-        let [(id, _)] = script.chores.drain(..).collect::<Vec<_>>()[..] else { panic!("not one chore") };
-        script.machine.handle_chore(script.now, id, Ok(Some(token.into())));
+        script
+            .collect()
+            .chores
+            .retain(|(_, chore)| *chore != Chore::Release);
+        let [(id, _)] = script.chores.drain(..).collect::<Vec<_>>()[..] else {
+            panic!("not one chore")
+        };
+        script
+            .machine
+            .handle_chore(script.now, id, Ok(Some(token.into())));
     };
     give(&mut script, "one");
-    assert_eq!(script.serve("server/discover", discovered(&[MODERN])).header("authorization"), "Bearer one");
+    assert_eq!(
+        script
+            .serve("server/discover", discovered(&[MODERN]))
+            .header("authorization"),
+        "Bearer one"
+    );
     script.start(Request::list_tools());
     script.serve("tools/list", fresh_for(60_000, tools(&["a"])));
     let calls = [script.call(), script.call()];
-    calls.iter().for_each(|(_, sent)| script.reply(sent, 401, "", ""));
+    calls
+        .iter()
+        .for_each(|(_, sent)| script.reply(sent, 401, "", ""));
     give(&mut script, "two");
-    assert_eq!(script.serve("tools/call", text("")).header("authorization"), "Bearer two");
+    assert_eq!(
+        script.serve("tools/call", text("")).header("authorization"),
+        "Bearer two"
+    );
     let refused = script.expect("tools/call");
     script.reply(&refused, 401, "", "");
     assert!(!assert_fails!(script.events().done(calls[1].0), Unauthorized).may_have_run());
@@ -390,7 +524,12 @@ fn a_new_token_is_asked_for_once_and_empties_the_cache() {
 fn a_legacy_servers_own_32020_does_not_send_the_call_again() {
     let mut script = HttpScript::legacy();
     let (call, sent) = script.call();
-    script.reply(&sent, 200, "", &refusal(&sent.body["id"], -32020, "out of stock"));
+    script.reply(
+        &sent,
+        200,
+        "",
+        &refusal(&sent.body["id"], -32020, "out of stock"),
+    );
     assert_fails!(script.events().done(call), Rpc);
     script.expect_silence();
 }
@@ -399,7 +538,10 @@ fn a_legacy_servers_own_32020_does_not_send_the_call_again() {
 fn the_end_of_the_handshake_is_sent_again_and_holds_calls_only_so_long() {
     let mut script = HttpScript::new(config(|config| config.mode = Mode::Legacy));
     script.serve("initialize", initialized(LEGACY));
-    let (notice, _get) = (script.expect("notifications/initialized"), script.expect("GET"));
+    let (notice, _get) = (
+        script.expect("notifications/initialized"),
+        script.expect("GET"),
+    );
     script.start(Request::ping());
     script.reply(&notice, 503, "", "");
     script.wait(100);
@@ -431,13 +573,23 @@ fn an_exchange_whose_response_came_on_another_stream_is_cut() {
     script.head(&get, 200, EVENTS);
     script.body(&get, &event(&sent, text("hi")));
     script.wait(100);
-    assert_eq!((&*script.events().text(call), &script.collect().aborted[..]), ("hi", &[sent.exchange][..]));
+    assert_eq!(
+        (&*script.events().text(call), &script.collect().aborted[..]),
+        ("hi", &[sent.exchange][..])
+    );
 }
 
 #[test]
 fn a_refusal_that_quotes_the_token_does_not_show_it() {
-    let mut script = HttpScript::at(Endpoint::new(URL).unwrap().bearer("hunter2").unwrap(), Config::default());
+    let mut script = HttpScript::at(
+        Endpoint::new(URL).unwrap().bearer("hunter2").unwrap(),
+        Config::default(),
+    );
     let probe = script.expect("server/discover");
     script.reply(&probe, 401, "", "invalid token: hunter2.");
-    assert_fails!(script.events().closed().unwrap(), Unauthorized, "invalid token: ***.");
+    assert_fails!(
+        script.events().closed().unwrap(),
+        Unauthorized,
+        "invalid token: ***."
+    );
 }

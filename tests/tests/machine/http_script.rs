@@ -1,7 +1,9 @@
 //! Plays the network to an `HttpState`, exchange by exchange.
 
 use crate::script::*;
-use sansmcp::machine::http::{Bytes, Chore, ChoreId, End, Endpoint, ExchangeId, HttpState, Transmit, types};
+use sansmcp::machine::http::{
+    Bytes, Chore, ChoreId, End, Endpoint, ExchangeId, HttpState, Transmit, types,
+};
 use sansmcp::machine::{CallId, Config, Instant, Request};
 use sansmcp::{Error, ErrorKind, Mode};
 use serde_json::Value;
@@ -20,7 +22,10 @@ pub struct Sent {
 
 impl Sent {
     pub fn header(&self, name: &str) -> &str {
-        self.request.headers().get(name).map_or("", |value| value.to_str().unwrap())
+        self.request
+            .headers()
+            .get(name)
+            .map_or("", |value| value.to_str().unwrap())
     }
 }
 
@@ -35,7 +40,10 @@ pub struct HttpScript {
 
 impl HttpScript {
     pub fn at(endpoint: Endpoint, config: Config) -> Self {
-        let (machine, now) = (HttpState::new(Instant::ZERO, config, endpoint), Instant::ZERO);
+        let (machine, now) = (
+            HttpState::new(Instant::ZERO, config, endpoint),
+            Instant::ZERO,
+        );
         Self {
             machine,
             now,
@@ -88,9 +96,15 @@ impl HttpScript {
     pub fn collect(&mut self) -> &mut Self {
         while let Some(transmit) = self.machine.poll_transmit() {
             match transmit {
-                Transmit::Request { exchange, request, .. } => {
+                Transmit::Request {
+                    exchange, request, ..
+                } => {
                     let body = serde_json::from_slice(request.body()).unwrap_or_default();
-                    self.requests.push_back(Sent { exchange, request, body });
+                    self.requests.push_back(Sent {
+                        exchange,
+                        request,
+                        body,
+                    });
                 }
                 Transmit::Abort(exchange) => self.aborted.push(exchange),
                 Transmit::Chore(id, chore) => self.chores.push_back((id, chore)),
@@ -104,23 +118,38 @@ impl HttpScript {
     #[track_caller]
     pub fn expect(&mut self, method: &str) -> Sent {
         let Some(sent) = self.collect().requests.pop_front() else {
-            panic!("expected {method}, but nothing was sent: {:?}", self.events().0)
+            panic!(
+                "expected {method}, but nothing was sent: {:?}",
+                self.events().0
+            )
         };
-        assert_eq!(sent.body["method"].as_str().unwrap_or(sent.request.method().as_str()), method);
+        assert_eq!(
+            sent.body["method"]
+                .as_str()
+                .unwrap_or(sent.request.method().as_str()),
+            method
+        );
         sent
     }
 
     #[track_caller]
     pub fn expect_silence(&mut self) {
         assert_eq!(
-            self.collect().requests.front().map(|sent| &sent.request).map(|request| format!("{request:?}")),
+            self.collect()
+                .requests
+                .front()
+                .map(|sent| &sent.request)
+                .map(|request| format!("{request:?}")),
             None
         );
     }
 
     #[track_caller]
     pub fn call(&mut self) -> (CallId, Sent) {
-        (self.start(Request::call_tool("echo", ())), self.expect("tools/call"))
+        (
+            self.start(Request::call_tool("echo", ())),
+            self.expect("tools/call"),
+        )
     }
 
     pub fn start(&mut self, request: Request) -> CallId {
@@ -130,20 +159,26 @@ impl HttpScript {
     /// `headers` are lines of `name: value`.
     pub fn head(&mut self, sent: &Sent, status: u16, headers: &str) {
         let headers = headers.lines().filter_map(|line| line.split_once(": "));
-        let head =
-            headers.fold(types::Response::builder().status(status), |head, (name, value)| head.header(name, value));
-        self.machine.handle_head(self.now, sent.exchange, head.body(()).unwrap());
+        let head = headers.fold(
+            types::Response::builder().status(status),
+            |head, (name, value)| head.header(name, value),
+        );
+        self.machine
+            .handle_head(self.now, sent.exchange, head.body(()).unwrap());
     }
 
     /// Byte by byte, since the way that it is split must not matter.
     pub fn body(&mut self, sent: &Sent, body: &str) {
-        body.as_bytes().chunks(1).for_each(|byte| self.machine.handle_body(self.now, sent.exchange, byte));
+        body.as_bytes()
+            .chunks(1)
+            .for_each(|byte| self.machine.handle_body(self.now, sent.exchange, byte));
     }
 
     pub fn reply(&mut self, sent: &Sent, status: u16, headers: &str, body: &str) {
         self.head(sent, status, headers);
         self.body(sent, body);
-        self.machine.handle_end(self.now, sent.exchange, End::Complete);
+        self.machine
+            .handle_end(self.now, sent.exchange, End::Complete);
     }
 
     #[track_caller]
@@ -154,13 +189,19 @@ impl HttpScript {
     }
 
     pub fn fail(&mut self, sent: &Sent, how: fn(Error) -> End) {
-        self.machine.handle_end(self.now, sent.exchange, how(Error::new(ErrorKind::Transport, "reset")));
+        self.machine.handle_end(
+            self.now,
+            sent.exchange,
+            how(Error::new(ErrorKind::Transport, "reset")),
+        );
     }
 
     pub fn wait(&mut self, milliseconds: u64) {
         let end = self.now + Duration::from_millis(milliseconds);
         for _ in 0..1000 {
-            let Some(due) = self.machine.poll_timeout().filter(|due| *due <= end) else { return self.now = end };
+            let Some(due) = self.machine.poll_timeout().filter(|due| *due <= end) else {
+                return self.now = end;
+            };
             self.now = self.now.max(due);
             self.machine.handle_timeout(self.now);
         }
@@ -168,7 +209,9 @@ impl HttpScript {
     }
 
     pub fn events(&mut self) -> &mut Events {
-        self.events.0.extend(std::iter::from_fn(|| self.machine.poll_event()));
+        self.events
+            .0
+            .extend(std::iter::from_fn(|| self.machine.poll_event()));
         &mut self.events
     }
 }

@@ -6,11 +6,23 @@ use sansmcp_tests::assert_fails;
 use serde_json::Value;
 
 pub fn heard(events: &mut Events) -> Vec<Change> {
-    events.pick(|event| if let Event::Change { change, .. } = event { Some(change.clone()) } else { None })
+    events.pick(|event| {
+        if let Event::Change { change, .. } = event {
+            Some(change.clone())
+        } else {
+            None
+        }
+    })
 }
 
 pub fn honoured(events: &mut Events) -> Vec<Filter> {
-    events.pick(|event| if let Event::Listening { honoured, .. } = event { Some(honoured.clone()) } else { None })
+    events.pick(|event| {
+        if let Event::Listening { honoured, .. } = event {
+            Some(honoured.clone())
+        } else {
+            None
+        }
+    })
 }
 
 fn tag(request: &Value) -> Value {
@@ -33,7 +45,10 @@ fn a_modern_listener_hears_its_own_changes_for_ever_and_ends_cleanly() {
     let request = acknowledge(&mut script);
     assert_eq!(honoured(script.events()), [Filter::new().tools()]);
     assert_eq!(script.client.poll_timeout(), None);
-    script.notify("tools/list_changed", json!({"_meta": tag(&json!({"id": 99}))}));
+    script.notify(
+        "tools/list_changed",
+        json!({"_meta": tag(&json!({"id": 99}))}),
+    );
     script.notify("tools/list_changed", json!({"_meta": tag(&request)}));
     assert_eq!(heard(script.events()), [Change::Tools]);
     script.answer(&request, json!({"resultType": "complete"}));
@@ -43,7 +58,8 @@ fn a_modern_listener_hears_its_own_changes_for_ever_and_ends_cleanly() {
 #[test]
 fn a_lost_listener_is_an_error_unless_the_server_is_started_again() {
     for restartable in [false, true] {
-        let mut script = Script::connected(MODERN, config(|config| config.restartable = restartable));
+        let mut script =
+            Script::connected(MODERN, config(|config| config.restartable = restartable));
         let call = script.start(Request::listen(Filter::new().tools()));
         acknowledge(&mut script);
         script.die(0);
@@ -70,8 +86,19 @@ fn legacy_listeners_share_a_subscription_until_the_last_one_goes() {
     });
     script.client.cancel(script.now, first);
     script.expect_silence();
-    ["a://b", "a://bc", "a://b/c"].into_iter().for_each(|uri| script.notify("resources/updated", json!({"uri": uri})));
-    assert_eq!(heard(script.events()), [Change::Resource("a://b".into()), Change::Resource("a://b/c".into())]);
+    ["a://b", "a://bc", "a://b/c"]
+        .into_iter()
+        .for_each(|uri| script.notify("resources/updated", json!({"uri": uri})));
+    assert_eq!(
+        heard(script.events()),
+        [
+            Change::Resource("a://b".into()),
+            Change::Resource("a://b/c".into())
+        ]
+    );
     script.client.cancel(script.now, second);
-    assert_eq!(script.expect("resources/unsubscribe")["params"]["uri"], "a://b");
+    assert_eq!(
+        script.expect("resources/unsubscribe")["params"]["uri"],
+        "a://b"
+    );
 }

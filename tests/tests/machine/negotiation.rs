@@ -14,7 +14,8 @@ fn every_revision_is_agreed_on_and_only_the_modern_one_has_meta() {
     for version in ProtocolVersion::ALL {
         let mut script = Script::connected(version.as_str(), Config::default());
         assert_eq!(script.version(), version.as_str());
-        let named = script.call().1["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"].clone();
+        let named =
+            script.call().1["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"].clone();
         assert_eq!(named, json!(version.is_modern().then_some(MODERN)));
         assert_eq!(script.events().warnings(), [""; 0]);
     }
@@ -74,9 +75,16 @@ fn a_silent_server_times_out_and_ends_the_calls_that_waited() {
     let (mut script, ..) = after_silence();
     let call = script.start(Request::list_tools());
     script.wait(55_000);
-    assert_fails!(script.events().closed().unwrap(), Timeout, "connect_timeout");
+    assert_fails!(
+        script.events().closed().unwrap(),
+        Timeout,
+        "connect_timeout"
+    );
     assert_fails!(script.events().done(call), Timeout);
-    assert_eq!((script.transmit(), script.client.poll_timeout()), (Some(Transmit::Disconnect), None));
+    assert_eq!(
+        (script.transmit(), script.client.poll_timeout()),
+        (Some(Transmit::Disconnect), None)
+    );
 }
 
 #[test]
@@ -95,7 +103,12 @@ fn no_common_revision_names_both_sides() {
     let mut script = Script::new(Config::default());
     let probe = script.expect("server/discover");
     script.feed(unsupported(&probe, &["2031-01-01"]));
-    assert_fails!(script.events().closed().unwrap(), Negotiation, "2031-01-01", MODERN);
+    assert_fails!(
+        script.events().closed().unwrap(),
+        Negotiation,
+        "2031-01-01",
+        MODERN
+    );
 
     let mut script = Script::new(config(|config| config.mode = Mode::Legacy));
     script.serve("initialize", initialized("1999-01-01"));
@@ -104,7 +117,9 @@ fn no_common_revision_names_both_sides() {
 
 #[test]
 fn a_pinned_client_does_not_fall_back() {
-    let mut script = Script::new(config(|config| config.mode = Mode::Pinned(ProtocolVersion::V2026_07_28)));
+    let mut script = Script::new(config(|config| {
+        config.mode = Mode::Pinned(ProtocolVersion::V2026_07_28)
+    }));
     let probe = script.expect("server/discover");
     script.refuse(&probe, -32601);
     assert_fails!(script.events().closed().unwrap(), Negotiation);
@@ -116,11 +131,16 @@ const SAVED: &str = r#"{"supportedVersions":["2026-07-28"],"capabilities":{"tool
 
 #[test]
 fn a_saved_discovery_connects_without_a_round_trip_and_is_kept_whole() {
-    let mut script = Script::new(config(|config| config.discovery = serde_json::from_str(SAVED).unwrap()));
+    let mut script = Script::new(config(|config| {
+        config.discovery = serde_json::from_str(SAVED).unwrap()
+    }));
     script.expect_silence();
     let connection = script.client.connection().unwrap();
     assert_eq!(
-        (&*connection.server_info.as_ref().unwrap().name, connection.instructions.as_deref()),
+        (
+            &*connection.server_info.as_ref().unwrap().name,
+            connection.instructions.as_deref()
+        ),
         ("saved", Some("Be kind."))
     );
     assert_eq!(serde_json::to_string(&connection.discovery).unwrap(), SAVED);
@@ -128,7 +148,9 @@ fn a_saved_discovery_connects_without_a_round_trip_and_is_kept_whole() {
 
 #[test]
 fn a_stale_saved_discovery_is_put_right_by_the_first_call() {
-    let mut script = Script::new(config(|config| config.discovery = serde_json::from_str(SAVED).unwrap()));
+    let mut script = Script::new(config(|config| {
+        config.discovery = serde_json::from_str(SAVED).unwrap()
+    }));
     let (call, request) = script.call();
     script.feed(unsupported(&request, &[LEGACY]));
     let probe = script.expect("server/discover");
@@ -143,5 +165,8 @@ fn a_ping_during_the_handshake_is_answered() {
     let mut script = Script::new(config(|config| config.mode = Mode::Legacy));
     script.expect("initialize");
     script.feed(r#"{"jsonrpc":"2.0","id":"p","method":"ping"}"#);
-    assert_eq!(script.expect(""), json!({"jsonrpc": "2.0", "id": "p", "result": {}}));
+    assert_eq!(
+        script.expect(""),
+        json!({"jsonrpc": "2.0", "id": "p", "result": {}})
+    );
 }

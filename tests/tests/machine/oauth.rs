@@ -51,9 +51,14 @@ struct World {
 impl World {
     fn new(oauth: OAuth) -> Self {
         let time = Arc::<AtomicU64>::default();
-        let endpoint = Endpoint::new(URL).unwrap().header("x-key", "for-the-shop").unwrap();
+        let endpoint = Endpoint::new(URL)
+            .unwrap()
+            .header("x-key", "for-the-shop")
+            .unwrap();
         let script = HttpScript::at(
-            endpoint.oauth(oauth, Simulated(time.clone(), fastrand::Rng::with_seed(1))).unwrap(),
+            endpoint
+                .oauth(oauth, Simulated(time.clone(), fastrand::Rng::with_seed(1)))
+                .unwrap(),
             Config::default(),
         );
         let authority = Authority::new(ORIGIN, ISSUER);
@@ -96,7 +101,9 @@ impl World {
                     Chore::Browse { .. } if self.dawdle == u64::MAX => continue,
                     _ => Ok(self.perform(chore)),
                 };
-                self.script.machine.handle_chore(self.script.now, id, outcome);
+                self.script
+                    .machine
+                    .handle_chore(self.script.now, id, outcome);
             } else if let Some(sent) = self.script.requests.pop_front() {
                 self.serve(&sent);
             } else {
@@ -123,17 +130,32 @@ impl World {
     fn serve(&mut self, sent: &Sent) {
         let url = sent.request.uri().to_string();
         assert!(
-            url == URL || (sent.header("x-key").is_empty() && !sent.header("authorization").contains("access-")),
+            url == URL
+                || (sent.header("x-key").is_empty()
+                    && !sent.header("authorization").contains("access-")),
             "{url} got a secret"
         );
         self.visited.push(url.clone());
-        let denial = (self.wanted_scope)(self.pages.len()).filter(|_| sent.body["method"] == "tools/call");
+        let denial =
+            (self.wanted_scope)(self.pages.len()).filter(|_| sent.body["method"] == "tools/call");
         let denial = denial.map(|scope| {
-            (403, format!("www-authenticate: Bearer error=insufficient_scope, scope={scope}"), String::new())
+            (
+                403,
+                format!("www-authenticate: Bearer error=insufficient_scope, scope={scope}"),
+                String::new(),
+            )
         });
-        let result = if sent.body["method"] == "tools/call" { text("hi") } else { discovered(&[MODERN]) };
-        let answer = self.authority.answer(&url, sent.header("authorization"), sent.request.body()).or(denial);
-        let (status, headers, body) = answer.unwrap_or((200, String::new(), response(&sent.body, result)));
+        let result = if sent.body["method"] == "tools/call" {
+            text("hi")
+        } else {
+            discovered(&[MODERN])
+        };
+        let answer = self
+            .authority
+            .answer(&url, sent.header("authorization"), sent.request.body())
+            .or(denial);
+        let (status, headers, body) =
+            answer.unwrap_or((200, String::new(), response(&sent.body, result)));
         self.script.reply(sent, status, &headers, &body);
     }
 
@@ -166,28 +188,49 @@ fn a_sign_in_follows_the_specifications_order_and_is_stored() {
     );
     let grant = &world.authority.grants[0];
     let digest = ring::digest::digest(&ring::digest::SHA256, grant["code_verifier"].as_bytes());
-    let challenge = base64::Engine::encode(&base64::engine::general_purpose::URL_SAFE_NO_PAD, digest);
+    let challenge =
+        base64::Engine::encode(&base64::engine::general_purpose::URL_SAFE_NO_PAD, digest);
     assert!(
         world.pages[0].contains(&format!("code_challenge={challenge}&"))
             && world.pages[0].contains("resource=https%3A%2F%2Fshop.example&scope=read")
     );
-    assert_eq!((&*grant["resource"], world.stored.as_deref()), (ORIGIN, Some(VERSION_1)));
+    assert_eq!(
+        (&*grant["resource"], world.stored.as_deref()),
+        (ORIGIN, Some(VERSION_1))
+    );
     assert!(world.call().is_ok() && !format!("{:?}", world.script.machine).contains("access-1"));
 }
 
 #[test]
 fn a_stored_sign_in_of_version_1_is_used_and_refreshed_with_nothing_lost() {
     let mut world = World::person();
-    let with_future =
-        |text: &str| text.replace(r#""scopes":["read"]}}"#, r#""scopes":["read"],"later":1},"more":[2]}"#);
-    (world.stored, world.authority.access, world.authority.refresh) =
-        (Some(with_future(VERSION_1)), Some("access-1".into()), Some("refresh-1".into()));
-    world.authority.grants.push([("grant_type".into(), "earlier".into())].into());
+    let with_future = |text: &str| {
+        text.replace(
+            r#""scopes":["read"]}}"#,
+            r#""scopes":["read"],"later":1},"more":[2]}"#,
+        )
+    };
+    (
+        world.stored,
+        world.authority.access,
+        world.authority.refresh,
+    ) = (
+        Some(with_future(VERSION_1)),
+        Some("access-1".into()),
+        Some("refresh-1".into()),
+    );
+    world
+        .authority
+        .grants
+        .push([("grant_type".into(), "earlier".into())].into());
     world.run();
     assert_eq!(world.visited, [URL]);
     world.time.store(3540, SeqCst);
     world.call().unwrap();
-    let renewed = VERSION_1.replace("access-1", "access-2").replace("refresh-1", "refresh-2").replace("3540", "7080");
+    let renewed = VERSION_1
+        .replace("access-1", "access-2")
+        .replace("refresh-1", "refresh-2")
+        .replace("3540", "7080");
     assert_eq!(world.stored, Some(with_future(&renewed)));
 }
 
@@ -200,7 +243,11 @@ fn a_document_that_cannot_be_read_is_left_alone() {
     ] {
         let mut world = World::person();
         world.stored = Some(document.into());
-        assert!(!assert_fails!(world.refusal(), Unauthorized, cause).to_string().contains("access-1"));
+        assert!(
+            !assert_fails!(world.refusal(), Unauthorized, cause)
+                .to_string()
+                .contains("access-1")
+        );
         assert_eq!(world.stored.as_deref(), Some(document));
     }
 }
@@ -209,31 +256,50 @@ fn a_document_that_cannot_be_read_is_left_alone() {
 fn many_refused_calls_wait_for_one_refresh() {
     let mut world = World::signed_in();
     world.authority.access = None;
-    let calls: Vec<_> = (0..20).map(|_| world.script.start(Request::call_tool("echo", ()))).collect();
+    let calls: Vec<_> = (0..20)
+        .map(|_| world.script.start(Request::call_tool("echo", ())))
+        .collect();
     world.run();
-    assert!(calls.into_iter().all(|call| world.script.events().done(call).is_ok()));
-    assert_eq!(world.authority.grant_types(), ["authorization_code", "refresh_token"]);
+    assert!(
+        calls
+            .into_iter()
+            .all(|call| world.script.events().done(call).is_ok())
+    );
+    assert_eq!(
+        world.authority.grant_types(),
+        ["authorization_code", "refresh_token"]
+    );
 }
 
 #[test]
 fn a_failed_refresh_destroys_nothing_and_shows_no_token() {
     let mut world = World::signed_in();
-    (world.authority.access, world.authority.outage) = (None, Some((503, String::new(), "down".into())));
+    (world.authority.access, world.authority.outage) =
+        (None, Some((503, String::new(), "down".into())));
     assert_fails!(world.call(), Transport, "503");
-    assert_eq!((world.stored.as_deref(), world.pages.len()), (Some(VERSION_1), 1));
+    assert_eq!(
+        (world.stored.as_deref(), world.pages.len()),
+        (Some(VERSION_1), 1)
+    );
 
     let mut world = World::new(OAuth::person("Test").unattended());
     world.stored = Some(VERSION_1.into());
     assert_fails!(world.refusal(), Unauthorized, "has to sign in");
     let warnings = world.script.events().warnings().concat();
-    assert!(warnings.contains("invalid_grant") && !warnings.contains("refresh-1"), "{warnings}");
+    assert!(
+        warnings.contains("invalid_grant") && !warnings.contains("refresh-1"),
+        "{warnings}"
+    );
     assert_eq!(world.stored.as_deref(), Some(VERSION_1));
 }
 
 #[test]
 fn a_token_that_another_process_refreshed_is_taken_from_the_store() {
     let mut world = World::signed_in();
-    (world.stored, world.authority.access) = (Some(VERSION_1.replace("access-1", "access-9")), Some("access-9".into()));
+    (world.stored, world.authority.access) = (
+        Some(VERSION_1.replace("access-1", "access-9")),
+        Some("access-9".into()),
+    );
     world.call().unwrap();
     assert_eq!(world.authority.grants.len(), 1);
 }
@@ -263,7 +329,12 @@ fn the_clocks_stop_for_a_person_but_not_for_ever() {
 fn a_wrong_resource_or_issuer_is_refused_with_both_values() {
     let cases = [
         (RESOURCE_DOCUMENT, "resource", "https://bank.example", URL),
-        (RESOURCE_DOCUMENT, "resource", "https://shop.example/mc", URL),
+        (
+            RESOURCE_DOCUMENT,
+            "resource",
+            "https://shop.example/mc",
+            URL,
+        ),
         (ISSUER_DOCUMENT, "issuer", "https://evil.example", ISSUER),
         (ISSUER_DOCUMENT, "issuer", "https://login.example/", ISSUER),
     ];
@@ -280,13 +351,20 @@ fn a_redirect_with_a_wrong_state_or_issuer_is_refused_before_its_code_or_error_i
     type Tamper = fn(String) -> String;
     let cases: [(Tamper, &str); 3] = [
         (|url| url.replace("state=", "state=forged"), "forged"),
-        (|url| url + "&iss=https://evil.example&error=call-this-number", "evil.example"),
+        (
+            |url| url + "&iss=https://evil.example&error=call-this-number",
+            "evil.example",
+        ),
         (|url| url.replace("state=", "other="), "no `state`"),
     ];
     for (tamper, named) in cases {
         let mut world = World::person();
         world.redirect = tamper;
-        assert!(!assert_fails!(world.refusal(), Unauthorized, named).to_string().contains("call-this-number"));
+        assert!(
+            !assert_fails!(world.refusal(), Unauthorized, named)
+                .to_string()
+                .contains("call-this-number")
+        );
         assert!(world.authority.grants.is_empty());
     }
 }
@@ -306,13 +384,26 @@ fn an_endpoint_that_is_insecure_or_private_is_refused_before_anything_is_sent() 
         "https://db.internal/x",
     ];
     for place in unsafe_places {
-        for member in ["authorization_servers", "authorization_endpoint", "token_endpoint", "registration_endpoint"] {
+        for member in [
+            "authorization_servers",
+            "authorization_endpoint",
+            "token_endpoint",
+            "registration_endpoint",
+        ] {
             let mut world = World::person();
             match member {
-                "authorization_servers" => world.document(RESOURCE_DOCUMENT)[member] = json!([place]),
+                "authorization_servers" => {
+                    world.document(RESOURCE_DOCUMENT)[member] = json!([place])
+                }
                 _ => world.document(ISSUER_DOCUMENT)[member] = place.into(),
             }
-            assert_fails!(world.refusal(), Unauthorized, "refused", "/x", "/.well-known/");
+            assert_fails!(
+                world.refusal(),
+                Unauthorized,
+                "refused",
+                "/x",
+                "/.well-known/"
+            );
             assert!(
                 world.pages.is_empty() && !world.visited.iter().any(|url| url.ends_with("/x")),
                 "{place} as {member}"
@@ -330,15 +421,26 @@ fn a_server_without_pkce_is_refused() {
 
 #[test]
 fn a_machines_secret_goes_to_one_issuer_only() {
-    let mut world =
-        World::new(OAuth::client_credentials("robot").client_secret("hunter2").dpop(SigningKey::generate().unwrap()));
+    let mut world = World::new(
+        OAuth::client_credentials("robot")
+            .client_secret("hunter2")
+            .dpop(SigningKey::generate().unwrap()),
+    );
     world.run();
     world.time.store(3540, SeqCst);
     world.call().unwrap();
-    assert_eq!((world.authority.grant_types(), &world.stored), (vec!["client_credentials"; 2], &None));
+    assert_eq!(
+        (world.authority.grant_types(), &world.stored),
+        (vec!["client_credentials"; 2], &None)
+    );
     world.authority = Authority::new(ORIGIN, "https://other.example");
     assert_fails!(world.call(), Unauthorized, "other.example", ISSUER);
-    assert!(!world.visited.iter().any(|url| url.contains("other.example")));
+    assert!(
+        !world
+            .visited
+            .iter()
+            .any(|url| url.contains("other.example"))
+    );
 }
 
 #[test]
@@ -376,10 +478,19 @@ fn cancelling_the_call_that_a_person_is_asked_for_frees_the_others() {
 #[test]
 fn the_id_goes_beside_basic_only_if_the_server_insists() {
     let mut world = World::new(OAuth::client_credentials("robot").client_secret("hunter2"));
-    world.authority.outage = Some((401, String::new(), json!({"error": "invalid_client"}).to_string()));
+    world.authority.outage = Some((
+        401,
+        String::new(),
+        json!({"error": "invalid_client"}).to_string(),
+    ));
     assert_fails!(world.refusal(), Unauthorized, "invalid_client");
     assert_eq!(
-        world.authority.grants.iter().map(|form| form.contains_key("client_id")).collect::<Vec<_>>(),
+        world
+            .authority
+            .grants
+            .iter()
+            .map(|form| form.contains_key("client_id"))
+            .collect::<Vec<_>>(),
         [false, true]
     );
 }

@@ -20,11 +20,23 @@ fn as_request(mut question: Value) -> String {
 }
 
 fn asked(script: &mut Script) -> AskId {
-    script.events().pick(|event| if let Event::Ask { ask, .. } = event { Some(*ask) } else { None })[0]
+    script.events().pick(|event| {
+        if let Event::Ask { ask, .. } = event {
+            Some(*ask)
+        } else {
+            None
+        }
+    })[0]
 }
 
 fn accept(script: &mut Script, ask: AskId) {
-    script.client.answer(script.now, ask, Ok(Answer::Elicit(ElicitResult::accept(json!({"name": "Ada"})).unwrap())));
+    script.client.answer(
+        script.now,
+        ask,
+        Ok(Answer::Elicit(
+            ElicitResult::accept(json!({"name": "Ada"})).unwrap(),
+        )),
+    );
 }
 
 fn accepted() -> Value {
@@ -40,7 +52,10 @@ fn a_request_is_answered_with_defaults_and_stops_the_clock() {
     let ask = asked(&mut script);
     script.wait(10 * 3_600_000);
     accept(&mut script, ask);
-    assert_eq!(script.expect(""), json!({"jsonrpc": "2.0", "id": "q", "result": accepted()}));
+    assert_eq!(
+        script.expect(""),
+        json!({"jsonrpc": "2.0", "id": "q", "result": accepted()})
+    );
     script.wait(999);
     assert!(script.events().outcome(call).is_none());
     script.wait(1);
@@ -64,14 +79,23 @@ fn a_round_has_a_new_id_and_echoes_the_state_once() {
     let second = script.expect("tools/call");
     assert_ne!(second["id"], first["id"]);
     assert_eq!(
-        (&second["params"]["requestState"], &second["params"]["inputResponses"]),
+        (
+            &second["params"]["requestState"],
+            &second["params"]["inputResponses"]
+        ),
         (&json!("{ \"é\" }"), &json!({"who": accepted()}))
     );
-    script.answer(&second, json!({"resultType": "input_required", "inputRequests": {"again": form()}}));
+    script.answer(
+        &second,
+        json!({"resultType": "input_required", "inputRequests": {"again": form()}}),
+    );
     let ask = asked(&mut script);
     accept(&mut script, ask);
     let third = script.serve("tools/call", text("done"));
-    assert_eq!((third.get("requestState"), &third["inputResponses"]), (None, &json!({"again": accepted()})));
+    assert_eq!(
+        (third.get("requestState"), &third["inputResponses"]),
+        (None, &json!({"again": accepted()}))
+    );
     assert_eq!(script.events().text(call), "done");
 }
 
@@ -80,7 +104,10 @@ fn rounds_are_capped() {
     let mut script = Script::modern();
     let (call, mut request) = script.call();
     for round in 0..=16 {
-        script.answer(&request, json!({"resultType": "input_required", "requestState": "wait"}));
+        script.answer(
+            &request,
+            json!({"resultType": "input_required", "requestState": "wait"}),
+        );
         script.wait(250);
         if round < 16 {
             request = script.expect("tools/call");
@@ -93,7 +120,11 @@ fn rounds_are_capped() {
 fn a_question_without_a_handler_or_a_malformed_one_is_refused_and_costs_no_other_call() {
     for (config, question, code) in [
         (Config::default(), form(), -32601),
-        (config(|config| config.forms = true), json!({"method": "elicitation/create"}), -32602),
+        (
+            config(|config| config.forms = true),
+            json!({"method": "elicitation/create"}),
+            -32602,
+        ),
     ] {
         let mut script = Script::connected(LEGACY, config.clone());
         let (call, request) = script.call();
@@ -101,11 +132,20 @@ fn a_question_without_a_handler_or_a_malformed_one_is_refused_and_costs_no_other
         assert_eq!(script.expect("")["error"]["code"], code);
         script.notify("progress", json!({"progress": []}));
         script.answer(&request, text("fine"));
-        assert_eq!((&*script.events().text(call), script.events().warnings().len()), ("fine", 2));
+        assert_eq!(
+            (
+                &*script.events().text(call),
+                script.events().warnings().len()
+            ),
+            ("fine", 2)
+        );
 
         let mut script = Script::connected(MODERN, config);
         let (call, request) = script.call();
-        script.answer(&request, json!({"resultType": "input_required", "inputRequests": {"who": question}}));
+        script.answer(
+            &request,
+            json!({"resultType": "input_required", "inputRequests": {"who": question}}),
+        );
         assert_fails!(script.events().done(call), Unanswered, "who");
     }
 }
@@ -116,16 +156,31 @@ fn a_withdrawn_question_is_not_answered() {
     script.feed(as_request(form()));
     let ask = asked(&mut script);
     script.notify("cancelled", json!({"requestId": "q"}));
-    assert!(script.events().0.iter().any(|event| matches!(event, Event::Withdrawn(id) if *id == ask)));
-    script.client.answer(script.now, ask, Err(RpcError::new(-1, "late")));
+    assert!(
+        script
+            .events()
+            .0
+            .iter()
+            .any(|event| matches!(event, Event::Withdrawn(id) if *id == ask))
+    );
+    script
+        .client
+        .answer(script.now, ask, Err(RpcError::new(-1, "late")));
     script.expect_silence();
 }
 
 #[test]
 fn open_questions_are_bounded() {
-    let mut script =
-        Script::connected(LEGACY, config(|config| (config.forms, config.limits.open_questions) = (true, 1)));
+    let mut script = Script::connected(
+        LEGACY,
+        config(|config| (config.forms, config.limits.open_questions) = (true, 1)),
+    );
     script.feed(as_request(form()));
     script.feed(as_request(form()));
-    assert!(script.expect("")["error"]["message"].as_str().unwrap().contains("open_questions"));
+    assert!(
+        script.expect("")["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("open_questions")
+    );
 }

@@ -57,7 +57,10 @@ pub struct Events(pub Vec<Event>);
 
 impl Events {
     pub fn pick<T>(&mut self, test: impl Fn(&Event) -> Option<T>) -> Vec<T> {
-        self.0.extract_if(.., |event| test(event).is_some()).filter_map(|event| test(&event)).collect()
+        self.0
+            .extract_if(.., |event| test(event).is_some())
+            .filter_map(|event| test(&event))
+            .collect()
     }
 
     pub fn outcome(&mut self, id: CallId) -> Option<Result<Response>> {
@@ -76,23 +79,39 @@ impl Events {
 
     #[track_caller]
     pub fn text(&mut self, call: CallId) -> String {
-        let Response::CallTool(result) = self.done(call).unwrap() else { panic!("it is no tool's result") };
+        let Response::CallTool(result) = self.done(call).unwrap() else {
+            panic!("it is no tool's result")
+        };
         result.text().into()
     }
 
     #[track_caller]
     pub fn tool_names(&mut self, call: CallId) -> Vec<String> {
-        let Response::Tools(list) = self.done(call).unwrap() else { panic!("it is no list of tools") };
+        let Response::Tools(list) = self.done(call).unwrap() else {
+            panic!("it is no list of tools")
+        };
         list.tools.into_iter().map(|tool| tool.name).collect()
     }
 
     pub fn warnings(&mut self) -> Vec<String> {
-        self.pick(|event| if let Event::Warning(warning) = event { Some(warning.to_string()) } else { None })
+        self.pick(|event| {
+            if let Event::Warning(warning) = event {
+                Some(warning.to_string())
+            } else {
+                None
+            }
+        })
     }
 
     pub fn closed(&mut self) -> Option<Result<()>> {
-        self.pick(|event| if let Event::Closed(why) = event { Some(why.clone().map_or(Ok(()), Err)) } else { None })
-            .pop()
+        self.pick(|event| {
+            if let Event::Closed(why) = event {
+                Some(why.clone().map_or(Ok(()), Err))
+            } else {
+                None
+            }
+        })
+        .pop()
     }
 }
 
@@ -136,7 +155,9 @@ impl Script {
     }
 
     pub fn version(&self) -> &str {
-        self.client.connection().map_or("none", |connection| connection.protocol_version.as_str())
+        self.client
+            .connection()
+            .map_or("none", |connection| connection.protocol_version.as_str())
     }
 
     pub fn start(&mut self, request: Request) -> CallId {
@@ -146,11 +167,15 @@ impl Script {
     /// Starts a tool call, and gives its request too.
     #[track_caller]
     pub fn call(&mut self) -> (CallId, Value) {
-        (self.start(Request::call_tool("echo", ())), self.expect("tools/call"))
+        (
+            self.start(Request::call_tool("echo", ())),
+            self.expect("tools/call"),
+        )
     }
 
     pub fn transmit(&mut self) -> Option<Transmit> {
-        self.transmits.extend(std::iter::from_fn(|| self.client.poll_transmit()));
+        self.transmits
+            .extend(std::iter::from_fn(|| self.client.poll_transmit()));
         self.transmits.pop_front()
     }
 
@@ -158,32 +183,43 @@ impl Script {
     #[track_caller]
     pub fn expect(&mut self, method: &str) -> Value {
         let transmit = self.transmit();
-        let Some(Transmit::Frame(frame)) = transmit else { panic!("expected {method}, not {transmit:?}") };
+        let Some(Transmit::Frame(frame)) = transmit else {
+            panic!("expected {method}, not {transmit:?}")
+        };
         assert!(!frame.contains(&b'\n'));
         let message: Value = serde_json::from_slice(&frame).unwrap();
-        assert_eq!(message["method"].as_str().unwrap_or_default(), method, "{message}");
+        assert_eq!(
+            message["method"].as_str().unwrap_or_default(),
+            method,
+            "{message}"
+        );
         message
     }
 
     #[track_caller]
     pub fn expect_silence(&mut self) {
         assert_eq!(
-            self.transmit().map(|transmit| if let Transmit::Frame(frame) = transmit {
-                String::from_utf8(frame).unwrap()
-            } else {
-                format!("{transmit:?}")
-            }),
+            self.transmit()
+                .map(|transmit| if let Transmit::Frame(frame) = transmit {
+                    String::from_utf8(frame).unwrap()
+                } else {
+                    format!("{transmit:?}")
+                }),
             None
         );
     }
 
     #[track_caller]
     pub fn expect_restart(&mut self) {
-        assert_eq!([self.transmit(), self.transmit()], [Some(Transmit::Disconnect), Some(Transmit::Restart)]);
+        assert_eq!(
+            [self.transmit(), self.transmit()],
+            [Some(Transmit::Disconnect), Some(Transmit::Restart)]
+        );
     }
 
     pub fn feed(&mut self, frame: impl AsRef<[u8]>) {
-        self.client.handle_bytes(self.now, &[frame.as_ref(), b"\n"].concat());
+        self.client
+            .handle_bytes(self.now, &[frame.as_ref(), b"\n"].concat());
     }
 
     pub fn answer(&mut self, request: &Value, result: Value) {
@@ -206,14 +242,20 @@ impl Script {
     }
 
     pub fn die(&mut self, unsent: usize) {
-        self.client.handle_end(self.now, Error::new(ErrorKind::Transport, "it exited"), unsent);
+        self.client.handle_end(
+            self.now,
+            Error::new(ErrorKind::Transport, "it exited"),
+            unsent,
+        );
     }
 
     /// Lets time pass, jumping from each wake-up to the next.
     pub fn wait(&mut self, milliseconds: u64) {
         let end = self.now + Duration::from_millis(milliseconds);
         for _ in 0..1000 {
-            let Some(due) = self.client.poll_timeout().filter(|due| *due <= end) else { return self.now = end };
+            let Some(due) = self.client.poll_timeout().filter(|due| *due <= end) else {
+                return self.now = end;
+            };
             self.now = self.now.max(due);
             self.client.handle_timeout(self.now);
         }
@@ -221,7 +263,9 @@ impl Script {
     }
 
     pub fn events(&mut self) -> &mut Events {
-        self.events.0.extend(std::iter::from_fn(|| self.client.poll_event()));
+        self.events
+            .0
+            .extend(std::iter::from_fn(|| self.client.poll_event()));
         &mut self.events
     }
 }

@@ -2,7 +2,9 @@
 //! and breaks. `SANSMCP_SEED=n` runs one seed alone.
 
 use fastrand::Rng;
-use sansmcp::machine::{AskId, CallId, ClientState, Config, Event, Instant, Request, Response, Transmit};
+use sansmcp::machine::{
+    AskId, CallId, ClientState, Config, Event, Instant, Request, Response, Transmit,
+};
 use sansmcp::model::{ElicitResult, Filter, ProtocolVersion};
 use sansmcp::server::Server;
 use sansmcp::{Answer, Error, ErrorKind, json};
@@ -65,7 +67,10 @@ impl Simulation {
     fn schedule(&mut self, within_milliseconds: u64, happening: Happening) {
         self.scheduled += 1;
         self.agenda.insert(
-            (self.now + Duration::from_millis(self.rng.u64(..=within_milliseconds)), self.scheduled),
+            (
+                self.now + Duration::from_millis(self.rng.u64(..=within_milliseconds)),
+                self.scheduled,
+            ),
             happening,
         );
     }
@@ -74,9 +79,18 @@ impl Simulation {
         let text = format!("call {}", self.rng.u64(..));
         let (request, expected) = match self.rng.u8(..10) {
             0 => (Request::list_all_tools(), None),
-            1 => (Request::call_tool("form", ()), Some(r#"{"action":"accept","content":{"copies":1}}"#.into())),
-            2 => (Request::listen(Filter::new().tools().resource("catalog://genres")), None),
-            3 => (Request::call_tool(self.rng.choice(["restock", "count"]).unwrap(), ()), None),
+            1 => (
+                Request::call_tool("form", ()),
+                Some(r#"{"action":"accept","content":{"copies":1}}"#.into()),
+            ),
+            2 => (
+                Request::listen(Filter::new().tools().resource("catalog://genres")),
+                None,
+            ),
+            3 => (
+                Request::call_tool(self.rng.choice(["restock", "count"]).unwrap(), ()),
+                None,
+            ),
             4 => {
                 return self
                     .rng
@@ -84,13 +98,18 @@ impl Simulation {
                     .into_iter()
                     .for_each(|call| self.client.cancel(self.now, *call));
             }
-            _ => (Request::call_tool("sleep", json!({"text": text, "ms": self.rng.u64(..300)})), Some(text)),
+            _ => (
+                Request::call_tool("sleep", json!({"text": text, "ms": self.rng.u64(..300)})),
+                Some(text),
+            ),
         };
-        self.open.insert(self.client.start(self.now, request), expected);
+        self.open
+            .insert(self.client.start(self.now, request), expected);
     }
 
     fn cut_link(&mut self) {
-        self.agenda.retain(|_, happening| matches!(happening, Happening::Act | Happening::Answer(_)));
+        self.agenda
+            .retain(|_, happening| matches!(happening, Happening::Act | Happening::Answer(_)));
         self.server = None;
     }
 
@@ -102,7 +121,11 @@ impl Simulation {
             if self.unlucky() {
                 frame.truncate(self.rng.usize(..frame.len()));
             }
-            let delay = if self.unlucky() { 90_000 } else { u64::from(self.faults) * 20 };
+            let delay = if self.unlucky() {
+                90_000
+            } else {
+                u64::from(self.faults) * 20
+            };
             self.schedule(delay, Happening::ToClient(frame));
         }
         while let Some(transmit) = self.client.poll_transmit() {
@@ -112,9 +135,15 @@ impl Simulation {
                     let unsent = 1 + std::iter::from_fn(|| self.client.poll_transmit())
                         .take_while(|next| matches!(next, Transmit::Frame(_)))
                         .count();
-                    self.client.handle_end(self.now, Error::new(ErrorKind::Transport, "the link broke"), unsent);
+                    self.client.handle_end(
+                        self.now,
+                        Error::new(ErrorKind::Transport, "the link broke"),
+                        unsent,
+                    );
                 }
-                Transmit::Frame(frame) => self.schedule(u64::from(self.faults) * 4, Happening::ToServer(frame)),
+                Transmit::Frame(frame) => {
+                    self.schedule(u64::from(self.faults) * 4, Happening::ToServer(frame))
+                }
                 Transmit::Restart => self.server = Some(lab().versions([self.version])),
                 _ => self.cut_link(),
             }
@@ -131,7 +160,10 @@ impl Simulation {
                             self.succeeded += 1;
                         }
                         (_, Err(error)) if self.faults == 0 => {
-                            assert!(matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Closed), "{error}")
+                            assert!(
+                                matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Closed),
+                                "{error}"
+                            )
                         }
                         _ => {}
                     }
@@ -146,14 +178,19 @@ impl Simulation {
     fn happen(&mut self, happening: Happening) {
         match happening {
             Happening::Act => self.act(),
-            Happening::Answer(ask) => self.client.answer(self.now, ask, Ok(Answer::Elicit(ElicitResult::consent()))),
+            Happening::Answer(ask) => {
+                self.client
+                    .answer(self.now, ask, Ok(Answer::Elicit(ElicitResult::consent())))
+            }
             Happening::ToClient(frame) => self.client.handle_frame(self.now, &frame),
             Happening::ToServer(frame) => {
                 let message: Value = serde_json::from_slice(&frame).expect("a frame is JSON");
                 if let Some(text) = message["params"]["arguments"]["text"].as_str() {
                     assert!(self.tools_run.insert(text.into()), "a tool ran twice");
                 }
-                self.server.iter_mut().for_each(|server| server.handle_frame(self.now, &frame));
+                self.server
+                    .iter_mut()
+                    .for_each(|server| server.handle_frame(self.now, &frame));
             }
         }
     }
@@ -163,19 +200,38 @@ impl Simulation {
         for _ in 0..20_000 {
             self.carry();
             self.observe();
-            let timers = [self.client.poll_timeout(), self.server.as_ref().and_then(Server::poll_timeout)];
-            let Some(next) = timers.into_iter().flatten().chain(self.agenda.keys().next().map(|(at, _)| *at)).min()
+            let timers = [
+                self.client.poll_timeout(),
+                self.server.as_ref().and_then(Server::poll_timeout),
+            ];
+            let Some(next) = timers
+                .into_iter()
+                .flatten()
+                .chain(self.agenda.keys().next().map(|(at, _)| *at))
+                .min()
             else {
-                assert!(self.open.values().all(Option::is_none), "a call was left without a deadline");
+                assert!(
+                    self.open.values().all(Option::is_none),
+                    "a call was left without a deadline"
+                );
                 self.client.close(self.now);
                 self.observe();
-                assert!(self.open.is_empty() && self.client.poll_timeout().is_none(), "something outlived the close");
+                assert!(
+                    self.open.is_empty() && self.client.poll_timeout().is_none(),
+                    "something outlived the close"
+                );
                 return self.succeeded;
             };
             self.now = self.now.max(next);
             self.client.handle_timeout(self.now);
-            self.server.iter_mut().for_each(|server| server.handle_timeout(self.now));
-            if let Some(entry) = self.agenda.first_entry().filter(|entry| entry.key().0 <= self.now) {
+            self.server
+                .iter_mut()
+                .for_each(|server| server.handle_timeout(self.now));
+            if let Some(entry) = self
+                .agenda
+                .first_entry()
+                .filter(|entry| entry.key().0 <= self.now)
+            {
                 let happening = entry.remove();
                 self.happen(happening);
             }
@@ -186,12 +242,16 @@ impl Simulation {
 
 #[test]
 fn every_call_ends_once_with_its_own_answer_and_no_tool_runs_twice() {
-    let seeds =
-        std::env::var("SANSMCP_SEED").map_or(0..SEEDS, |seed| seed.parse().map(|seed: u64| seed..seed + 1).unwrap());
+    let seeds = std::env::var("SANSMCP_SEED").map_or(0..SEEDS, |seed| {
+        seed.parse().map(|seed: u64| seed..seed + 1).unwrap()
+    });
     let run = |seed| {
         std::panic::catch_unwind(|| Simulation::new(seed).run())
             .unwrap_or_else(|_| panic!("failed with SANSMCP_SEED={seed}"))
     };
     let succeeded: usize = seeds.clone().map(run).sum();
-    assert!(seeds.count() == 1 || succeeded > 10 * SEEDS as usize, "only {succeeded} calls succeeded");
+    assert!(
+        seeds.count() == 1 || succeeded > 10 * SEEDS as usize,
+        "only {succeeded} calls succeeded"
+    );
 }

@@ -9,72 +9,165 @@ use std::io::{BufRead, BufReader};
 #[test]
 fn each_command_prints_for_people_and_for_scripts() {
     let web = Web::new(front(lab(), Style::Events));
-    for shell in [Shell::with_lab(), Shell::new(&["--server", &web.url(), "--mode", "legacy"])] {
+    for shell in [
+        Shell::with_lab(),
+        Shell::new(&["--server", &web.url(), "--mode", "legacy"]),
+    ] {
         let cases = [
-            ("info", "Bookshop 1.0.0\nprotocol: 202", "/serverInfo/name", json!("Bookshop")),
+            (
+                "info",
+                "Bookshop 1.0.0\nprotocol: 202",
+                "/serverInfo/name",
+                json!("Bookshop"),
+            ),
             (
                 "tools",
                 "search_books(query: string, limit?: integer = 10)  Search the catalog\n    Search the",
                 "/tools/15/name",
                 json!("visit"),
             ),
-            ("call search_books query=dune", "Dune\n", "/content/0/text", json!("Dune")),
-            ("resources", "catalog://genres  genres\n", "/resources/0/uri", json!("catalog://genres")),
-            ("templates", "catalog://genres/{genre}", "/resourceTemplates/0/name", json!("books_in_genre")),
+            (
+                "call search_books query=dune",
+                "Dune\n",
+                "/content/0/text",
+                json!("Dune"),
+            ),
+            (
+                "resources",
+                "catalog://genres  genres\n",
+                "/resources/0/uri",
+                json!("catalog://genres"),
+            ),
+            (
+                "templates",
+                "catalog://genres/{genre}",
+                "/resourceTemplates/0/name",
+                json!("books_in_genre"),
+            ),
             (
                 "read catalog://genres/{genre} genre=poetry",
                 "Leaves of Grass\n",
                 "/contents/0/uri",
                 json!("catalog://genres/poetry"),
             ),
-            ("prompts", "recommend(genre)\n", "/prompts/0/arguments/0/required", json!(true)),
-            ("prompt recommend genre=poetry", "user: Recommend one poetry", "/messages/0/role", json!("user")),
-            ("complete recommend genre=p", "poetry\n", "/completion/values", json!(["poetry"])),
-            (r#"request prompts/list {}"#, "{\"prompts\"", "/prompts/0/name", json!("recommend")),
+            (
+                "prompts",
+                "recommend(genre)\n",
+                "/prompts/0/arguments/0/required",
+                json!(true),
+            ),
+            (
+                "prompt recommend genre=poetry",
+                "user: Recommend one poetry",
+                "/messages/0/role",
+                json!("user"),
+            ),
+            (
+                "complete recommend genre=p",
+                "poetry\n",
+                "/completion/values",
+                json!(["poetry"]),
+            ),
+            (
+                r#"request prompts/list {}"#,
+                "{\"prompts\"",
+                "/prompts/0/name",
+                json!("recommend"),
+            ),
         ];
         for (args, start, pointer, value) in cases {
             let text = shell.run(args).text();
             assert!(text.starts_with(start), "{args}: {text}");
-            assert_eq!(shell.run(&format!("{args} --json")).json().pointer(pointer), Some(&value), "{args}");
+            assert_eq!(
+                shell.run(&format!("{args} --json")).json().pointer(pointer),
+                Some(&value),
+                "{args}"
+            );
         }
     }
     assert!(Shell::new(&[]).run("--help").text().contains("Examples:"));
-    assert!(Shell::new(&[]).run("completions zsh").text().contains("#compdef sansmcp"));
+    assert!(
+        Shell::new(&[])
+            .run("completions zsh")
+            .text()
+            .contains("#compdef sansmcp")
+    );
 }
 
 #[test]
 fn each_exit_status_has_its_cause() {
     let shell = Shell::with_lab();
-    assert_eq!(shell.run("call lookup_book title=Solaris").fails(1, &["No book titled"]).stdout, "");
-    assert!(shell.run("call lookup_book title=Solaris --json").fails(1, &[]).stdout.contains(r#""isError":true"#));
-    shell.run(r#"request tools/call {"name":"nothing"}"#).fails(1, &[]);
-    shell.run("call lookup_book").fails(2, &["`title`", "lookup_book(title: string)"]);
-    shell.run("call lookup_bok").fails(2, &["nearest: lookup_book"]);
-    shell.run("call mirror limit=many").fails(2, &["`limit` must be integer | null"]);
-    shell.run("call mirror where:={").fails(2, &["`where` is not JSON"]);
+    assert_eq!(
+        shell
+            .run("call lookup_book title=Solaris")
+            .fails(1, &["No book titled"])
+            .stdout,
+        ""
+    );
+    assert!(
+        shell
+            .run("call lookup_book title=Solaris --json")
+            .fails(1, &[])
+            .stdout
+            .contains(r#""isError":true"#)
+    );
+    shell
+        .run(r#"request tools/call {"name":"nothing"}"#)
+        .fails(1, &[]);
+    shell
+        .run("call lookup_book")
+        .fails(2, &["`title`", "lookup_book(title: string)"]);
+    shell
+        .run("call lookup_bok")
+        .fails(2, &["nearest: lookup_book"]);
+    shell
+        .run("call mirror limit=many")
+        .fails(2, &["`limit` must be integer | null"]);
+    shell
+        .run("call mirror where:={")
+        .fails(2, &["`where` is not JSON"]);
     shell.run("tools --timeout 0").fails(2, &["seconds"]);
     Shell::new(&[]).run("tools").fails(2, &["--server"]);
-    Shell::new(&["--server", "http://"]).run("tools").fails(2, &["URL"]);
+    Shell::new(&["--server", "http://"])
+        .run("tools")
+        .fails(2, &["URL"]);
     shell.run("call refuse").fails(3, &["-32050", "Monday"]);
-    shell.run("call die").fails(4, &["out of ink", "may have run"]);
-    Shell::new(&["--", "no-such-program"]).run("tools").fails(4, &["no-such-program"]);
+    shell
+        .run("call die")
+        .fails(4, &["out of ink", "may have run"]);
+    Shell::new(&["--", "no-such-program"])
+        .run("tools")
+        .fails(4, &["no-such-program"]);
     shell.run("call hang --timeout 2").fails(5, &["timed out"]);
     let web = Web::new(|_, responder| responder.send(401, "", ""));
-    Shell::new(&["--server", &web.url()]).run("tools").fails(6, &[&format!("sansmcp login --server {}", web.url())]);
+    Shell::new(&["--server", &web.url()])
+        .run("tools")
+        .fails(6, &[&format!("sansmcp login --server {}", web.url())]);
 }
 
 #[test]
 fn arguments_take_their_types_from_the_schema() {
     let shell = Shell::with_lab();
-    shell.write("project/base.json", "\u{feff}{\r\n\"text\": \"old\", \"where\": {\"a\": 1}}");
+    shell.write(
+        "project/base.json",
+        "\u{feff}{\r\n\"text\": \"old\", \"where\": {\"a\": 1}}",
+    );
     let sent = shell.run("call mirror -i base.json text=a=b zip=01234 limit=18446744073709551617 ratio=.5 exact=yes ids=1 ids=02 more:=[null]");
     let expected = r#"{"where":{"a": 1},"exact":true,"ids":[1,2],"limit":18446744073709551617,"more":[null],"ratio":0.5,"text":"a=b","zip":"01234"}"#;
     assert_eq!(sent.text().trim(), expected);
-    assert_eq!(shell.run("call mirror ids=7 limit=null").json(), json!({"ids": [7], "limit": null}));
+    assert_eq!(
+        shell.run("call mirror ids=7 limit=null").json(),
+        json!({"ids": [7], "limit": null})
+    );
     let mut piped = shell.command("call mirror --input -");
     assert_eq!(
-        Ran::from(piped.stdin(std::fs::File::open(shell.path("project/base.json")).unwrap()).output().unwrap()).json()
-            ["text"],
+        Ran::from(
+            piped
+                .stdin(std::fs::File::open(shell.path("project/base.json")).unwrap())
+                .output()
+                .unwrap()
+        )
+        .json()["text"],
         "old"
     );
 }
@@ -82,27 +175,56 @@ fn arguments_take_their_types_from_the_schema() {
 #[test]
 fn binary_content_is_named_and_saved() {
     let shell = Shell::with_lab();
-    assert!(shell.run("call media --output out.png").text().contains("[image: image/png, 8 B]"));
+    assert!(
+        shell
+            .run("call media --output out.png")
+            .text()
+            .contains("[image: image/png, 8 B]")
+    );
     shell.run("read lab://blob --output blobs/").text();
     for file in ["out.png", "out-3.png", "blobs/1.bin"] {
-        assert_eq!(std::fs::read(shell.path(&format!("project/{file}"))).unwrap(), PIXELS);
+        assert_eq!(
+            std::fs::read(shell.path(&format!("project/{file}"))).unwrap(),
+            PIXELS
+        );
     }
-    shell.run("call media --output no/such/folder.png").fails(2, &["no/such"]);
+    shell
+        .run("call media --output no/such/folder.png")
+        .fails(2, &["no/such"]);
 }
 
 #[test]
 fn a_servers_text_cannot_steer_the_terminal() {
     let (shell, hostile) = (Shell::with_lab(), "\u{1b}]0;x\u{7}\u{9b}2J\u{202e}");
-    for args in ["call echo text=", "call echo --json --verbose text=", "call lookup_book title=", "read "] {
+    for args in [
+        "call echo text=",
+        "call echo --json --verbose text=",
+        "call lookup_book title=",
+        "read ",
+    ] {
         let ran = shell.run(&format!("{args}{hostile}"));
-        assert!(!(ran.stdout + &ran.stderr).contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}']), "{args}");
+        assert!(
+            !(ran.stdout + &ran.stderr).contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}']),
+            "{args}"
+        );
     }
-    assert_eq!(shell.run(&format!("call echo --json text={hostile}")).json()["content"][0]["text"], hostile);
+    assert_eq!(
+        shell
+            .run(&format!("call echo --json text={hostile}"))
+            .json()["content"][0]["text"],
+        hostile
+    );
 }
 
 #[test]
 fn a_program_inherits_the_environment_and_verbose_masks_its_secrets() {
-    let shell = Shell::new(&["--", "sh", "-c", r#"echo "using $SHOP_TOKEN" >&2; exec "$0""#, &lab_server()]);
+    let shell = Shell::new(&[
+        "--",
+        "sh",
+        "-c",
+        r#"echo "using $SHOP_TOKEN" >&2; exec "$0""#,
+        &lab_server(),
+    ]);
     let ran = Ran::from(
         shell
             .command(r#"call env --verbose deep:={"password":"swordfish"}"#)
@@ -111,7 +233,9 @@ fn a_program_inherits_the_environment_and_verbose_masks_its_secrets() {
             .unwrap(),
     );
     assert!(
-        ran.stdout.contains("hunter2") && ran.stderr.contains("server: using ***") && ran.stderr.contains("--> {"),
+        ran.stdout.contains("hunter2")
+            && ran.stderr.contains("server: using ***")
+            && ran.stderr.contains("--> {"),
         "{}",
         ran.stderr
     );
@@ -123,7 +247,15 @@ fn a_closed_pipe_is_quiet_but_a_failed_tool_still_fails() {
     for (args, status) in [("tools", 0), ("call lookup_book title=Solaris --json", 1)] {
         let closed = std::io::pipe().unwrap().1;
         assert_eq!(
-            Ran::from(Shell::with_lab().command(args).stdout(closed).output().unwrap()).fails(status, &[]).stderr,
+            Ran::from(
+                Shell::with_lab()
+                    .command(args)
+                    .stdout(closed)
+                    .output()
+                    .unwrap()
+            )
+            .fails(status, &[])
+            .stderr,
             ""
         );
     }
@@ -131,14 +263,34 @@ fn a_closed_pipe_is_quiet_but_a_failed_tool_still_fails() {
 
 #[test]
 fn ctrl_c_cancels_and_leaves_no_process() {
-    for (script, cue) in [(r#"exec "$0""#, r#""message":"hanging""#), ("wait", "child")] {
-        let shell = Shell::new(&["--", "sh", "-c", &format!("sleep 60 & echo child $! >&2; {script}"), &lab_server()]);
+    for (script, cue) in [
+        (r#"exec "$0""#, r#""message":"hanging""#),
+        ("wait", "child"),
+    ] {
+        let shell = Shell::new(&[
+            "--",
+            "sh",
+            "-c",
+            &format!("sleep 60 & echo child $! >&2; {script}"),
+            &lab_server(),
+        ]);
         let mut running = shell.command("call hang --verbose").spawn().unwrap();
-        let (mut lines, mut said) = (BufReader::new(running.stderr.take().unwrap()).lines(), String::new());
+        let (mut lines, mut said) = (
+            BufReader::new(running.stderr.take().unwrap()).lines(),
+            String::new(),
+        );
         while !said.contains(cue) || !said.contains("child") {
             said += &(lines.next().unwrap().unwrap() + "\n");
         }
-        let child = said.split("child ").nth(1).unwrap().lines().next().unwrap().parse().unwrap();
+        let child = said
+            .split("child ")
+            .nth(1)
+            .unwrap()
+            .lines()
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap();
         kill_process(Pid::from_child(&running), Signal::INT).unwrap();
         let rest: String = lines.map(Result::unwrap).collect();
         assert_eq!(running.wait().unwrap().code(), Some(130));
@@ -151,32 +303,55 @@ fn ctrl_c_cancels_and_leaves_no_process() {
 fn listen_prints_each_change() {
     let web = Web::new(front(lab(), Style::Events));
     let shell = Shell::new(&["--server", &web.url()]);
-    let mut listening = shell.command("listen --tools catalog://genres --count 2 --json").spawn().unwrap();
+    let mut listening = shell
+        .command("listen --tools catalog://genres --count 2 --json")
+        .spawn()
+        .unwrap();
     assert!(
-        BufReader::new(listening.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap().starts_with("listening")
+        BufReader::new(listening.stderr.as_mut().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap()
+            .starts_with("listening")
     );
     shell.run("call restock").text();
     let changes = Ran::from(listening.wait_with_output().unwrap()).text();
-    assert_eq!(changes, "{\"change\":\"tools\"}\n{\"change\":\"resource\",\"uri\":\"catalog://genres\"}\n");
+    assert_eq!(
+        changes,
+        "{\"change\":\"tools\"}\n{\"change\":\"resource\",\"uri\":\"catalog://genres\"}\n"
+    );
 }
 
 #[test]
 fn a_script_gives_prepared_answers_and_is_never_prompted() {
     let shell = Shell::with_lab();
     assert_eq!(
-        shell.run("call form --answer name=007 --answer copies=2").json()["content"],
+        shell
+            .run("call form --answer name=007 --answer copies=2")
+            .json()["content"],
         json!({"name": "007", "copies": 2})
     );
-    shell.run("call form --answer copies=2").fails(2, &["--answer name="]);
+    shell
+        .run("call form --answer copies=2")
+        .fails(2, &["--answer name="]);
     shell.run("call form").fails(2, &["--answer"]);
 }
 
 #[test]
 fn loopback_never_goes_through_the_environments_proxy() {
-    let (web, proxy) =
-        (Web::new(front(lab(), Style::Json)), Web::new(|request, responder| responder.send(418, "", &request.target)));
+    let (web, proxy) = (
+        Web::new(front(lab(), Style::Json)),
+        Web::new(|request, responder| responder.send(418, "", &request.target)),
+    );
     let run = |url: &str| {
-        Ran::from(Shell::new(&["--server", url]).command("info").env("HTTP_PROXY", proxy.origin()).output().unwrap())
+        Ran::from(
+            Shell::new(&["--server", url])
+                .command("info")
+                .env("HTTP_PROXY", proxy.origin())
+                .output()
+                .unwrap(),
+        )
     };
     run(&web.url()).text();
     assert_eq!(proxy.accepted(), 0);
@@ -193,7 +368,14 @@ fn https_is_checked_against_the_systems_trust_store() {
     shell.run("info").fails(4, &["no trusted root"]);
     shell.run("info --cacert ca.pem").text();
     #[cfg(target_os = "linux")]
-    Ran::from(shell.command("info").env("SSL_CERT_FILE", "ca.pem").output().unwrap()).text();
+    Ran::from(
+        shell
+            .command("info")
+            .env("SSL_CERT_FILE", "ca.pem")
+            .output()
+            .unwrap(),
+    )
+    .text();
 }
 
 #[test]
@@ -201,7 +383,10 @@ fn https_is_checked_against_the_systems_trust_store() {
 fn server_everything_answers_each_command() {
     let peer = sansmcp_tests::peers::everything();
     let http = peer.listen("streamableHttp");
-    let program: Vec<&str> = ["--"].into_iter().chain(peer.argv.iter().map(String::as_str)).collect();
+    let program: Vec<&str> = ["--"]
+        .into_iter()
+        .chain(peer.argv.iter().map(String::as_str))
+        .collect();
     for shell in [Shell::new(&program), Shell::new(&["--server", &http.url()])] {
         let cases = [
             ("info", "2025-11-25"),
@@ -211,10 +396,16 @@ fn server_everything_answers_each_command() {
             ("call trigger-elicitation-request --answer name=Ada", "Ada"),
             ("resources", "demo://resource/static"),
             ("templates", "{resourceId}"),
-            ("read demo://resource/dynamic/text/{resourceId} resourceId=1", "Resource 1"),
+            (
+                "read demo://resource/dynamic/text/{resourceId} resourceId=1",
+                "Resource 1",
+            ),
             ("prompts", "args-prompt(city, state?)"),
             ("prompt args-prompt city=Oslo", "Oslo"),
-            ("complete completable-prompt name=A department=Engineering", "Alice"),
+            (
+                "complete completable-prompt name=A department=Engineering",
+                "Alice",
+            ),
             ("request ping", "{}"),
             ("listen --count 0", ""),
         ];
@@ -226,6 +417,8 @@ fn server_everything_answers_each_command() {
         shell.run("call get-sum a=1").fails(2, &["`b`"]);
         shell.run("prompt nothing").fails(3, &["-32602"]);
         shell.run("info --mode 2026-07-28").fails(4, &[]);
-        shell.run("call trigger-long-running-operation duration=60 steps=1 --timeout 5").fails(5, &[]);
+        shell
+            .run("call trigger-long-running-operation duration=60 steps=1 --timeout 5")
+            .fails(5, &[]);
     }
 }

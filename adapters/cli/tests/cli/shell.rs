@@ -10,7 +10,10 @@ const SANSMCP: &str = env!("CARGO_BIN_EXE_sansmcp");
 
 pub fn lab_server() -> String {
     let path = Path::new(SANSMCP).with_file_name("examples").join("lab");
-    assert!(path.exists(), "run `cargo test` without `--test`, so that it builds the examples");
+    assert!(
+        path.exists(),
+        "run `cargo test` without `--test`, so that it builds the examples"
+    );
     path.to_str().unwrap().into()
 }
 
@@ -28,8 +31,10 @@ pub struct Ran {
 
 impl Shell {
     pub fn new(target: &[&str]) -> Self {
-        let shell =
-            Self { home: tempfile::tempdir().unwrap(), target: target.iter().map(|word| (*word).into()).collect() };
+        let shell = Self {
+            home: tempfile::tempdir().unwrap(),
+            target: target.iter().map(|word| (*word).into()).collect(),
+        };
         fs::create_dir(shell.path("project")).unwrap();
         shell
     }
@@ -50,13 +55,19 @@ impl Shell {
     /// The arguments are split at spaces.
     pub fn command(&self, args: &str) -> Command {
         let mut command = Command::new(SANSMCP);
-        command.args(args.split(' ')).args(&self.target).current_dir(self.path("project"));
+        command
+            .args(args.split(' '))
+            .args(&self.target)
+            .current_dir(self.path("project"));
         command
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())
             .env("HOME", self.home.path())
             .env("TERM", "xterm");
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -68,7 +79,11 @@ impl Shell {
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            status: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -87,7 +102,13 @@ impl Ran {
     #[track_caller]
     pub fn fails(self, status: i32, words: &[&str]) -> Self {
         assert_eq!(self.status, status, "{}", self.stderr);
-        words.iter().for_each(|word| assert!(self.stderr.contains(word), "no {word:?} in: {}", self.stderr));
+        words.iter().for_each(|word| {
+            assert!(
+                self.stderr.contains(word),
+                "no {word:?} in: {}",
+                self.stderr
+            )
+        });
         self
     }
 }
@@ -109,9 +130,21 @@ impl Terminal {
             .and(unlockpt(&screen))
             .unwrap();
         let name = ptsname(&screen, Vec::new()).unwrap();
-        let side = || open(&name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap();
+        let side = || {
+            open(
+                &name,
+                OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
+                Mode::empty(),
+            )
+            .unwrap()
+        };
         Self {
-            child: command.stdin(side()).stdout(side()).stderr(side()).spawn().unwrap(),
+            child: command
+                .stdin(side())
+                .stdout(side())
+                .stderr(side())
+                .spawn()
+                .unwrap(),
             screen: screen.into(),
             shown: Vec::new(),
         }

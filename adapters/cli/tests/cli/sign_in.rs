@@ -6,9 +6,17 @@ use std::time::Duration;
 
 fn log_in(shell: &Shell) {
     let mut login = shell.command("login --no-browser").spawn().unwrap();
-    let line = BufReader::new(login.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    let line = BufReader::new(login.stderr.as_mut().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
     browse(line.strip_prefix("Sign in at ").expect(&line), |_| false).unwrap();
-    assert!(Ran::from(login.wait_with_output().unwrap()).text().starts_with("Signed in"));
+    assert!(
+        Ran::from(login.wait_with_output().unwrap())
+            .text()
+            .starts_with("Signed in")
+    );
 }
 
 #[test]
@@ -22,8 +30,13 @@ fn a_sign_in_is_used_and_refreshed_once_by_many_processes_until_logout() {
 
     authority.lock().unwrap().access = None;
     let racers = [(); 6].map(|()| shell.command("call echo text=hi").spawn().unwrap());
-    racers.into_iter().for_each(|racer| assert_eq!(Ran::from(racer.wait_with_output().unwrap()).text(), "hi\n"));
-    assert_eq!(authority.lock().unwrap().grant_types(), ["authorization_code", "refresh_token"]);
+    racers
+        .into_iter()
+        .for_each(|racer| assert_eq!(Ran::from(racer.wait_with_output().unwrap()).text(), "hi\n"));
+    assert_eq!(
+        authority.lock().unwrap().grant_types(),
+        ["authorization_code", "refresh_token"]
+    );
 
     assert!(shell.run("logout").text().starts_with("Signed out"));
     shell.run("tools").fails(6, &[]);
@@ -51,8 +64,12 @@ fn login_a_call_an_expiry_and_a_refresh_against_the_python_sdk() {
     let peer = sansmcp_tests::peers::python("2.4.1", "bookshop.py").listen("oauth");
     let shell = Shell::new(&["--server", &peer.url()]);
     let stored = || {
-        let files = std::fs::read_dir(shell.path(".local/state/sansmcp/sign-ins")).unwrap().flatten();
-        files.map(|file| std::fs::read_to_string(file.path()).unwrap()).collect::<String>()
+        let files = std::fs::read_dir(shell.path(".local/state/sansmcp/sign-ins"))
+            .unwrap()
+            .flatten();
+        files
+            .map(|file| std::fs::read_to_string(file.path()).unwrap())
+            .collect::<String>()
     };
     log_in(&shell);
     assert_eq!(shell.run("call search_books query=dune").text(), "Dune\n");

@@ -3,8 +3,16 @@ use crate::shell::{Shell, Terminal};
 #[test]
 fn a_terminal_gets_colour_and_a_progress_bar() {
     let shell = Shell::with_lab();
-    assert!(Terminal::run(shell.command("tools")).finish().contains("\u{1b}[1msearch_books\u{1b}[0m"));
-    assert!(Terminal::run(shell.command("call count")).finish().contains("% counting"));
+    assert!(
+        Terminal::run(shell.command("tools"))
+            .finish()
+            .contains("\u{1b}[1msearch_books\u{1b}[0m")
+    );
+    assert!(
+        Terminal::run(shell.command("call count"))
+            .finish()
+            .contains("% counting")
+    );
     assert_eq!(shell.run("call count").stderr, "");
 }
 
@@ -16,7 +24,11 @@ fn a_form_is_asked_field_by_field_until_it_is_right() {
     terminal.answer("copies (integer) [1]: ", "two");
     terminal.answer("copies (integer) [1]: ", "2");
     terminal.answer("name (string): ", "Ada");
-    assert!(terminal.finish().contains(r#""content":{"copies":2,"name":"Ada"}"#));
+    assert!(
+        terminal
+            .finish()
+            .contains(r#""content":{"copies":2,"name":"Ada"}"#)
+    );
 
     let mut terminal = Terminal::run(shell.command("call visit"));
     terminal.answer("Open this page? [y/N] ", "");

@@ -1,6 +1,8 @@
 //! The core in wasm. `run.mjs` gives it bytes and time, and carries its frames to a subprocess.
 
-use sansmcp_core::{ClientState, Config, Error, ErrorKind, Event, Instant, Request, Response, Transmit, json};
+use sansmcp_core::{
+    ClientState, Config, Error, ErrorKind, Event, Instant, Request, Response, Transmit, json,
+};
 use std::cell::RefCell;
 use std::time::Duration;
 
@@ -35,7 +37,11 @@ pub extern "C" fn step(milliseconds: u32, server_has_gone: bool) -> i32 {
     CLIENT.with_borrow_mut(|client| {
         client.handle_bytes(now, &INPUT.take());
         if server_has_gone {
-            client.handle_end(now, Error::new(ErrorKind::Transport, "the server has gone"), 0);
+            client.handle_end(
+                now,
+                Error::new(ErrorKind::Transport, "the server has gone"),
+                0,
+            );
         }
         client.handle_timeout(now);
         while let Some(Transmit::Frame(frame)) = client.poll_transmit() {
@@ -43,14 +49,19 @@ pub extern "C" fn step(milliseconds: u32, server_has_gone: bool) -> i32 {
         }
         while let Some(event) = client.poll_event() {
             let (text, failed) = match event {
-                Event::Done { result: Ok(Response::CallTool(result)), .. } => {
-                    (result.text().into_owned(), result.is_error)
-                }
-                Event::Done { result: Err(error), .. } => (error.to_string(), true),
+                Event::Done {
+                    result: Ok(Response::CallTool(result)),
+                    ..
+                } => (result.text().into_owned(), result.is_error),
+                Event::Done {
+                    result: Err(error), ..
+                } => (error.to_string(), true),
                 _ => continue,
             };
             finish(text.as_ptr(), text.len(), failed);
         }
-        client.poll_timeout().map_or(-1, |due| (due - now).as_millis() as i32 + 1)
+        client
+            .poll_timeout()
+            .map_or(-1, |due| (due - now).as_millis() as i32 + 1)
     })
 }
