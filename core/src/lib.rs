@@ -62,7 +62,8 @@ extern crate alloc;
 extern crate std;
 
 #[macro_use]
-pub mod model;
+mod json;
+
 #[cfg(feature = "oauth")]
 pub mod auth;
 mod client;
@@ -70,7 +71,9 @@ mod error;
 #[cfg(feature = "http")]
 pub mod http;
 mod id_map;
+pub mod model;
 pub mod server;
+mod text;
 mod time;
 pub mod wire;
 
@@ -78,8 +81,9 @@ pub use client::{
     Answer, AskId, CachePolicy, CallId, ClientState, Config, Connection, Direction, Event, Limits,
     Mode, Question, Request, Response, Transmit, Warning,
 };
-pub use error::{Error, ErrorKind, Printable, Result};
+pub use error::{Error, ErrorKind, Result};
 pub use serde_json::json;
+pub use text::Printable;
 pub use time::Instant;
 
 /// Shared with the `sansmcp` crate; no part of the API.

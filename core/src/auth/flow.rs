@@ -7,9 +7,10 @@ use super::grants::{self, Refusal};
 use super::host::{Host, denied};
 use super::saved::{Registration, Saved, Tokens};
 use super::{Held, Standing, guard, jwt, registration};
-use crate::error::{ErrorKind, Result, excerpt};
+use crate::error::{ErrorKind, Result};
 use crate::http::Chore;
 use crate::prelude::*;
+use crate::text::excerpt;
 use alloc::collections::BTreeSet;
 use alloc::sync::Arc;
 

@@ -1,8 +1,9 @@
 //! Decides which URLs a sign-in may send anything to.
 
 use super::host::denied;
-use crate::error::{Result, excerpt};
+use crate::error::Result;
 use crate::prelude::*;
+use crate::text::excerpt;
 use core::net::{IpAddr, Ipv4Addr};
 use url::{Host, Position, Url};
 

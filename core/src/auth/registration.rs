@@ -4,8 +4,9 @@ use super::discovery::{Authority, wrong_issuer};
 use super::grants::{self, Refusal};
 use super::host::{self, Host, denied};
 use super::saved::{Registration, Saved};
-use crate::error::{Result, excerpt};
+use crate::error::Result;
 use crate::prelude::*;
+use crate::text::excerpt;
 use serde_json::json;
 
 pub(super) const BASIC: &str = "client_secret_basic";

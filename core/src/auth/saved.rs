@@ -2,10 +2,11 @@
 
 use super::guard;
 use super::host::{Host, denied};
-use crate::error::{Result, reason};
+use crate::error::Result;
 use crate::http::Chore;
 use crate::model::{Json, JsonObject};
 use crate::prelude::*;
+use crate::text::reason;
 use url::{Position, Url};
 
 const VERSION: u64 = 1;

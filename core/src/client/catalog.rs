@@ -3,9 +3,10 @@
 
 use super::call::{Owner, Stage};
 use super::{CachePolicy, CallId, ClientState, Request};
-use crate::error::{Error, Result, excerpt};
+use crate::error::{Error, Result};
 use crate::model::{CallToolResult, Json, Tool};
 use crate::prelude::*;
+use crate::text::excerpt;
 use crate::time::Instant;
 use alloc::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;

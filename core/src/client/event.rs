@@ -1,7 +1,8 @@
 use super::Response;
-use crate::error::{Error, Printable, Result};
+use crate::error::{Error, Result};
 use crate::model::*;
 use crate::prelude::*;
+use crate::text::Printable;
 use core::fmt;
 
 /// Names one call, across its pages, input rounds and retries. Later calls compare greater.

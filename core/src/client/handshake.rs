@@ -6,12 +6,13 @@
 
 use super::call::{Owner, Stage};
 use super::{ClientState, Connection, Event, Mode, Outgoing, Phase, Request, Sender};
-use crate::error::{Error, ErrorKind, excerpt};
-use crate::model::decode::generously;
+use crate::error::{Error, ErrorKind};
+use crate::json::decode::generously;
 use crate::model::{
     DiscoverResult, InitializeResult, Json, JsonObject, ProtocolVersion, RpcError, method,
 };
 use crate::prelude::*;
+use crate::text::excerpt;
 use crate::time::Instant;
 use crate::wire::write;
 use core::time::Duration;

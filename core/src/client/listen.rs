@@ -3,10 +3,11 @@
 
 use super::call::{Owner, Stage};
 use super::{CallId, ClientState, Event, Phase, Request, Sender};
-use crate::error::{Error, ErrorKind, excerpt};
-use crate::model::decode::generously;
+use crate::error::{Error, ErrorKind};
+use crate::json::decode::generously;
 use crate::model::{Change, Filter, JsonObject, key, method};
 use crate::prelude::*;
+use crate::text::excerpt;
 use crate::time::Instant;
 use crate::wire::scan;
 use alloc::collections::{BTreeMap, BTreeSet};

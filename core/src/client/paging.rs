@@ -1,8 +1,9 @@
 //! Follows the pages of a listing.
 
 use super::{CallId, ClientState, Response};
-use crate::error::{Error, Result, excerpt};
+use crate::error::{Error, Result};
 use crate::prelude::*;
+use crate::text::excerpt;
 use crate::time::Instant;
 use alloc::collections::BTreeSet;
 

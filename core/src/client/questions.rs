@@ -3,12 +3,13 @@
 
 use super::call::Stage;
 use super::{Answer, AskId, CallId, ClientState, Config, Event, Question};
-use crate::error::{Error, ErrorKind, Result, excerpt};
-use crate::model::decode::generously;
+use crate::error::{Error, ErrorKind, Result};
+use crate::json::decode::generously;
 use crate::model::{
     FormElicitation, Json, JsonObject, ProtocolVersion, RpcError, SamplingRequest, method,
 };
 use crate::prelude::*;
+use crate::text::excerpt;
 use crate::time::{Instant, backoff};
 use crate::wire::write;
 use core::time::Duration;

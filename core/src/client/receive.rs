@@ -1,13 +1,15 @@
 //! Reads a frame and hands it to whoever it is for.
 
 use super::{CallId, ClientState, Direction, Event, Phase, Response, Sender};
-use crate::error::{Error, excerpt, reason};
-use crate::model::decode::{Notes, generously};
+use crate::error::Error;
+use crate::json::decode::{Notes, generously};
+use crate::json::{nests_deeper, repair};
 use crate::model::{Json, JsonObject, LogMessage, Notification, Progress, RpcError, key, method};
 use crate::prelude::*;
+use crate::text::{excerpt, reason};
 use crate::time::Instant;
 use crate::wire::envelope::Envelope;
-use crate::wire::{repair, scan};
+use crate::wire::scan;
 use serde_json::value::RawValue;
 
 /// An answer repeats its request's id, and many answers may wait to be sent.
@@ -83,8 +85,8 @@ impl ClientState {
         let depth = self.config.limits.depth;
         let mut notes = Notes::watching_depth(depth.saturating_sub(TYPED_DEPTH));
         let read = awaited.shape.read(result, &mut notes);
-        let too_deep = (notes.saw_deep_value || depth <= TYPED_DEPTH)
-            && scan::nests_deeper(text.as_bytes(), depth);
+        let too_deep =
+            (notes.saw_deep_value || depth <= TYPED_DEPTH) && nests_deeper(text.as_bytes(), depth);
         match read {
             Ok(response) if !too_deep => self.on_result(now, id, response, notes.found, text.len()),
             _ => return false,
@@ -227,7 +229,7 @@ impl ClientState {
             return;
         }
         let depth = self.config.limits.depth;
-        let too_deep = scan::nests_deeper(arrival.text.as_bytes(), depth)
+        let too_deep = nests_deeper(arrival.text.as_bytes(), depth)
             .then(|| Error::limit("a message from the server nests too deeply", "depth", depth));
         let is_response = message
             .result

@@ -1,7 +1,8 @@
 use super::response::Shape;
-use crate::error::{Error, Result, excerpt};
+use crate::error::{Error, Result};
 use crate::model::{Filter, Json, JsonObject, LogLevel, Reference, method};
 use crate::prelude::*;
+use crate::text::excerpt;
 use crate::wire::write;
 use core::fmt;
 use core::time::Duration;

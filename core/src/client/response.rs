@@ -1,4 +1,4 @@
-use crate::model::decode::{self, Notes};
+use crate::json::decode::{self, Notes};
 use crate::model::*;
 use crate::prelude::*;
 

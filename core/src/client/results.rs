@@ -2,9 +2,10 @@
 
 use super::request::Verb;
 use super::{CallId, ClientState, Response, Sender};
-use crate::error::{Error, Result, excerpt};
+use crate::error::{Error, Result};
 use crate::model::{Json, ResultType, RpcError, method};
 use crate::prelude::*;
+use crate::text::excerpt;
 use crate::time::Instant;
 use crate::wire::write;
 use core::mem;

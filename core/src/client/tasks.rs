@@ -3,10 +3,11 @@
 use super::request::Verb;
 use super::response::Shape;
 use super::{CallId, ClientState, Owner, Request, Response};
-use crate::error::{Error, ErrorKind, excerpt};
-use crate::model::decode::generously;
+use crate::error::{Error, ErrorKind};
+use crate::json::decode::generously;
 use crate::model::{JsonObject, Progress, ResultType, Task, TaskStatus};
 use crate::prelude::*;
+use crate::text::excerpt;
 use crate::time::Instant;
 use alloc::collections::{BTreeSet, VecDeque};
 use core::time::Duration;

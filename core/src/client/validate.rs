@@ -3,9 +3,10 @@
 //! A few `$ref`s can make validation take exponential time, and the validator cannot be stopped
 //! once it runs. So a dry run first counts the most work that it could do, and gives up early.
 
-use crate::error::{Error, ErrorKind, Result, excerpt};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::Json;
 use crate::prelude::*;
+use crate::text::excerpt;
 use alloc::collections::BTreeMap;
 use jsonschema::PatternOptions;
 use serde_json::Value;

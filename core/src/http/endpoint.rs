@@ -2,9 +2,10 @@
 
 use super::credentials::{Credentials, Source};
 use super::request::Target;
-use crate::error::{Error, Result, excerpt};
+use crate::error::{Error, Result};
 use crate::model::BASE64;
 use crate::prelude::*;
+use crate::text::excerpt;
 use base64::Engine;
 use core::fmt;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};

@@ -3,9 +3,10 @@
 use super::exchange::{Errand, Exchange, Purpose};
 use super::{HttpState, endpoint, response};
 use crate::client::{Fault, rpc_error};
-use crate::error::{Error, ErrorKind, excerpt};
+use crate::error::{Error, ErrorKind};
 use crate::model::RpcError;
 use crate::prelude::*;
+use crate::text::excerpt;
 use crate::time::Instant;
 use crate::wire::envelope::Envelope;
 use core::mem;

@@ -1,9 +1,36 @@
-use super::Json;
-use crate::error::{Error, Result, excerpt};
+use crate::error::{Error, Result};
 use crate::prelude::*;
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use core::fmt;
+
+/// Declares a result: a record with the members that every result has. After `cacheable` it has
+/// the cache hints too.
+macro_rules! result {
+    (cacheable $(#[$doc:meta])* pub struct $name:ident { $($members:tt)* }) => {
+        result! {
+            $(#[$doc])*
+            pub struct $name {
+                $($members)*
+                /// For how many milliseconds the result stays fresh. Absent means 0.
+                Optional "ttlMs" ttl_ms: Option<u64>,
+                /// Who may share a cached copy. Absent means private.
+                Optional "cacheScope" cache_scope: Option<$crate::model::CacheScope>,
+            }
+        }
+    };
+    ($(#[$doc:meta])* pub struct $name:ident { $($members:tt)* }) => {
+        record! {
+            $(#[$doc])*
+            pub struct $name {
+                $($members)*
+                /// The kind of result, from 2026-07-28 on. Absent means complete.
+                Optional "resultType" result_type: Option<$crate::model::ResultType>,
+                /// Metadata for the protocol and its extensions.
+                Optional "_meta" meta: Option<$crate::model::Json>,
+            }
+        }
+    };
+}
 
 open_enum! {
     /// Who speaks, or who something is meant for.
@@ -63,55 +90,7 @@ record! {
         /// When it last changed, in ISO 8601.
         Optional "lastModified" last_modified: Option<String>,
     }
-
-    /// A JSON-RPC error.
-    pub struct RpcError {
-        /// The kind of error; see the constants.
-        Required "code" code: i64,
-        /// What went wrong.
-        Expected "message" message: String,
-        /// Details, in a shape that depends on the code.
-        Nullable "data" data: Option<Json>,
-    }
 }
-
-impl RpcError {
-    /// The message was not JSON.
-    pub const PARSE_ERROR: i64 = -32700;
-    /// The message was not a valid request.
-    pub const INVALID_REQUEST: i64 = -32600;
-    /// The receiver has no such method.
-    pub const METHOD_NOT_FOUND: i64 = -32601;
-    /// The parameters are wrong, or name something that does not exist.
-    pub const INVALID_PARAMS: i64 = -32602;
-    /// The receiver failed.
-    pub const INTERNAL_ERROR: i64 = -32603;
-    /// There is no such resource, up to 2025-11-25.
-    pub const RESOURCE_NOT_FOUND: i64 = -32002;
-    /// The HTTP headers do not match the request.
-    pub const HEADER_MISMATCH: i64 = -32020;
-    /// The request needs a capability that the client did not declare.
-    pub const MISSING_CLIENT_CAPABILITY: i64 = -32021;
-    /// The server does not speak the revision that the request named.
-    pub const UNSUPPORTED_PROTOCOL_VERSION: i64 = -32022;
-
-    /// An error without data.
-    pub fn new(code: i64, message: impl Into<String>) -> Self {
-        Self {
-            code,
-            message: message.into(),
-            ..Self::default()
-        }
-    }
-}
-
-impl fmt::Display for RpcError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "error {}: {}", self.code, excerpt(&self.message))
-    }
-}
-
-impl core::error::Error for RpcError {}
 
 /// The first of `titles` that says something, or else `name`.
 pub(crate) fn display_name<'a>(titles: &[Option<&'a String>], name: &'a str) -> &'a str {

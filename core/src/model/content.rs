@@ -1,9 +1,10 @@
 use super::common::{BASE64, decode_base64};
-use super::decode::{Decode, Notes, Seed, Text};
-use super::record::{Members, Record};
 use super::{Annotations, Json, JsonObject, Resource, ResourceContents};
-use crate::error::{Result, excerpt, reason};
+use crate::error::Result;
+use crate::json::decode::{Decode, Notes, Seed, Text};
+use crate::json::record::{Members, Record};
 use crate::prelude::*;
+use crate::text::{excerpt, reason};
 use base64::Engine;
 use core::fmt;
 use core::marker::PhantomData;

@@ -1,6 +1,7 @@
 use super::{Json, JsonObject};
-use crate::error::{Error, Result, excerpt};
+use crate::error::{Error, Result};
 use crate::prelude::*;
+use crate::text::excerpt;
 use alloc::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::Value;

@@ -1,7 +1,8 @@
 use super::common::display_name;
 use super::{Icon, JsonObject, key};
-use crate::error::{Error, Result, excerpt};
+use crate::error::{Error, Result};
 use crate::prelude::*;
+use crate::text::excerpt;
 use core::fmt;
 use core::str::FromStr;
 
@@ -169,7 +170,7 @@ impl DiscoverResult {
             .as_ref()
             .and_then(|meta| meta.get(key::SERVER_INFO));
         let info = in_meta.as_ref().or(self.extra.get("serverInfo"))?;
-        super::decode::generously(info.as_str())
+        crate::json::decode::generously(info.as_str())
             .ok()
             .map(|(info, _)| info)
     }

@@ -1,6 +1,6 @@
 use super::common::display_name;
-use super::decode::{Decode, Notes};
 use super::{Content, Icon, Json, ResourceTemplate, Role};
+use crate::json::decode::{Decode, Notes};
 use crate::prelude::*;
 use serde::ser::{Serialize, Serializer};
 

@@ -1,7 +1,8 @@
 use super::common::{BASE64, decode_base64, display_name};
 use super::{Annotations, Icon, Json};
-use crate::error::{Error, Result, excerpt};
+use crate::error::{Error, Result};
 use crate::prelude::*;
+use crate::text::excerpt;
 use base64::Engine;
 use iri_string::percent_encode::PercentEncodedForUri;
 use iri_string::spec::UriSpec;

@@ -1,7 +1,7 @@
 use super::content::{Block, joined_text};
-use super::decode::{Decode, Entries, Notes};
 use super::{Content, Json, ProtocolVersion, Role, Tool};
 use crate::error::{Error, Result};
+use crate::json::decode::{Decode, Entries, Notes};
 use crate::prelude::*;
 use core::fmt;
 use core::marker::PhantomData;

@@ -1,6 +1,7 @@
 use super::{Json, ReadResourceResult};
-use crate::error::{Error, Result, excerpt};
+use crate::error::{Error, Result};
 use crate::prelude::*;
+use crate::text::excerpt;
 use alloc::collections::BTreeSet;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -88,7 +89,7 @@ impl Skill {
         {
             return Err(self
                 .invalid("it has more than 512 files or 16 MiB")
-                .with_kind(crate::ErrorKind::Limit));
+                .with_kind(crate::error::ErrorKind::Limit));
         }
         let uris: BTreeSet<&str> = files.iter().map(|file| &*file.uri).collect();
         if uris.len() < files.len() || !uris.contains(&*self.uri) {

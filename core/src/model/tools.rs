@@ -1,8 +1,9 @@
 use super::common::display_name;
 use super::content::joined_text;
 use super::{Content, Icon, Json};
-use crate::error::{Error, Result, excerpt};
+use crate::error::{Error, Result};
 use crate::prelude::*;
+use crate::text::excerpt;
 use serde::de::DeserializeOwned;
 
 record! {

@@ -2,9 +2,9 @@
 
 use super::reply::{Outcome, Said, Step};
 use super::{Completing, Context, HandlerError, Reply, Server, Session, Ticket, template};
-use crate::error::excerpt;
 use crate::model::*;
 use crate::prelude::*;
+use crate::text::excerpt;
 use crate::time::Instant;
 use crate::wire::envelope::Envelope;
 use crate::wire::write;

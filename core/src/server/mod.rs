@@ -260,7 +260,7 @@ fn erase<A: DeserializeOwned>(
             decoded.map_err(|error| {
                 refuse(format!(
                     "Invalid arguments: {}",
-                    crate::error::reason(&error)
+                    crate::text::reason(&error)
                 ))
             })?,
         )

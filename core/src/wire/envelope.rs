@@ -1,7 +1,7 @@
 //! Reads the outer object of a frame.
 
 use super::scan;
-use crate::model::decode::{OrNull, Text};
+use crate::json::decode::{OrNull, Text};
 use crate::prelude::*;
 use core::fmt;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};

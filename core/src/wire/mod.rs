@@ -2,7 +2,6 @@
 
 pub(crate) mod envelope;
 mod lines;
-pub(crate) mod repair;
 pub(crate) mod scan;
 pub(crate) mod write;
 

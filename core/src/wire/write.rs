@@ -1,8 +1,9 @@
 //! Writes frames. No frame has a line break in it.
 
-use crate::error::{Error, Result, reason};
+use crate::error::{Error, Result};
 use crate::model::RpcError;
 use crate::prelude::*;
+use crate::text::reason;
 use serde::Serialize;
 
 static NEEDS_NO_ESCAPE: [bool; 256] = {

@@ -51,17 +51,6 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// Implements `Deserialize` by the quick way of `Decode`.
-macro_rules! deserialize_by_decode {
-    ($type:ty) => {
-        impl<'de> serde::Deserialize<'de> for $type {
-            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                $crate::model::decode::Decode::decode(from, &mut Default::default())
-            }
-        }
-    };
-}
-
 /// Declares a protocol object. Each member is `Need "wireName" field: Type`.
 macro_rules! record {
     ($(
@@ -75,13 +64,13 @@ macro_rules! record {
         pub struct $name {
             $($(#[$field_doc])* pub $field: $type,)*
             /// Members that this crate does not know, as they were sent.
-            pub extra: $crate::model::JsonObject,
-            pub(crate) seen: $crate::model::record::Seen,
+            pub extra: $crate::json::JsonObject,
+            pub(crate) seen: $crate::json::record::Seen,
         }
 
         const _: () = {
-            use $crate::model::decode::{self, Decode, Need, Notes, Text};
-            use $crate::model::record::{Members, Record, is_default};
+            use $crate::json::decode::{self, Decode, Need, Notes, Text};
+            use $crate::json::record::{Members, Record, is_default};
             use serde::ser::SerializeMap;
 
             #[allow(non_camel_case_types)]
@@ -158,35 +147,6 @@ macro_rules! record {
     )*};
 }
 
-/// Declares a result: a record with the members that every result has. After `cacheable` it has
-/// the cache hints too.
-macro_rules! result {
-    (cacheable $(#[$doc:meta])* pub struct $name:ident { $($members:tt)* }) => {
-        result! {
-            $(#[$doc])*
-            pub struct $name {
-                $($members)*
-                /// For how many milliseconds the result stays fresh. Absent means 0.
-                Optional "ttlMs" ttl_ms: Option<u64>,
-                /// Who may share a cached copy. Absent means private.
-                Optional "cacheScope" cache_scope: Option<$crate::model::CacheScope>,
-            }
-        }
-    };
-    ($(#[$doc:meta])* pub struct $name:ident { $($members:tt)* }) => {
-        record! {
-            $(#[$doc])*
-            pub struct $name {
-                $($members)*
-                /// The kind of result, from 2026-07-28 on. Absent means complete.
-                Optional "resultType" result_type: Option<$crate::model::ResultType>,
-                /// Metadata for the protocol and its extensions.
-                Optional "_meta" meta: Option<$crate::model::Json>,
-            }
-        }
-    };
-}
-
 /// Declares a string enum that keeps values it does not know. The first variant is the default.
 macro_rules! open_enum {
     ($(
@@ -242,13 +202,13 @@ macro_rules! open_enum {
             }
         }
 
-        impl $crate::model::decode::Decode for $name {
+        impl $crate::json::decode::Decode for $name {
             #[inline]
-            fn decode<'de, D>(from: D, _: &mut $crate::model::decode::Notes) -> Result<Self, D::Error>
+            fn decode<'de, D>(from: D, _: &mut $crate::json::decode::Notes) -> Result<Self, D::Error>
             where
                 D: serde::Deserializer<'de>,
             {
-                from.deserialize_str($crate::model::decode::Text).map(|text| Self::from(&*text))
+                from.deserialize_str($crate::json::decode::Text).map(|text| Self::from(&*text))
             }
         }
 

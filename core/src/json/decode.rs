@@ -4,9 +4,9 @@
 //! members. If that fails it is read again *carefully*: each member and list entry on its own, so
 //! that a bad one can be mended or left out without costing its neighbours.
 
-use crate::error::reason;
+use super::depth::nests_deeper;
 use crate::prelude::*;
-use crate::wire::scan::nests_deeper;
+use crate::text::reason;
 use core::fmt::{self, Write};
 use core::marker::PhantomData;
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -384,4 +384,15 @@ leaf! {
 
 fn finite(text: &str) -> Option<f64> {
     text.parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+/// Implements `Deserialize` by the quick way of `Decode`.
+macro_rules! deserialize_by_decode {
+    ($type:ty) => {
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                $crate::json::decode::Decode::decode(from, &mut Default::default())
+            }
+        }
+    };
 }

@@ -1,0 +1,12 @@
+//! JSON as servers really write it: kept raw, decoded generously, and mended where it is broken.
+
+#[macro_use]
+pub(crate) mod decode;
+#[macro_use]
+pub(crate) mod record;
+mod depth;
+pub(crate) mod repair;
+mod value;
+
+pub(crate) use depth::nests_deeper;
+pub use value::{Json, JsonObject};

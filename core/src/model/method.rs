@@ -1,0 +1,39 @@
+//! The names of the protocol's methods.
+
+pub(crate) const DISCOVER: &str = "server/discover";
+pub(crate) const INITIALIZE: &str = "initialize";
+pub(crate) const PING: &str = "ping";
+pub(crate) const LIST_TOOLS: &str = "tools/list";
+pub(crate) const CALL_TOOL: &str = "tools/call";
+pub(crate) const LIST_RESOURCES: &str = "resources/list";
+pub(crate) const LIST_TEMPLATES: &str = "resources/templates/list";
+pub(crate) const READ_RESOURCE: &str = "resources/read";
+pub(crate) const SUBSCRIBE: &str = "resources/subscribe";
+pub(crate) const UNSUBSCRIBE: &str = "resources/unsubscribe";
+pub(crate) const LIST_PROMPTS: &str = "prompts/list";
+pub(crate) const GET_PROMPT: &str = "prompts/get";
+pub(crate) const COMPLETE: &str = "completion/complete";
+pub(crate) const LISTEN: &str = "subscriptions/listen";
+pub(crate) const SET_LOG_LEVEL: &str = "logging/setLevel";
+pub(crate) const GET_TASK: &str = "tasks/get";
+pub(crate) const UPDATE_TASK: &str = "tasks/update";
+pub(crate) const CANCEL_TASK: &str = "tasks/cancel";
+#[cfg(feature = "skills")]
+pub(crate) const LIST_SKILLS: &str = "skills/list";
+#[cfg(feature = "skills")]
+pub(crate) const GET_SKILL: &str = "skills/get";
+
+pub(crate) const ELICIT: &str = "elicitation/create";
+pub(crate) const SAMPLE: &str = "sampling/createMessage";
+pub(crate) const LIST_ROOTS: &str = "roots/list";
+
+pub(crate) const INITIALIZED: &str = "notifications/initialized";
+pub(crate) const CANCELLED: &str = "notifications/cancelled";
+pub(crate) const PROGRESS: &str = "notifications/progress";
+pub(crate) const LOG: &str = "notifications/message";
+pub(crate) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
+pub(crate) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
+pub(crate) const PROMPTS_CHANGED: &str = "notifications/prompts/list_changed";
+pub(crate) const RESOURCES_CHANGED: &str = "notifications/resources/list_changed";
+pub(crate) const RESOURCE_UPDATED: &str = "notifications/resources/updated";
+pub(crate) const ROOTS_CHANGED: &str = "notifications/roots/list_changed";
