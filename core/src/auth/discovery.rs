@@ -1,9 +1,8 @@
 //! Finds the authorization server of an MCP server.
 
 use super::challenge::Challenge;
-use super::guard::{self, admit, shown};
-use super::host::{self, Host, denied};
-use super::saved::key_of;
+use super::guard::{self, admit, denied, key_of, shown};
+use super::host::{self, Host};
 use crate::error::{Error, ErrorKind, Result};
 use crate::prelude::*;
 use crate::text::excerpt;

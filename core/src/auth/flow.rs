@@ -4,18 +4,37 @@ use super::challenge::Challenge;
 use super::config::Grant;
 use super::discovery::{Authority, discover};
 use super::grants::{self, Refusal};
-use super::host::{Host, denied};
+use super::guard::denied;
+use super::host::Host;
 use super::saved::{Registration, Saved, Tokens};
-use super::{Held, Standing, guard, jwt, registration};
+use super::{guard, jwt, registration};
 use crate::error::{ErrorKind, Result};
-use crate::http::Chore;
 use crate::prelude::*;
 use crate::text::excerpt;
+use crate::web::Chore;
 use alloc::collections::BTreeSet;
 use alloc::sync::Arc;
 
 /// After a refresh that failed for a passing reason, the old token is used for this many seconds.
 const RESPITE: u64 = 10;
+
+/// The token in use.
+#[derive(Clone)]
+pub(super) struct Held {
+    pub(super) tokens: Tokens,
+    pub(super) standing: Standing,
+}
+
+/// What is known of a token, which says what to try if it is refused.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Standing {
+    /// It was stored, or the server has taken it: it may have expired since.
+    Known,
+    /// It was refreshed just now, so refreshing again will not help.
+    Refreshed,
+    /// It was granted just now, so nothing will help.
+    Granted,
+}
 
 pub(super) enum Cause {
     /// It is the first request, or the token is about to expire. No person is troubled for this.

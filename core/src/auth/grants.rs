@@ -2,16 +2,15 @@
 
 use super::config::Grant;
 use super::discovery::Authority;
-use super::guard::{self, shown};
-use super::host::{self, Host, Response, denied};
+use super::guard::{self, denied, shown};
+use super::host::{self, Host, Response};
 use super::jwt;
-use super::registration::{BASIC, POST, SIGNED};
-use super::saved::{Registration, Tokens};
+use super::saved::{BASIC, POST, Registration, SIGNED, Tokens};
 use crate::error::{Error, ErrorKind, Result};
-use crate::http::{Chore, secret};
 use crate::model::BASE64;
 use crate::prelude::*;
 use crate::text::excerpt;
+use crate::web::{Chore, secret};
 use base64::Engine;
 use http::header::AUTHORIZATION;
 use serde_json::Value;

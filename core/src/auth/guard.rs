@@ -1,7 +1,6 @@
 //! Decides which URLs a sign-in may send anything to.
 
-use super::host::denied;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::prelude::*;
 use crate::text::excerpt;
 use core::net::{IpAddr, Ipv4Addr};
@@ -101,4 +100,13 @@ pub(super) fn covers(resource: &str, server: &Url) -> bool {
         resource.origin() == server.origin()
             && below.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     })
+}
+
+pub(super) fn denied(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Unauthorized, message)
+}
+
+/// What stands for a server in the store: its URL without a query or a final slash.
+pub(super) fn key_of(server: &Url) -> String {
+    server[..Position::AfterPath].trim_end_matches('/').into()
 }

@@ -1,9 +1,13 @@
 //! A flow's view of the world: each `await` here is one step that the machine's host takes.
 
-use super::{Environment, OAuth, jwt};
+use super::config::{Environment, OAuth};
+use super::guard::{denied, key_of, shown};
 use crate::error::{Error, ErrorKind, Result};
-use crate::http::{AGENT, Bytes, Chore, Outcome, Step};
 use crate::prelude::*;
+use crate::web::{AGENT, Chore, Outcome, Step};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use bytes::Bytes;
 use core::future::poll_fn;
 use core::mem;
 use core::task::Poll;
@@ -17,10 +21,10 @@ pub(super) struct Host {
     pub(super) server: Url,
     pub(super) config: OAuth,
     /// Never contended: it only lets the flow and its machine share this.
-    desk: Mutex<Desk>,
+    shared: Mutex<Shared>,
 }
 
-struct Desk {
+struct Shared {
     environment: Box<dyn Environment>,
     step: Option<Step>,
     outcome: Option<Outcome>,
@@ -31,10 +35,6 @@ struct Desk {
     /// What the store held when it was last read, and what should have replaced that but could not be saved.
     loaded: Option<String>,
     unsaved: Option<String>,
-}
-
-pub(super) fn denied(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Unauthorized, message)
 }
 
 /// A GET, or a POST of a body with its media type.
@@ -52,18 +52,13 @@ pub(super) fn request(
             .body(body.into()),
         None => request.body(Bytes::new()),
     }
-    .map_err(|error| {
-        denied(format!(
-            "cannot make a request to {}: {error}",
-            super::guard::shown(url)
-        ))
-    })
+    .map_err(|error| denied(format!("cannot make a request to {}: {error}", shown(url))))
 }
 
 impl Host {
     pub(super) fn new(server: Url, config: OAuth, environment: Box<dyn Environment>) -> Self {
         let issuer = config.issuer.clone();
-        let desk = Desk {
+        let shared = Shared {
             environment,
             step: None,
             outcome: None,
@@ -76,73 +71,73 @@ impl Host {
         Self {
             server,
             config,
-            desk: Mutex::new(desk),
+            shared: Mutex::new(shared),
         }
     }
 
-    fn desk(&self) -> MutexGuard<'_, Desk> {
-        self.desk.lock().unwrap_or_else(PoisonError::into_inner)
+    fn shared(&self) -> MutexGuard<'_, Shared> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn take_step(&self) -> Option<Step> {
-        self.desk().step.take()
+        self.shared().step.take()
     }
 
     pub(super) fn deliver(&self, outcome: Outcome) {
-        self.desk().outcome = Some(outcome);
+        self.shared().outcome = Some(outcome);
     }
 
     /// Gives the flow's notes.
     pub(super) fn end_flow(&self) -> Vec<String> {
-        let mut desk = self.desk();
-        desk.locked = false;
-        mem::take(&mut desk.notes)
+        let mut shared = self.shared();
+        shared.locked = false;
+        mem::take(&mut shared.notes)
     }
 
     pub(super) fn is_locked(&self) -> bool {
-        self.desk().locked
+        self.shared().locked
     }
 
     pub(super) fn note(&self, note: String) {
-        self.desk().notes.push(note);
+        self.shared().notes.push(note);
     }
 
     /// The newest document. One that could not be saved counts for as long as the store does not change.
     pub(super) fn newest(&self, loaded: Option<String>) -> Option<String> {
-        let mut desk = self.desk();
-        if desk.loaded != loaded {
-            (desk.loaded, desk.unsaved) = (loaded, None);
+        let mut shared = self.shared();
+        if shared.loaded != loaded {
+            (shared.loaded, shared.unsaved) = (loaded, None);
         }
-        desk.unsaved.clone().or(desk.loaded.clone())
+        shared.unsaved.clone().or(shared.loaded.clone())
     }
 
     pub(super) fn set_unsaved(&self, document: Option<String>) {
-        self.desk().unsaved = document;
+        self.shared().unsaved = document;
     }
 
     pub(super) fn bound_issuer(&self) -> Option<String> {
-        self.desk().issuer.clone()
+        self.shared().issuer.clone()
     }
 
     pub(super) fn bind_issuer(&self, issuer: &str) {
-        self.desk().issuer.get_or_insert_with(|| issuer.into());
+        self.shared().issuer.get_or_insert_with(|| issuer.into());
     }
 
     pub(super) fn unix_time(&self) -> u64 {
-        self.desk().environment.unix_time()
+        self.shared().environment.unix_time()
     }
 
     /// 256 random bits, as text that is safe in a URL.
     pub(super) fn random(&self) -> Result<String> {
         let mut bytes = [0; 32];
-        self.desk().environment.fill_random(&mut bytes)?;
-        Ok(jwt::encode(bytes))
+        self.shared().environment.fill_random(&mut bytes)?;
+        Ok(URL_SAFE_NO_PAD.encode(bytes))
     }
 
     async fn take(&self, step: Step) -> Outcome {
-        self.desk().step = Some(step);
+        self.shared().step = Some(step);
         poll_fn(|_| {
-            self.desk()
+            self.shared()
                 .outcome
                 .take()
                 .map_or(Poll::Pending, Poll::Ready)
@@ -165,7 +160,7 @@ impl Host {
     }
 
     pub(super) async fn chore(&self, chore: Chore) -> Result<Option<String>> {
-        self.desk().locked |= matches!(chore, Chore::Load { lock: true, .. });
+        self.shared().locked |= matches!(chore, Chore::Load { lock: true, .. });
         let step = match chore {
             Chore::Browse { .. } => Step::Person(chore, self.config.sign_in_timeout),
             _ => Step::Chore(chore),
@@ -178,8 +173,8 @@ impl Host {
 
     /// Lets go of the store's lock, which must not be held while a person is waited for.
     pub(super) async fn unlock(&self) {
-        if mem::take(&mut self.desk().locked) {
-            let key = super::saved::key_of(&self.server);
+        if mem::take(&mut self.shared().locked) {
+            let key = key_of(&self.server);
             drop(self.chore(Chore::Load { key, lock: false }).await);
         }
     }

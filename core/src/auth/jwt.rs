@@ -3,16 +3,17 @@
 use super::Signer;
 use super::host::Host;
 use crate::error::Result;
-use crate::http::{Bytes, secret};
 use crate::prelude::*;
+use crate::web::secret;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use bytes::Bytes;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 const ASSERTION_SECONDS: u64 = 300;
 
-pub(super) fn encode(bytes: impl AsRef<[u8]>) -> String {
+fn encode(bytes: impl AsRef<[u8]>) -> String {
     URL_SAFE_NO_PAD.encode(bytes)
 }
 

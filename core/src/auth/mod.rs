@@ -20,16 +20,16 @@ pub use config::{Environment, OAuth, Signer};
 pub use saved::store_key;
 
 use crate::error::{Error, Result};
-use crate::http::{Bytes, Outcome, Step, secret};
 use crate::prelude::*;
+use crate::web::{Outcome, Step, secret};
 use alloc::sync::Arc;
+use bytes::Bytes;
 use challenge::Challenge;
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
-use flow::Cause;
+use flow::{Cause, Held, Standing};
 use host::Host;
 use http::header::AUTHORIZATION;
-use saved::Tokens;
 
 /// How often one request may lead to a wider scope.
 const MAX_STEP_UPS: u8 = 2;
@@ -48,24 +48,6 @@ pub(crate) struct Machine {
     started: bool,
     /// The server's DPoP nonce.
     nonce: Option<String>,
-}
-
-/// The token in use.
-#[derive(Clone)]
-struct Held {
-    tokens: Tokens,
-    standing: Standing,
-}
-
-/// What is known of a token, which says what to try if it is refused.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
-    /// It was stored, or the server has taken it: it may have expired since.
-    Known,
-    /// It was refreshed just now, so refreshing again will not help.
-    Refreshed,
-    /// It was granted just now, so nothing will help.
-    Granted,
 }
 
 impl Machine {

@@ -2,16 +2,14 @@
 
 use super::discovery::{Authority, wrong_issuer};
 use super::grants::{self, Refusal};
-use super::host::{self, Host, denied};
-use super::saved::{Registration, Saved};
+use super::guard::denied;
+use super::host::{self, Host};
+use super::saved::{BASIC, POST, Registration, SIGNED, Saved};
 use crate::error::Result;
 use crate::prelude::*;
 use crate::text::excerpt;
 use serde_json::json;
 
-pub(super) const BASIC: &str = "client_secret_basic";
-pub(super) const POST: &str = "client_secret_post";
-pub(super) const SIGNED: &str = "private_key_jwt";
 const NONE: &str = "none";
 const METHODS: &str = "token_endpoint_auth_methods_supported";
 

@@ -1,15 +1,19 @@
 //! What is stored of a sign-in. `docs/authorization.md` states the format; every release must read it.
 
-use super::guard;
-use super::host::{Host, denied};
+use super::guard::{self, denied, key_of};
+use super::host::Host;
 use crate::error::Result;
-use crate::http::Chore;
 use crate::model::{Json, JsonObject};
 use crate::prelude::*;
 use crate::text::reason;
-use url::{Position, Url};
+use crate::web::Chore;
 
 const VERSION: u64 = 1;
+
+// The values of `token_endpoint_auth_method`.
+pub(super) const BASIC: &str = "client_secret_basic";
+pub(super) const POST: &str = "client_secret_post";
+pub(super) const SIGNED: &str = "private_key_jwt";
 
 record! {
     /// All that is kept for one MCP server.
@@ -81,15 +85,8 @@ impl Tokens {
 
 /// The key under which the sign-in for the server at `url` is stored.
 pub fn store_key(url: &str) -> Result<String> {
-    let endpoint = crate::http::Endpoint::new(url)?;
-    Ok(key_of(&guard::parse(
-        &endpoint.uri().to_string(),
-        "the server's URL",
-    )?))
-}
-
-pub(super) fn key_of(server: &Url) -> String {
-    server[..Position::AfterPath].trim_end_matches('/').into()
+    let (uri, _) = crate::web::url::parse(url.trim())?;
+    Ok(key_of(&guard::parse(&uri.to_string(), "the server's URL")?))
 }
 
 impl Saved {

@@ -9,7 +9,8 @@ mod request;
 mod response;
 mod streams;
 
-pub use credentials::{Chore, ChoreId};
+pub use crate::web::Chore;
+pub use credentials::ChoreId;
 pub use endpoint::Endpoint;
 pub use exchange::ExchangeId;
 
@@ -18,15 +19,12 @@ pub use bytes::Bytes;
 /// The types of the `http` crate, in which requests and responses are written.
 pub use http as types;
 
-pub(crate) use credentials::Outcome;
-#[cfg(feature = "oauth")]
-pub(crate) use {credentials::Step, endpoint::secret, request::AGENT};
-
 use crate::client::Outgoing;
 use crate::error::{Error, Result};
 use crate::id_map::IdMap;
 use crate::model::RpcError;
 use crate::prelude::*;
+use crate::web::Outcome;
 use crate::{Answer, AskId, CallId, ClientState, Config, Connection, Event, Instant, Request};
 use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use core::fmt;

@@ -1,13 +1,14 @@
 //! What each HTTP status other than success means.
 
 use super::exchange::{Errand, Exchange, Purpose};
-use super::{HttpState, endpoint, response};
+use super::{HttpState, response};
 use crate::client::{Fault, rpc_error};
 use crate::error::{Error, ErrorKind};
 use crate::model::RpcError;
 use crate::prelude::*;
 use crate::text::excerpt;
 use crate::time::Instant;
+use crate::web::url;
 use crate::wire::envelope::Envelope;
 use core::mem;
 use core::time::Duration;
@@ -86,7 +87,7 @@ impl HttpState {
 
         let what = format!(
             "{} answered HTTP {}",
-            endpoint::shown(self.uri_of(&errand)),
+            url::shown(self.uri_of(&errand)),
             head.status()
         );
         let error = match rpc {
@@ -204,7 +205,7 @@ impl HttpState {
                 (Err(error.context("too many redirects")), Fault::Barred)
             }
             Some(to) => {
-                let to = endpoint::within_origin(from, to.trim(), "redirect");
+                let to = url::within_origin(from, to.trim(), "redirect");
                 (
                     to.map_err(|error| error.with_http(status, None)),
                     Fault::Barred,

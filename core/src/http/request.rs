@@ -6,13 +6,13 @@ use crate::client::Route;
 use crate::model::{BASE64, ProtocolVersion, method};
 use crate::prelude::*;
 use crate::time::Instant;
+use crate::web::AGENT;
 use base64::Engine;
 use core::mem;
 use core::time::Duration;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 
-pub(crate) const AGENT: &str = concat!("sansmcp/", env!("CARGO_PKG_VERSION"));
 pub(super) static SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 static PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 static METHOD: HeaderName = HeaderName::from_static("mcp-method");

@@ -1,15 +1,16 @@
 //! Reads responses: heads, bodies of JSON or of events, and their ends.
 
-use super::credentials::Outcome;
 use super::exchange::{Body, Errand, Exchange, ExchangeId, Purpose};
 use super::request::SESSION_ID;
-use super::{End, HttpState, endpoint};
+use super::{End, HttpState};
 use crate::client::Fault;
 use crate::error::{Error, ErrorKind};
 use crate::model::method;
 use crate::prelude::*;
 use crate::text::excerpt;
 use crate::time::Instant;
+use crate::web::Outcome;
+use crate::web::url;
 use core::mem;
 use core::num::NonZeroUsize;
 use core::time::Duration;
@@ -245,7 +246,7 @@ impl HttpState {
                 let (error, fault) = failure.unwrap_or_else(ended_early);
                 let error = match exchange.errand.purpose {
                     Purpose::SignIn => error,
-                    _ => error.context(endpoint::shown(self.uri_of(&exchange.errand))),
+                    _ => error.context(url::shown(self.uri_of(&exchange.errand))),
                 };
                 self.fail(now, exchange.errand, error, fault);
             }
@@ -285,7 +286,7 @@ impl HttpState {
         };
         let message = format!(
             "{} answered HTTP {} without a response: {found}",
-            endpoint::shown(self.uri_of(&errand)),
+            url::shown(self.uri_of(&errand)),
             head.status()
         );
         let error = Error::protocol(message).with_http(head.status().as_u16(), None);

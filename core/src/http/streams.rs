@@ -1,11 +1,12 @@
 //! The streams of legacy servers: resuming a call's, the GET stream, and the HTTP+SSE transport.
 
+use super::HttpState;
 use super::exchange::{Errand, ExchangeId, Purpose};
-use super::{HttpState, endpoint};
 use crate::client::{Fault, Push};
 use crate::error::{Error, ErrorKind};
 use crate::prelude::*;
 use crate::time::{Instant, backoff};
+use crate::web::url;
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use core::mem;
@@ -370,11 +371,8 @@ impl HttpState {
         };
         match exchange.errand.purpose {
             Purpose::OldStream => {
-                match endpoint::within_origin(
-                    self.uri_of(&exchange.errand),
-                    reference,
-                    "endpoint event",
-                ) {
+                match url::within_origin(self.uri_of(&exchange.errand), reference, "endpoint event")
+                {
                     Ok(uri) => {
                         self.streams.old = Some(Old {
                             endpoint: Some(uri),

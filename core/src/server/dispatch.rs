@@ -1,7 +1,8 @@
 //! Routes a client's requests to their handlers, and writes the responses in the request's revision.
 
+use super::pending::Ticket;
 use super::reply::{Outcome, Said, Step};
-use super::{Completing, Context, HandlerError, Reply, Server, Session, Ticket, template};
+use super::{Completing, Context, HandlerError, Reply, Server, Session, template};
 use crate::model::*;
 use crate::prelude::*;
 use crate::text::excerpt;

@@ -20,6 +20,7 @@
 mod dispatch;
 mod pending;
 mod reply;
+mod run;
 mod template;
 
 pub use reply::{Completing, Context, HandlerError, Reply};
@@ -29,6 +30,7 @@ use crate::prelude::*;
 use crate::time::Instant;
 use alloc::collections::{BTreeSet, VecDeque};
 use core::fmt;
+use pending::{Pending, Ticket};
 use serde::de::DeserializeOwned;
 
 type Handler = Box<dyn FnMut(&mut Context, &Json) -> Result<Reply, HandlerError> + Send>;
@@ -58,7 +60,7 @@ pub struct Server {
     session: Option<Session>,
     /// Modern clients' listeners: the id of each request, as JSON, and its filter.
     listeners: Vec<(String, Filter)>,
-    pending: pending::Pending,
+    pending: Pending,
     /// The request whose handler is running, for the case that it panics.
     running: Option<Ticket>,
     outgoing: VecDeque<Vec<u8>>,
@@ -68,18 +70,6 @@ struct Session {
     version: ProtocolVersion,
     log_level: Option<LogLevel>,
     subscriptions: BTreeSet<String>,
-}
-
-/// All that is needed to answer a request.
-#[derive(Clone)]
-struct Ticket {
-    /// Its id, as JSON.
-    id: String,
-    method: String,
-    /// The URI that it reads, if it reads one.
-    uri: String,
-    version: ProtocolVersion,
-    meta: JsonObject,
 }
 
 impl Server {
@@ -99,7 +89,7 @@ impl Server {
             completer: None,
             session: None,
             listeners: Vec::new(),
-            pending: pending::Pending::default(),
+            pending: Pending::default(),
             running: None,
             outgoing: VecDeque::new(),
         }

@@ -1,0 +1,102 @@
+//! The steps on the way to a token, which the host takes.
+
+use crate::error::Result;
+use crate::prelude::*;
+use bytes::Bytes;
+use core::fmt;
+use core::time::Duration;
+
+/// What the machine needs of its host, other than HTTP, to get a token.
+///
+/// Only one is open at a time: the next one, or [`Event::Closed`](crate::Event), voids it.
+/// Answer one that you do not know with an error.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Chore {
+    /// Give a bearer token.
+    #[non_exhaustive]
+    Token {
+        /// The server has refused the last one.
+        refused: bool,
+    },
+    /// Give the document that is stored under `key`, if there is one.
+    #[cfg(feature = "oauth")]
+    #[non_exhaustive]
+    Load {
+        /// The server's URL.
+        key: String,
+        /// Whether to hold, from before this read until the next `Load` or [`Chore::Release`], a lock that
+        /// keeps other clients and processes from that key.
+        lock: bool,
+    },
+    /// Store a document, all of it or none. It holds secrets.
+    #[cfg(feature = "oauth")]
+    #[non_exhaustive]
+    Save {
+        /// The server's URL.
+        key: String,
+        /// JSON.
+        document: String,
+    },
+    /// Get ready for a redirect from a browser, and give the URL to be redirected to.
+    #[cfg(feature = "oauth")]
+    #[non_exhaustive]
+    Listen {
+        /// The URL that the client is registered with, to be used again if it can be.
+        preferred: Option<String>,
+    },
+    /// Send the person to `url`, and give the whole URL that the browser is redirected to.
+    /// Every other clock of the machine stands still meanwhile.
+    #[cfg(feature = "oauth")]
+    #[non_exhaustive]
+    Browse {
+        /// The sign-in page.
+        url: String,
+    },
+    /// Give the JWT that the grant presents: a workload's, or a person's ID token.
+    #[cfg(feature = "oauth")]
+    #[non_exhaustive]
+    Assertion {
+        /// The issuer of the authorization server.
+        issuer: String,
+    },
+    /// Let go of the lock and of the redirect, if they are held. It needs no answer.
+    Release,
+}
+
+impl fmt::Debug for Chore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Token { .. } => "Token",
+            #[cfg(feature = "oauth")]
+            Self::Load { .. } => "Load",
+            #[cfg(feature = "oauth")]
+            Self::Save { .. } => "Save",
+            #[cfg(feature = "oauth")]
+            Self::Listen { .. } => "Listen",
+            #[cfg(feature = "oauth")]
+            Self::Browse { .. } => "Browse",
+            #[cfg(feature = "oauth")]
+            Self::Assertion { .. } => "Assertion",
+            Self::Release => "Release",
+        })
+    }
+}
+
+/// What a flow wants next.
+#[cfg_attr(not(feature = "oauth"), expect(dead_code))]
+pub(crate) enum Step {
+    Fetch(Box<http::Request<Bytes>>),
+    Chore(Chore),
+    /// A chore that takes a person, who has this long.
+    Person(Chore, Duration),
+    /// The flow is over, with what there is to tell of it.
+    Done(Result<()>, Vec<String>),
+}
+
+/// What came of a step.
+#[cfg_attr(not(feature = "oauth"), expect(dead_code))]
+pub(crate) enum Outcome {
+    Fetched(Result<http::Response<Vec<u8>>>),
+    Done(Result<Option<String>>),
+}
