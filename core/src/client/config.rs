@@ -1,3 +1,4 @@
+use crate::json::decode::MAX_ENTRIES;
 use crate::model::{
     DiscoverResult, Implementation, Json, JsonObject, LogLevel, ProtocolVersion, key,
 };
@@ -52,6 +53,9 @@ pub struct Limits {
     pub message_bytes: usize,
     /// The nesting of one message. 128 levels; a higher value counts as 128.
     pub depth: usize,
+    /// The entries of lists, and the unknown members, that are decoded from one message. Schemas
+    /// and structured content stay raw, so what is inside them does not count. 1,000,000.
+    pub entries: usize,
     /// The pages of one listing. 10,000.
     pub pages: usize,
     /// The size of one listing in all. 256 MiB.
@@ -76,6 +80,7 @@ impl Default for Limits {
             exit_timeout: Duration::from_secs(1),
             message_bytes: 128 << 20,
             depth: 128,
+            entries: MAX_ENTRIES,
             pages: 10_000,
             listing_bytes: 256 << 20,
             input_rounds: 16,

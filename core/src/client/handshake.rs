@@ -5,9 +5,9 @@
 //! the answer to `initialize` decides the era.
 
 use super::call::{Owner, Stage};
+use super::response::generously;
 use super::{ClientState, Connection, Event, Mode, Outgoing, Phase, Request, Sender};
 use crate::error::{Error, ErrorKind};
-use crate::json::decode::generously;
 use crate::model::{
     DiscoverResult, InitializeResult, Json, JsonObject, ProtocolVersion, RpcError, method,
 };

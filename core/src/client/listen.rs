@@ -2,9 +2,9 @@
 //! and the notifications that it sends unasked.
 
 use super::call::{Owner, Stage};
+use super::response::generously;
 use super::{CallId, ClientState, Event, Phase, Request, Sender};
 use crate::error::{Error, ErrorKind};
-use crate::json::decode::generously;
 use crate::model::{Change, Filter, JsonObject, key, method};
 use crate::prelude::*;
 use crate::text::excerpt;

@@ -2,9 +2,9 @@
 //! `input_required` result or a task (modern).
 
 use super::call::Stage;
+use super::response::generously;
 use super::{Answer, AskId, CallId, ClientState, Config, Event, Question};
 use crate::error::{Error, ErrorKind, Result};
-use crate::json::decode::generously;
 use crate::model::{
     FormElicitation, Json, JsonObject, ProtocolVersion, RpcError, SamplingRequest, method,
 };

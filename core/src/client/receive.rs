@@ -1,8 +1,9 @@
 //! Reads a frame and hands it to whoever it is for.
 
+use super::response::generously;
 use super::{CallId, ClientState, Direction, Event, Phase, Response, Sender};
 use crate::error::Error;
-use crate::json::decode::{Notes, generously};
+use crate::json::decode::Notes;
 use crate::json::{nests_deeper, repair};
 use crate::model::{Json, JsonObject, LogMessage, Notification, Progress, RpcError, key, method};
 use crate::prelude::*;
@@ -83,7 +84,10 @@ impl ClientState {
             return false;
         };
         let depth = self.config.limits.depth;
-        let mut notes = Notes::watching_depth(depth.saturating_sub(TYPED_DEPTH));
+        let mut notes = Notes::quick(
+            depth.saturating_sub(TYPED_DEPTH),
+            self.config.limits.entries,
+        );
         let read = awaited.shape.read(result, &mut notes);
         let too_deep =
             (notes.saw_deep_value || depth <= TYPED_DEPTH) && nests_deeper(text.as_bytes(), depth);
@@ -343,7 +347,10 @@ impl ClientState {
         let (mended, flaw) = repair::mend(result).map_or((None, arrival.flaw), |(json, flaw)| {
             (Some(json), Some(flaw))
         });
-        match awaited.shape.salvage(mended.as_deref().unwrap_or(result)) {
+        match awaited.shape.salvage(
+            mended.as_deref().unwrap_or(result),
+            self.config.limits.entries,
+        ) {
             Ok((response, mut notes)) => {
                 let odd_id = message.id.and_then(|id| id.get().parse().ok()) != Some(id);
                 let flaws = [
@@ -362,7 +369,7 @@ impl ClientState {
             Err(why) => self.on_unusable(
                 now,
                 id,
-                Error::protocol(format!("the result cannot be used: {why}")),
+                Error::from(why).context("the result cannot be used"),
             ),
         }
     }

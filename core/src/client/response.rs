@@ -1,4 +1,4 @@
-use crate::json::decode::{self, Notes};
+use crate::json::decode::{self, Notes, Unreadable};
 use crate::model::*;
 use crate::prelude::*;
 
@@ -38,12 +38,12 @@ macro_rules! responses {
             }
 
             /// Decodes `result` the careful way.
-            pub(super) fn salvage(self, result: &str) -> Result<(Response, Vec<String>), String> {
+            pub(super) fn salvage(self, result: &str, max_entries: usize) -> Result<(Response, Vec<String>), Unreadable> {
                 match self {
                     $($(#[cfg($feature)])? Self::$variant => {
-                        decode::generously(result).map(|(value, notes)| (Response::$variant(value), notes))
+                        decode::generously(result, max_entries).map(|(value, notes)| (Response::$variant(value), notes))
                     })*
-                    Self::Raw => decode::generously(result).map(|(value, notes)| (Response::Raw(value), notes)),
+                    Self::Raw => decode::generously(result, max_entries).map(|(value, notes)| (Response::Raw(value), notes)),
                 }
             }
         }
@@ -99,4 +99,8 @@ impl Response {
             _ => None,
         }
     }
+}
+
+pub(super) fn generously<T: decode::Decode>(text: &str) -> Result<(T, Vec<String>), String> {
+    decode::generously(text, decode::MAX_ENTRIES).map_err(|why| why.to_string())
 }

@@ -2,9 +2,9 @@
 
 use super::request::Verb;
 use super::response::Shape;
+use super::response::generously;
 use super::{CallId, ClientState, Owner, Request, Response};
 use crate::error::{Error, ErrorKind};
-use crate::json::decode::generously;
 use crate::model::{JsonObject, Progress, ResultType, Task, TaskStatus};
 use crate::prelude::*;
 use crate::text::excerpt;
@@ -105,7 +105,7 @@ impl ClientState {
         };
         match (&task.status, &task.result, &task.error) {
             (TaskStatus::Completed, Some(result), _) => {
-                match Shape::CallTool.salvage(result.as_str()) {
+                match Shape::CallTool.salvage(result.as_str(), self.config.limits.entries) {
                     Ok((response, notes)) => {
                         self.warn_about(now, id, notes);
                         self.deliver(now, id, response, 0);

@@ -4,6 +4,7 @@ mod rpc;
 
 pub use rpc::RpcError;
 
+use crate::json::decode::Unreadable;
 use crate::prelude::*;
 use crate::text::Printable;
 use core::fmt;
@@ -146,6 +147,16 @@ impl From<RpcError> for Error {
         let mut error = Self::new(ErrorKind::Rpc, format!("the server answered {rpc}"));
         error.0.rpc = Some(rpc);
         error
+    }
+}
+
+impl From<Unreadable> for Error {
+    fn from(why: Unreadable) -> Self {
+        let kind = match why {
+            Unreadable::Malformed(_) => ErrorKind::Protocol,
+            Unreadable::TooDense(_) => ErrorKind::Limit,
+        };
+        Self::new(kind, why.to_string())
     }
 }
 

@@ -3,6 +3,9 @@
 //! A value is first read *quickly*: straight into its type, forgiving only nulls and missing
 //! members. If that fails it is read again *carefully*: each member and list entry on its own, so
 //! that a bad one can be mended or left out without costing its neighbours.
+//!
+//! Either way, two bytes of JSON can become a hundred of memory. So the entries of lists, and the
+//! members that no type knows, are counted against a limit. What stays raw is one entry.
 
 use super::depth::nests_deeper;
 use crate::prelude::*;
@@ -14,6 +17,30 @@ use serde_json::value::RawValue;
 
 /// One message yields at most this many notes, however broken it is.
 const MAX_NOTES: usize = 16;
+/// The default of `Limits::entries`.
+pub(crate) const MAX_ENTRIES: usize = 1_000_000;
+
+/// Why even the careful way gives no value.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Unreadable {
+    Malformed(String),
+    /// It has more entries than this limit.
+    TooDense(usize),
+}
+
+impl fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Malformed(why) => f.write_str(why),
+            Self::TooDense(limit) => {
+                write!(
+                    f,
+                    "it has too many entries: over the limit `entries` of {limit}"
+                )
+            }
+        }
+    }
+}
 
 /// The way of reading, and what was forgiven so far.
 #[derive(Default)]
@@ -26,23 +53,35 @@ pub(crate) struct Notes {
     /// serde_json limits the depth of what it decodes, but not of what stays raw.
     raw_depth: Option<usize>,
     pub(crate) saw_deep_value: bool,
+    /// How many entries have been read.
+    pub(crate) entries: usize,
+    max_entries: Option<usize>,
 }
 
 impl Notes {
-    pub(crate) fn careful() -> Self {
+    /// For reading quickly, while watching for a raw value that nests deeper than `depth`.
+    #[inline]
+    pub(crate) fn quick(depth: usize, max_entries: usize) -> Self {
         Self {
-            careful: true,
+            raw_depth: Some(depth),
+            max_entries: Some(max_entries),
             ..Self::default()
         }
     }
 
-    /// For reading quickly, while watching for a raw value that nests deeper than `depth`.
+    /// Counts one more entry, and fails past the limit.
     #[inline]
-    pub(crate) fn watching_depth(depth: usize) -> Self {
-        Self {
-            raw_depth: Some(depth),
-            ..Self::default()
+    pub(crate) fn count_entry<E: de::Error>(&mut self) -> Result<(), E> {
+        self.entries += 1;
+        match self.is_too_dense() {
+            true => Err(too_dense()),
+            false => Ok(()),
         }
+    }
+
+    #[inline]
+    fn is_too_dense(&self) -> bool {
+        self.max_entries.is_some_and(|limit| self.entries > limit)
     }
 
     #[inline]
@@ -97,11 +136,16 @@ impl Notes {
     ) -> Result<(), String> {
         let outer = self.path.len();
         let _ = self.path.write_fmt(step);
-        let noted = self.found.len();
+        let (noted, entries) = (self.found.len(), self.entries);
         let salvaged = read(self, Way::Decode).map(drop).or_else(|error| {
-            self.found.truncate(noted);
             let why = reason(&error);
+            if self.is_too_dense() {
+                return Err(why);
+            }
+            self.found.truncate(noted);
+            self.entries = entries;
             match read(self, Way::Coerce) {
+                _ if self.is_too_dense() => return Err(why),
                 Ok(true) => self.note(format_args!("{why}; accepted")),
                 _ if droppable => self.note(format_args!("{why}; skipped")),
                 _ => return Err(why),
@@ -141,11 +185,26 @@ pub(crate) fn from_str<T: Decode>(text: &str, notes: &mut Notes) -> serde_json::
     Ok(value)
 }
 
-/// Reads `text` carefully. Gives the value with what was forgiven, or why it cannot be used.
-pub(crate) fn generously<T: Decode>(text: &str) -> Result<(T, Vec<String>), String> {
-    let mut notes = Notes::careful();
-    let value = from_str(text, &mut notes).map_err(|error| reason(&error))?;
-    Ok((value, notes.found))
+/// Reads `text` carefully. Gives the value with what was forgiven.
+pub(crate) fn generously<T: Decode>(
+    text: &str,
+    max_entries: usize,
+) -> Result<(T, Vec<String>), Unreadable> {
+    let mut notes = Notes {
+        careful: true,
+        max_entries: Some(max_entries),
+        ..Notes::default()
+    };
+    match from_str(text, &mut notes) {
+        Ok(value) => Ok((value, notes.found)),
+        Err(_) if notes.is_too_dense() => Err(Unreadable::TooDense(max_entries)),
+        Err(error) => Err(Unreadable::Malformed(reason(&error))),
+    }
+}
+
+#[cold]
+fn too_dense<E: de::Error>() -> E {
+    E::custom("too many entries")
 }
 
 pub(crate) struct Seed<'n, T>(&'n mut Notes, PhantomData<T>);
@@ -335,20 +394,20 @@ impl<'de, T: Decode> Visitor<'de> for Entries<'_, T> {
         let (notes, mut entries) = (self.0, Vec::new());
         if !notes.careful {
             while let Some(entry) = list.next_element_seed(Seed::new(notes))? {
+                notes.count_entry()?;
                 entries.push(entry);
             }
             return Ok(entries);
         }
-        for index in 0_usize.. {
-            let Some(raw) = list.next_element::<&RawValue>()? else {
-                break;
-            };
-            entries.extend(
-                notes
-                    .salvage(format_args!("[{index}]"), raw.get(), true)
-                    .ok()
-                    .flatten(),
-            );
+        // Skimming is much quicker than salvaging, so a list that is too long is refused first.
+        let mut raws = Vec::new();
+        while let Some(raw) = list.next_element::<&RawValue>()? {
+            notes.count_entry()?;
+            raws.push(raw.get());
+        }
+        for (index, raw) in raws.into_iter().enumerate() {
+            let entry = notes.salvage(format_args!("[{index}]"), raw, true);
+            entries.extend(entry.map_err(de::Error::custom)?);
         }
         Ok(entries)
     }
@@ -395,4 +454,52 @@ macro_rules! deserialize_by_decode {
             }
         }
     };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::CallToolResult;
+
+    /// Whether the quick way, and then the careful way, takes `text` under a limit of four entries.
+    fn fits(text: &str) -> (bool, bool) {
+        let quick = from_str::<CallToolResult>(text, &mut Notes::quick(128, 4)).is_ok();
+        match generously::<CallToolResult>(text, 4) {
+            Ok(_) => (quick, true),
+            Err(why) => {
+                assert_eq!(why, Unreadable::TooDense(4));
+                (quick, false)
+            }
+        }
+    }
+
+    #[test]
+    fn entries_and_unknown_members_count_together_and_once() {
+        let at_the_limit = [
+            r#"{"content":[],"a":0,"b":0,"c":0,"d":0@}"#,
+            r#"{"content":[{"type":"text","text":"","a":0,"b":0,"c":0@}]}"#,
+            r#"{"content":[{"a":0,"b":0,"text":"","type":"text"}],"c":0@}"#,
+            r#"{"content":[{"annotations":{"audience":["user","user"]},"text":"","type":"text"}],"c":0@}"#,
+        ];
+        for text in at_the_limit {
+            assert_eq!(fits(&text.replace('@', "")), (true, true), "{text}");
+            assert_eq!(
+                fits(&text.replace('@', r#","z":0"#)),
+                (false, false),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn entries_that_are_skipped_count_too() {
+        assert_eq!(fits(r#"{"content":[0,0,0,0]}"#), (false, true));
+        assert_eq!(fits(r#"{"content":[0,0,0,0,0]}"#), (false, false));
+    }
+
+    #[test]
+    fn what_stays_raw_does_not_count() {
+        let text = r#"{"content":[],"structuredContent":[0,0,0,0,0],"_meta":{"a":[0,0,0,0,0]}}"#;
+        assert_eq!(fits(text), (true, true));
+    }
 }

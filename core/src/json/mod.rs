@@ -5,8 +5,10 @@ pub(crate) mod decode;
 #[macro_use]
 pub(crate) mod record;
 mod depth;
+mod member;
 pub(crate) mod repair;
 mod value;
 
 pub(crate) use depth::nests_deeper;
+pub(crate) use member::member;
 pub use value::{Json, JsonObject};

@@ -90,7 +90,7 @@ macro_rules! record {
                                     self.seen.0 |= 1 << Bit::$field as u32;
                                 }
                             })*
-                            _ => self.extra.push(key.into_owned(), map.next_value_seed(decode::Seed::new(notes))?),
+                            _ => self.extra.read_member(key, &mut map, notes)?,
                         }
                     }
                     $(if matches!(Need::$need, Need::Required | Need::Expected) && self.seen.0 & (1 << Bit::$field as u32) == 0 {

@@ -152,6 +152,18 @@ impl JsonObject {
         self.0.retain(|(key, value)| keep(key, value));
     }
 
+    /// Adds the member whose key has just been read from `map`.
+    pub(crate) fn read_member<'de, A: MapAccess<'de>>(
+        &mut self,
+        key: Cow<'_, str>,
+        map: &mut A,
+        notes: &mut Notes,
+    ) -> Result<(), A::Error> {
+        notes.count_entry()?;
+        self.push(key.into_owned(), map.next_value_seed(Seed::new(notes))?);
+        Ok(())
+    }
+
     /// Adds the members that `map` has left.
     pub(crate) fn read_rest<'de, A: MapAccess<'de>>(
         &mut self,
@@ -159,7 +171,7 @@ impl JsonObject {
         notes: &mut Notes,
     ) -> Result<(), A::Error> {
         while let Some(key) = map.next_key_seed(Text)? {
-            self.push(key.into_owned(), map.next_value_seed(Seed::new(notes))?);
+            self.read_member(key, &mut map, notes)?;
         }
         Ok(())
     }

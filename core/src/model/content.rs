@@ -1,7 +1,7 @@
 use super::common::{BASE64, decode_base64};
 use super::{Annotations, Json, JsonObject, Resource, ResourceContents};
 use crate::error::Result;
-use crate::json::decode::{Decode, Notes, Seed, Text};
+use crate::json::decode::{Decode, Notes, Text};
 use crate::json::record::{Members, Record};
 use crate::prelude::*;
 use crate::text::{excerpt, reason};
@@ -199,6 +199,7 @@ impl<'de> Visitor<'de> for Block<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Content, A::Error> {
         let notes = self.0;
+        let entries = notes.entries;
         let mut early = JsonObject::new();
         let mut early_text: Option<String> = None;
         let tag = loop {
@@ -209,7 +210,7 @@ impl<'de> Visitor<'de> for Block<'_> {
                 Some(key) if key == "text" && !notes.careful => {
                     early_text = Some(map.next_value()?)
                 }
-                Some(key) => early.push(key.into_owned(), map.next_value_seed(Seed::new(notes))?),
+                Some(key) => early.read_member(key, &mut map, notes)?,
             }
         };
         if tag == "text" && early.is_empty() {
@@ -230,6 +231,8 @@ impl<'de> Visitor<'de> for Block<'_> {
         early.read_rest(map, notes)?;
         let text = Json::of(&early);
         drop(early);
+        // These members are read again, and count then.
+        notes.entries = entries;
         serde_json::Deserializer::from_str(text.as_str())
             .deserialize_map(Untagged(&tag, notes))
             .map_err(|error| de::Error::custom(reason(&error)))

@@ -2,7 +2,7 @@
 //! lies below both.
 
 use crate::error::{Error, Result};
-use crate::json::{Json, JsonObject, repair};
+use crate::json::{Json, member, repair};
 use crate::prelude::*;
 use crate::text::reason;
 use core::str::FromStr;
@@ -34,7 +34,8 @@ impl Json {
 
     /// The member `key`, if this is an object that has it.
     pub fn get(&self, key: &str) -> Option<Self> {
-        self.parse::<JsonObject>().ok()?.remove(key)
+        let find = |json: &str| member(json, key).map(Self::from);
+        find(self.as_str()).or_else(|| find(&repair::mend(self.as_str())?.0))
     }
 }
 

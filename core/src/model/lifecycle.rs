@@ -1,6 +1,7 @@
 use super::common::display_name;
 use super::{Icon, JsonObject, key};
 use crate::error::{Error, Result};
+use crate::json::decode::{MAX_ENTRIES, generously};
 use crate::prelude::*;
 use crate::text::excerpt;
 use core::fmt;
@@ -170,7 +171,7 @@ impl DiscoverResult {
             .as_ref()
             .and_then(|meta| meta.get(key::SERVER_INFO));
         let info = in_meta.as_ref().or(self.extra.get("serverInfo"))?;
-        crate::json::decode::generously(info.as_str())
+        generously(info.as_str(), MAX_ENTRIES)
             .ok()
             .map(|(info, _)| info)
     }
