@@ -75,6 +75,8 @@ pub mod model;
 pub mod server;
 mod text;
 mod time;
+#[cfg(feature = "validate")]
+mod validate;
 #[cfg(feature = "http")]
 mod web;
 pub mod wire;

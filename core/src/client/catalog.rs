@@ -31,7 +31,7 @@ struct Entry {
     #[cfg_attr(not(feature = "validate"), expect(dead_code))]
     output: Option<Json>,
     #[cfg(feature = "validate")]
-    validator: Option<Result<super::validate::Validator>>,
+    validator: Option<Result<crate::validate::Validator>>,
     generation: u64,
 }
 
@@ -304,7 +304,7 @@ impl ClientState {
             return Ok(());
         };
         let checked = match (
-            validator.get_or_insert_with(|| super::validate::Validator::new(schema)),
+            validator.get_or_insert_with(|| crate::validate::Validator::new(schema)),
             &result.structured_content,
         ) {
             (Err(error), _) => Err(error.clone()),

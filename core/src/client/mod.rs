@@ -16,8 +16,6 @@ mod response;
 mod results;
 mod send;
 mod tasks;
-#[cfg(feature = "validate")]
-mod validate;
 
 pub use config::{Config, Limits, Mode};
 pub use event::{Answer, AskId, CallId, Connection, Direction, Event, Question, Transmit, Warning};

@@ -29,7 +29,7 @@ fn measures_deeper(json: &[u8], limit: usize) -> bool {
 
 /// The position after the closing quote of the string whose contents begin at `at`.
 #[inline]
-fn end_of_string(json: &[u8], mut at: usize) -> usize {
+pub(crate) fn end_of_string(json: &[u8], mut at: usize) -> usize {
     while let Some(found) = json.get(at..).and_then(|rest| memchr2(b'"', b'\\', rest)) {
         at += found + 1;
         if json[at - 1] == b'"' {

@@ -9,6 +9,8 @@ mod member;
 pub(crate) mod repair;
 mod value;
 
+#[cfg(feature = "validate")]
+pub(crate) use depth::end_of_string;
 pub(crate) use depth::nests_deeper;
 pub(crate) use member::member;
 pub use value::{Json, JsonObject};

@@ -59,8 +59,8 @@ pub(crate) fn mend(text: &str) -> Option<(String, &'static str)> {
 }
 
 /// The value of a `\uXXXX` escape at the start of `text`.
-fn code_unit(text: &[u8]) -> Option<u32> {
-    let digits = text.strip_prefix(b"\\u")?.get(..4)?;
+pub(crate) fn code_unit(text: impl AsRef<[u8]>) -> Option<u32> {
+    let digits = text.as_ref().strip_prefix(b"\\u")?.get(..4)?;
     digits.iter().try_fold(0, |value, &digit| {
         Some(value * 16 + char::from(digit).to_digit(16)?)
     })
