@@ -20,6 +20,12 @@ impl Instant {
     /// The origin of the clock.
     pub const ZERO: Self = Self { nanos: 0 };
     pub(crate) const NEVER: Self = Self { nanos: u64::MAX };
+
+    /// `None` for a time at which the arithmetic has saturated, and which so will never come.
+    #[inline]
+    pub(crate) fn if_reachable(self) -> Option<Self> {
+        (self.nanos < u64::MAX).then_some(self)
+    }
 }
 
 impl Add<Duration> for Instant {
@@ -58,4 +64,13 @@ pub(crate) fn backoff(first: Duration, failures: u32) -> Duration {
     first
         .saturating_mul(1 << failures.saturating_sub(1).min(16))
         .min(Duration::from_secs(30))
+}
+
+/// The earlier of two deadlines, of those that there are.
+#[inline]
+pub(crate) fn earliest(a: Option<Instant>, b: Option<Instant>) -> Option<Instant> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(a.min(b)),
+        _ => a.or(b),
+    }
 }

@@ -6,6 +6,8 @@ mod catalog;
 mod config;
 mod event;
 mod handshake;
+#[allow(dead_code)]
+pub(crate) mod link;
 mod listen;
 mod paging;
 mod questions;

@@ -1,7 +1,9 @@
 //! What can go wrong.
 
+mod fate;
 mod rpc;
 
+pub(crate) use fate::Fate;
 pub use rpc::RpcError;
 
 use crate::json::decode::Unreadable;
