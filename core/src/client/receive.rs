@@ -149,6 +149,7 @@ impl ClientState {
                             || (envelope.method.is_none()
                                 && envelope
                                     .own_id()
+                                    .map(|id| id.0)
                                     .is_some_and(|id| self.awaited.get(id).is_some())) =>
                     {
                         messages += 1;
@@ -301,6 +302,7 @@ impl ClientState {
         });
         let named = message
             .own_id()
+            .map(|id| id.0)
             .filter(|id| (1..=self.counters.requests).contains(id));
         let id = match (arrival.origin, named) {
             // An error in a request's HTTP reply is that request's, whatever its id.

@@ -1,8 +1,10 @@
 //! Streamable HTTP, and the HTTP+SSE transport before it, as a pure machine around
 //! [`ClientState`]. Any HTTP client can serve it; see [`HttpState`].
 
-#[allow(dead_code)]
 mod body;
+#[allow(dead_code)]
+#[allow(dead_code)]
+mod classify;
 #[allow(dead_code)]
 mod coding;
 mod credentials;

@@ -24,7 +24,7 @@ fn rpc_error_in(body: &[u8]) -> Option<(RpcError, Option<u64>)> {
         // Gateways have errors with a `code` and a `message` too.
         let error =
             rpc_error(message.error?.get()).filter(|error| message.tagged || error.code < 0)?;
-        Some((error, message.own_id()))
+        Some((error, message.own_id().map(|id| id.0)))
     };
     read(&String::from_utf8_lossy(body))
         .or_else(|| response::events_in(body).iter().find_map(|data| read(data)))

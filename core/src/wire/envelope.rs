@@ -1,6 +1,6 @@
 //! Reads the outer object of a frame.
 
-use super::scan;
+use super::id::RequestId;
 use crate::json::decode::{OrNull, Text};
 use crate::prelude::*;
 use core::fmt;
@@ -28,8 +28,8 @@ impl<'a> Envelope<'a> {
         Ok(envelope)
     }
 
-    pub(crate) fn own_id(&self) -> Option<u64> {
-        scan::own_id(self.id?.get())
+    pub(crate) fn own_id(&self) -> Option<RequestId> {
+        RequestId::parse(self.id?.get())
     }
 
     pub(crate) fn params(&self) -> &'a str {
