@@ -1,6 +1,8 @@
 //! Streamable HTTP, and the HTTP+SSE transport before it, as a pure machine around
 //! [`ClientState`]. Any HTTP client can serve it; see [`HttpState`].
 
+#[allow(dead_code)]
+mod backlog;
 mod body;
 #[allow(dead_code)]
 #[allow(dead_code)]
@@ -8,11 +10,19 @@ mod classify;
 #[allow(dead_code)]
 mod coding;
 mod credentials;
+#[allow(dead_code)]
+mod cursor;
 mod endpoint;
 mod exchange;
+#[allow(dead_code)]
+mod exchanges;
+#[allow(dead_code)]
+mod outbound;
 mod refusal;
 mod request;
 mod response;
+#[allow(dead_code)]
+mod session;
 mod streams;
 
 pub use crate::web::Chore;
