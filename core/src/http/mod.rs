@@ -1,7 +1,6 @@
 //! Streamable HTTP, and the HTTP+SSE transport before it, as a pure machine around
 //! [`ClientState`]. Any HTTP client can serve it; see [`HttpState`].
 
-#[allow(dead_code)]
 mod backlog;
 mod body;
 #[allow(dead_code)]
@@ -9,6 +8,9 @@ mod body;
 mod classify;
 #[allow(dead_code)]
 mod coding;
+#[allow(dead_code)]
+#[allow(dead_code)]
+mod cookies;
 mod credentials;
 #[allow(dead_code)]
 mod cursor;
@@ -24,6 +26,8 @@ mod response;
 #[allow(dead_code)]
 mod session;
 mod streams;
+#[allow(dead_code)]
+mod target;
 
 pub use crate::web::Chore;
 pub use credentials::ChoreId;
