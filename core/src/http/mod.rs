@@ -7,6 +7,8 @@ mod body;
 #[allow(dead_code)]
 mod classify;
 #[allow(dead_code)]
+mod clock;
+#[allow(dead_code)]
 mod coding;
 #[allow(dead_code)]
 #[allow(dead_code)]
@@ -20,11 +22,17 @@ mod exchange;
 mod exchanges;
 #[allow(dead_code)]
 mod outbound;
+#[allow(dead_code)]
+mod push;
 mod refusal;
 mod request;
 mod response;
 #[allow(dead_code)]
 mod session;
+#[allow(dead_code)]
+mod shutdown;
+#[allow(dead_code)]
+mod sse_transport;
 mod streams;
 #[allow(dead_code)]
 mod target;
