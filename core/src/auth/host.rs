@@ -11,7 +11,7 @@ use bytes::Bytes;
 use core::future::poll_fn;
 use core::mem;
 use core::task::Poll;
-use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, USER_AGENT};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use url::Url;
 
@@ -44,6 +44,7 @@ pub(super) fn request(
 ) -> Result<http::Request<Bytes>> {
     let request = http::Request::get(url.as_str())
         .header(ACCEPT, "application/json")
+        .header(ACCEPT_ENCODING, "identity")
         .header(USER_AGENT, AGENT);
     match body {
         Some((kind, body)) => request

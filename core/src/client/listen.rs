@@ -96,6 +96,9 @@ impl ClientState {
         if modern {
             return self.send_request(id);
         }
+        if self.listeners.push == Push::Opening {
+            self.outgoing.push_back(super::Outgoing::OpenPush);
+        }
         for uri in uris {
             self.start_for(now, Owner::Listener(id), Request::subscribe_resource(uri));
         }
@@ -320,10 +323,6 @@ impl ClientState {
 
 #[cfg(feature = "http")]
 impl ClientState {
-    pub(crate) fn has_listeners(&self) -> bool {
-        !self.listeners.by_call.is_empty()
-    }
-
     pub(crate) fn set_push(&mut self, push: Push) {
         self.listeners.push = push;
         for id in self.listeners.by_call.keys().copied().collect::<Vec<_>>() {

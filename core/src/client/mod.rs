@@ -6,8 +6,10 @@ mod catalog;
 mod config;
 mod event;
 mod handshake;
-#[allow(dead_code)]
+#[cfg(feature = "http")]
 pub(crate) mod link;
+#[cfg(feature = "http")]
+mod linked;
 mod listen;
 mod paging;
 mod questions;
@@ -23,9 +25,6 @@ pub use config::{Config, Limits, Mode};
 pub use event::{Answer, AskId, CallId, Connection, Direction, Event, Question, Transmit, Warning};
 pub use request::{CachePolicy, Request};
 pub use response::Response;
-
-#[cfg(feature = "http")]
-pub(crate) use {listen::Push, receive::rpc_error, recovery::Fault, send::Route};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::id_map::IdMap;
@@ -139,6 +138,7 @@ pub(crate) enum Outgoing {
     Abandon(u64),
     /// This request has its response, though perhaps not from its own exchange.
     Answered(u64),
+    OpenPush,
     Restart,
     Disconnect,
 }
@@ -283,7 +283,7 @@ impl ClientState {
                 Outgoing::Request { frame, .. } | Outgoing::Notice { frame, .. } => {
                     Transmit::Frame(frame)
                 }
-                Outgoing::Abandon(_) | Outgoing::Answered(_) => continue,
+                Outgoing::Abandon(_) | Outgoing::Answered(_) | Outgoing::OpenPush => continue,
                 Outgoing::Restart => Transmit::Restart,
                 Outgoing::Disconnect => Transmit::Disconnect,
             });
@@ -357,35 +357,8 @@ impl ClientState {
 /// What the HTTP machine needs beyond the public methods.
 #[cfg(feature = "http")]
 impl ClientState {
-    pub(crate) fn poll_outgoing(&mut self) -> Option<Outgoing> {
-        self.outgoing.pop_front()
-    }
-
-    pub(crate) fn awaits(&self, id: u64) -> bool {
-        self.awaited.get(id).is_some()
-    }
-
-    pub(crate) fn is_initialize(&self, id: u64) -> bool {
-        self.awaited
-            .get(id)
-            .is_some_and(|awaited| awaited.sender == Sender::Initialize)
-    }
-
-    /// Whether a request is of the era in which streams can be resumed.
-    pub(crate) fn resumes(&self, id: u64) -> bool {
-        self.is_initialize(id) || (self.call_of(id).is_some() && !self.is_modern())
-    }
-
-    pub(crate) fn takes_questions(&self) -> bool {
-        self.config.forms || self.config.urls || self.config.sampling || self.config.roots
-    }
-
     pub(crate) fn is_closed(&self) -> bool {
         matches!(self.phase, Phase::Closed)
-    }
-
-    pub(crate) fn limits(&self) -> &Limits {
-        &self.config.limits
     }
 
     /// The credentials changed, and with them what the server may show.

@@ -78,13 +78,6 @@ pub(crate) enum Fault {
     Barred,
 }
 
-#[cfg(feature = "http")]
-impl Fault {
-    pub(crate) fn may_pass(self) -> bool {
-        matches!(self, Self::Unsent | Self::Broken | Self::Busy(_))
-    }
-}
-
 impl ClientState {
     pub(super) fn closed_error(&self) -> Error {
         match &self.health.cause_of_death {

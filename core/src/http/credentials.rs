@@ -1,25 +1,25 @@
-//! Puts a token on each request, and holds the requests back while one is being obtained.
+//! Puts a token on each request, and obtains the next one.
 //!
 //! However many requests are refused, only one flow runs at a time, and they all wait for it.
 
-use super::exchange::{Errand, Purpose};
-use super::{Bytes, HttpState, Transmit};
-use crate::client::Fault;
 use crate::error::{Error, ErrorKind, Result};
 use crate::prelude::*;
 use crate::time::Instant;
 use crate::web::{Chore, Outcome, Step, secret};
-use core::mem;
+use alloc::collections::VecDeque;
+use bytes::Bytes;
+use core::time::Duration;
 use http::HeaderValue;
 use http::header::AUTHORIZATION;
 
 /// How often one request is sent again with other credentials.
-const MAX_REFUSALS: u8 = 4;
+const MAX_DENIALS: u8 = 4;
 
 /// Names one [`Chore`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ChoreId(u64);
 
+/// Where tokens come from.
 pub(super) enum Source {
     None,
     Host(Option<HeaderValue>),
@@ -29,31 +29,57 @@ pub(super) enum Source {
 
 pub(super) struct Credentials {
     source: Source,
+    /// How long the host has for a chore.
+    patience: Duration,
     /// Counts tokens, so that a late refusal is not held against the next one.
-    number: u32,
+    token_number: u64,
     chores: u64,
     flow: Option<Flow>,
+    is_closing: bool,
+    effects: VecDeque<Effect>,
 }
 
 struct Flow {
-    chore: Option<ChoreId>,
-    due: Instant,
-    /// The refusal that it is to mend.
-    cause: Option<Error>,
+    awaits: Awaited,
+    /// The status of the refusal that it is to mend.
+    status: Option<u16>,
+}
+
+#[derive(Clone, Copy)]
+enum Awaited {
+    Response,
+    Host(ChoreId, Instant),
+    Person(ChoreId, Instant),
+}
+
+#[derive(Debug)]
+pub(super) enum Effect {
+    /// Make this request by then, and report it to [`Credentials::on_fetched`].
+    Fetch(Box<http::Request<Bytes>>, Instant),
+    AbortFetch,
+    Chore(ChoreId, Chore),
+    Advice(String),
+    /// The flow is over, and what waited for it may go.
+    Renewed,
+    /// What waited for the flow fails with this.
+    Failed(Error),
 }
 
 impl Credentials {
-    pub(super) fn new(source: Source) -> Self {
+    pub(super) fn new(source: Source, patience: Duration) -> Self {
         Self {
             source,
-            number: 0,
+            patience,
+            token_number: 0,
             chores: 0,
             flow: None,
+            is_closing: false,
+            effects: VecDeque::new(),
         }
     }
 
-    pub(super) fn number(&self) -> u32 {
-        self.number
+    pub(super) fn token_number(&self) -> u64 {
+        self.token_number
     }
 
     pub(super) fn token(&self) -> Option<&str> {
@@ -65,19 +91,20 @@ impl Credentials {
         }
     }
 
-    pub(super) fn is_busy(&self) -> bool {
-        self.flow.is_some()
-    }
-
-    pub(super) fn awaits(&self, chore: ChoreId) -> bool {
-        self.flow
-            .as_ref()
-            .is_some_and(|flow| flow.chore == Some(chore))
-    }
-
+    /// Sets about getting a token, if that is due. Says whether it did.
     #[inline]
-    pub(super) fn due(&self) -> Instant {
-        self.flow.as_ref().map_or(Instant::NEVER, |flow| flow.due)
+    pub(super) fn renew_if_due(&mut self, now: Instant) -> bool {
+        let step = match &mut self.source {
+            _ if self.flow.is_some() || self.is_closing => return false,
+            Source::Host(None) => Step::Chore(Chore::Token {
+                refused: self.token_number > 0,
+            }),
+            #[cfg(feature = "oauth")]
+            Source::OAuth(machine) if machine.is_due() => machine.renew(),
+            _ => return false,
+        };
+        self.take_step(now, step, None);
+        true
     }
 
     #[inline]
@@ -96,145 +123,153 @@ impl Credentials {
     /// Takes note of the server's response to a request that bore the token with this number.
     #[inline]
     #[cfg_attr(not(feature = "oauth"), expect(unused_variables))]
-    pub(super) fn observe(&mut self, token: u32, head: &http::Response<()>) {
+    pub(super) fn observe(&mut self, token: u64, head: &http::Response<()>) {
         #[cfg(feature = "oauth")]
         if let Source::OAuth(machine) = &mut self.source {
-            machine.observe(token == self.number, head);
+            machine.observe(token == self.token_number, head);
         }
     }
-}
 
-impl HttpState {
-    /// Whether a request must wait for a token. Sets about getting one if that is due.
-    #[inline]
-    pub(super) fn lacks_token(&mut self, now: Instant) -> bool {
-        if self.credentials.flow.is_none() && self.closing.is_none() {
-            let step = match &mut self.credentials.source {
-                Source::Host(None) => Step::Chore(Chore::Token {
-                    refused: self.credentials.number > 0,
-                }),
-                #[cfg(feature = "oauth")]
-                Source::OAuth(machine) if machine.is_due() => machine.renew(),
-                _ => return false,
-            };
-            self.take_step(now, step, None);
-        }
-        self.credentials.flow.is_some()
-    }
-
-    /// A request that bore the token with this number was refused with 401 or 403.
+    /// A request that bore the token with this number got 401 or 403, for the `denials`th time.
+    /// `Ok` says to send it again, and `Err` why that is useless, if there is more to say.
     pub(super) fn on_denied(
         &mut self,
         now: Instant,
-        mut errand: Errand,
-        token: u32,
+        token: u64,
         head: &http::Response<()>,
-        error: Error,
-    ) {
-        // Only what the application waits for is worth a sign-in.
-        let matters = match errand.purpose {
-            Purpose::Farewell => false,
-            Purpose::Push => self.streams.has_pushed(),
-            _ => self.closing.is_none(),
-        };
-        errand.refusals += 1;
-        let credentials = &mut self.credentials;
-        let remedy = match &mut credentials.source {
-            Source::None => Err(error),
-            _ if !matters || errand.refusals > MAX_REFUSALS => Err(error),
-            _ if token != credentials.number || credentials.flow.is_some() => Ok(None),
-            Source::Host(header) if head.status() == 401 && errand.refusals == 1 => {
+        denials: u8,
+    ) -> Result<(), Option<&'static str>> {
+        let step = match &mut self.source {
+            Source::None => return Err(None),
+            _ if self.is_closing || denials > MAX_DENIALS => return Err(None),
+            _ if token != self.token_number || self.flow.is_some() => None,
+            Source::Host(header) if head.status() == 401 && denials == 1 => {
                 *header = None;
-                Ok(Some((Step::Chore(Chore::Token { refused: true }), error)))
+                Some(Step::Chore(Chore::Token { refused: true }))
             }
-            Source::Host(_) => Err(error),
+            Source::Host(_) => return Err(None),
             #[cfg(feature = "oauth")]
-            Source::OAuth(machine) => match machine.remedy(head, errand.refusals) {
-                Ok(step) => Ok(step.map(|step| (step, error))),
-                Err(why) => Err(error.context(why)),
-            },
+            Source::OAuth(machine) => machine.remedy(head, denials)?,
         };
-        match remedy {
-            Ok(Some((step, cause))) => {
-                self.held.push_back(errand);
-                self.take_step(now, step, Some(cause));
-            }
-            Ok(None) => self.send(now, errand),
-            Err(error) => self.fail(now, errand, error, Fault::Barred),
+        if let Some(step) = step {
+            self.take_step(now, step, Some(head.status().as_u16()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn awaits(&self, chore: ChoreId) -> bool {
+        matches!(self.awaited(), Some(Awaited::Host(id, _) | Awaited::Person(id, _)) if id == chore)
+    }
+
+    #[inline]
+    pub(super) fn awaits_person(&self) -> bool {
+        matches!(self.awaited(), Some(Awaited::Person(..)))
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.flow.is_some()
+    }
+
+    pub(super) fn on_chore_done(&mut self, now: Instant, outcome: Result<Option<String>>) {
+        self.resume(now, Outcome::Done(outcome));
+    }
+
+    pub(super) fn on_fetched(&mut self, now: Instant, response: Result<http::Response<Vec<u8>>>) {
+        self.resume(now, Outcome::Fetched(response));
+    }
+
+    /// When the chore that is open has had its time.
+    #[inline]
+    pub(super) fn due(&self) -> Option<Instant> {
+        match self.awaited()? {
+            Awaited::Response => None,
+            Awaited::Host(_, due) | Awaited::Person(_, due) => Some(due),
         }
     }
 
-    pub(super) fn resume_flow(&mut self, now: Instant, outcome: Outcome) {
-        let Some(flow) = self.credentials.flow.take() else {
+    pub(super) fn expire(&mut self, now: Instant) {
+        self.on_chore_done(
+            now,
+            Err(Error::new(ErrorKind::Timeout, "it was not given in time")),
+        );
+    }
+
+    /// Begins no more flows, and stops this one unless it may be about to store a rotated token.
+    pub(super) fn close(&mut self) {
+        self.is_closing = true;
+        #[cfg(feature = "oauth")]
+        if matches!(&self.source, Source::OAuth(machine) if machine.must_finish()) {
             return;
-        };
-        let step = match (&mut self.credentials.source, outcome) {
+        }
+        self.cancel();
+    }
+
+    pub(super) fn cancel(&mut self) {
+        if self.flow.take().is_some() {
+            self.queue_chore(Chore::Release);
+            self.effects.push_back(Effect::AbortFetch);
+        }
+    }
+
+    #[inline]
+    pub(super) fn poll_effect(&mut self) -> Option<Effect> {
+        self.effects.pop_front()
+    }
+
+    #[inline]
+    fn awaited(&self) -> Option<Awaited> {
+        self.flow.as_ref().map(|flow| flow.awaits)
+    }
+
+    fn resume(&mut self, now: Instant, outcome: Outcome) {
+        let Some(flow) = self.flow.take() else { return };
+        let step = match (&mut self.source, outcome) {
             (Source::Host(header), Outcome::Done(token)) => {
                 let bearer = |token: Option<String>| secret(&format!("Bearer {}", token?.trim()));
-                let token = token.and_then(|token| {
-                    bearer(token).ok_or_else(|| Error::input("it is no valid header value"))
-                });
+                let invalid = || Error::input("it is no valid header value");
+                let token = token.and_then(|token| bearer(token).ok_or_else(invalid));
                 Step::Done(token.map(|token| *header = Some(token)), Vec::new())
             }
             #[cfg(feature = "oauth")]
             (Source::OAuth(machine), outcome) => machine.resume(outcome),
             _ => return,
         };
-        self.take_step(now, step, flow.cause);
+        self.take_step(now, step, flow.status);
     }
 
-    fn take_step(&mut self, now: Instant, step: Step, cause: Option<Error>) {
-        let patience = self.client.limits().connect_timeout;
-        let (chore, patience) = match step {
+    fn take_step(&mut self, now: Instant, step: Step, status: Option<u16>) {
+        let awaits = match step {
             Step::Fetch(request) => {
-                self.credentials.flow = Some(Flow {
-                    chore: None,
-                    due: Instant::NEVER,
-                    cause,
-                });
                 // Half, so that the flow's own error comes before that of whoever waits for it.
-                self.begin(
-                    Errand::new(Purpose::SignIn, Vec::new()),
-                    *request,
-                    None,
-                    now + patience / 2,
-                );
-                return;
+                self.effects
+                    .push_back(Effect::Fetch(request, now + self.patience / 2));
+                Awaited::Response
             }
-            Step::Chore(chore) => (chore, patience),
-            Step::Person(chore, patience) if self.closing.is_none() => {
-                self.clock.stopped_at = Some(now);
-                (chore, patience)
+            Step::Chore(chore) => Awaited::Host(self.queue_chore(chore), now + self.patience),
+            Step::Person(..) if self.is_closing => return self.end_flow(Ok(()), status),
+            Step::Person(chore, patience) => {
+                Awaited::Person(self.queue_chore(chore), now + patience)
             }
-            Step::Person(..) => return self.end_flow(now, Ok(()), cause),
             Step::Done(result, notes) => {
-                notes
-                    .into_iter()
-                    .for_each(|note| self.client.advise(None, note));
-                return self.end_flow(now, result, cause);
+                self.effects.extend(notes.into_iter().map(Effect::Advice));
+                return self.end_flow(result, status);
             }
         };
-        let chore = Some(self.push_chore(chore));
-        self.credentials.flow = Some(Flow {
-            chore,
-            due: now + patience,
-            cause,
-        });
+        self.flow = Some(Flow { awaits, status });
     }
 
-    fn push_chore(&mut self, chore: Chore) -> ChoreId {
-        self.credentials.chores += 1;
-        let id = ChoreId(self.credentials.chores);
-        self.transmits.push_back(Transmit::Chore(id, chore));
-        id
+    fn queue_chore(&mut self, chore: Chore) -> ChoreId {
+        self.chores += 1;
+        self.effects
+            .push_back(Effect::Chore(ChoreId(self.chores), chore));
+        ChoreId(self.chores)
     }
 
-    fn end_flow(&mut self, now: Instant, result: Result<()>, cause: Option<Error>) {
-        self.push_chore(Chore::Release);
-        self.stirred = true;
+    fn end_flow(&mut self, result: Result<()>, status: Option<u16>) {
+        self.queue_chore(Chore::Release);
         let Err(why) = result else {
-            self.credentials.number = self.credentials.number.wrapping_add(1);
-            return self.client.identity_changed();
+            self.token_number += 1;
+            return self.effects.push_back(Effect::Renewed);
         };
         // An authorization server that is down is no reason to sign in again.
         let kind = if why.kind() == ErrorKind::Transport {
@@ -243,61 +278,66 @@ impl HttpState {
             ErrorKind::Unauthorized
         };
         let mut error = why.with_kind(kind).context("cannot get a token");
-        if let Some(status) = cause.and_then(|cause| cause.http_status()) {
+        if let Some(status) = status {
             error = error
                 .context(format_args!("the server answered HTTP {status}"))
                 .with_http(status, None);
         }
-        for errand in mem::take(&mut self.held) {
-            self.fail(now, errand, error.clone(), Fault::Barred);
-        }
+        self.effects.push_back(Effect::Failed(error));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW: Instant = Instant::ZERO;
+
+    fn effects(credentials: &mut Credentials) -> Vec<Effect> {
+        core::iter::from_fn(|| credentials.poll_effect()).collect()
     }
 
-    /// A person is not waited for once the requests that were refused have all been given up.
-    pub(super) fn stop_needless_sign_in(&mut self) {
-        if self.clock.stopped_at.is_some() && self.held.iter().all(|errand| errand.refusals == 0) {
-            self.credentials.flow = None;
-            self.push_chore(Chore::Release);
-            self.clock.resume(self.clock.host);
-            self.stirred = true;
-        }
+    fn with_token() -> Credentials {
+        let mut credentials = Credentials::new(Source::Host(None), Duration::from_secs(1));
+        assert!(credentials.renew_if_due(NOW));
+        credentials.on_chore_done(NOW, Ok(Some(" one\n".into())));
+        assert!(matches!(
+            effects(&mut credentials).last(),
+            Some(Effect::Renewed)
+        ));
+        assert!(!credentials.renew_if_due(NOW) && credentials.token() == Some("Bearer one"));
+        credentials
     }
 
-    pub(super) fn flow_timeout(&mut self, now: Instant) {
-        if self.credentials.due() <= now && self.credentials.due() != Instant::NEVER {
-            self.abandon_flow(now);
-        }
-    }
-
-    pub(super) fn abandon_flow(&mut self, now: Instant) {
-        self.resume_flow(
-            now,
-            Outcome::Done(Err(Error::new(
-                ErrorKind::Timeout,
-                "it was not given in time",
-            ))),
+    #[test]
+    fn many_denials_of_one_token_ask_for_one_more() {
+        let mut credentials = with_token();
+        let (token, head) = (
+            credentials.token_number(),
+            http::Response::builder().status(401).body(()).unwrap(),
         );
+        assert_eq!(
+            [1, 1].map(|denials| credentials.on_denied(NOW, token, &head, denials)),
+            [Ok(()); 2]
+        );
+        assert!(matches!(
+            effects(&mut credentials)[..],
+            [Effect::Chore(_, Chore::Token { refused: true })]
+        ));
+        credentials.on_chore_done(NOW, Ok(Some("two".into())));
+        assert_eq!(credentials.on_denied(NOW, token, &head, 1), Ok(()));
+        assert!(!credentials.is_busy());
+        assert_eq!(credentials.on_denied(NOW, token + 1, &head, 2), Err(None));
     }
 
-    /// Stops a flow at once, unless it may be about to store a token that was rotated.
-    pub(super) fn wind_flow_down(&mut self) {
-        #[cfg(feature = "oauth")]
-        if matches!(&self.credentials.source, Source::OAuth(machine) if machine.must_finish()) {
-            return;
-        }
-        self.drop_flow();
-    }
-
-    pub(super) fn drop_flow(&mut self) {
-        if self.credentials.flow.take().is_some() {
-            self.push_chore(Chore::Release);
-            self.held.clear();
-            for id in self
-                .exchanges
-                .keys_where(|exchange| exchange.errand.purpose == Purpose::SignIn)
-            {
-                self.abort(id);
-            }
-        }
+    #[test]
+    fn a_host_that_gives_no_token_in_time_fails_what_waits() {
+        let mut credentials = Credentials::new(Source::Host(None), Duration::from_secs(1));
+        credentials.renew_if_due(NOW);
+        credentials.expire(credentials.due().unwrap());
+        let last = effects(&mut credentials).pop();
+        assert!(
+            matches!(last, Some(Effect::Failed(error)) if error.kind() == ErrorKind::Unauthorized)
+        );
     }
 }

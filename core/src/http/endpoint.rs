@@ -1,7 +1,7 @@
 //! Where a server is.
 
-use super::credentials::{Credentials, Source};
-use super::request::Target;
+use super::credentials::Source;
+use super::target::Target;
 use crate::error::{Error, Result};
 use crate::model::BASE64;
 use crate::prelude::*;
@@ -105,11 +105,8 @@ impl Endpoint {
         &self.headers
     }
 
-    pub(super) fn into_parts(self) -> (Target, Credentials) {
-        (
-            Target::new(self.uri, self.headers),
-            Credentials::new(self.source),
-        )
+    pub(super) fn into_parts(self) -> (Target, Source) {
+        (Target::new(self.uri, self.headers), self.source)
     }
 }
 

@@ -1,0 +1,408 @@
+//! Hands out what the parts ask for, one thing at a time.
+
+use super::{HttpState, Transmit};
+use crate::client::link::{Cause, Failure, Notice, Outgoing, PushStatus, Report};
+use crate::error::{Error, ErrorKind, Fate};
+use crate::http::backlog::{Backlog, Gates};
+use crate::http::cursor::stream_ended;
+use crate::http::exchanges::{Exchange, ExchangeId, Progress};
+use crate::http::outbound::{Outbound, Purpose};
+use crate::http::shutdown::{self, Shutdown};
+use crate::http::sse_transport::Loss;
+use crate::http::{credentials, push};
+use crate::model::method;
+use crate::prelude::*;
+use crate::text::excerpt;
+use crate::time::Instant;
+use bytes::Bytes;
+
+impl HttpState {
+    /// The one loop. Nothing that it calls comes back to it.
+    pub(super) fn settle(&mut self, now: Instant) {
+        loop {
+            if let Some(outgoing) = self.client.poll_outgoing() {
+                self.on_outgoing(now, outgoing);
+            } else if let Some(effect) = self.credentials.poll_effect() {
+                self.on_credentials_effect(now, effect);
+            } else if let Some(effect) = self.push.poll_effect() {
+                self.on_push_effect(now, effect);
+            } else if self.backlog.has_waiting() && self.credentials.renew_if_due(now) {
+                continue;
+            } else if let Some(outbound) = self.next_to_send() {
+                self.send(now, outbound);
+            } else if self.credentials.awaits_person() && !self.backlog.has_denied() {
+                // Nothing is left that the person would sign in for.
+                self.credentials.cancel();
+            } else if let Some(step) = self.next_shutdown_step(now) {
+                self.on_shutdown_step(now, step);
+            } else {
+                return;
+            }
+        }
+    }
+
+    fn on_outgoing(&mut self, now: Instant, outgoing: Outgoing) {
+        match outgoing {
+            Outgoing::Request { frame, route } => {
+                let outbound = route.map(|route| Outbound::new(Purpose::Request(route), frame));
+                outbound
+                    .into_iter()
+                    .for_each(|outbound| self.backlog.push(outbound));
+            }
+            Outgoing::Notice { frame, notice } => self.on_notice(now, frame, notice),
+            Outgoing::Answered(request) | Outgoing::Abandoned(request) => {
+                self.exchanges.forget_accepted(request);
+                match (self.exchanges.of_request(request), outgoing) {
+                    (Some(exchange), Outgoing::Answered(_)) => self.exchanges.drain(now, exchange),
+                    (Some(exchange), _) => drop(self.abort(exchange)),
+                    (None, _) => self.backlog.forget_request(request),
+                }
+            }
+            Outgoing::OpenPush => self.push.try_again(now),
+            Outgoing::Disconnect => {
+                self.forget_session(
+                    now,
+                    &Error::new(ErrorKind::Transport, "the session is over"),
+                );
+            }
+            Outgoing::Restart => {
+                if self.sse.reopen(now) {
+                    self.backlog
+                        .push(Outbound::without_body(Purpose::SseTransport));
+                }
+            }
+            Outgoing::Close => self.begin_shutdown(now),
+        }
+    }
+
+    fn on_notice(&mut self, now: Instant, frame: Vec<u8>, notice: Notice) {
+        if !self.backlog.has_room_for_notices() {
+            return self.advise(
+                now,
+                "the server takes messages too slowly; dropped one".into(),
+            );
+        }
+        let (version, about) = (notice.version, notice.about);
+        let mut outbound = Outbound::new(Purpose::Notice(notice), frame);
+        // It belongs to the session of the request that it is about, which may be an earlier one.
+        let exchange = about.and_then(|request| self.exchanges.of_request(request));
+        let exchange = exchange.and_then(|exchange| self.exchanges.get_mut(exchange));
+        outbound.session = exchange.and_then(|exchange| exchange.outbound.session.clone());
+        if outbound.purpose.is_initialized() {
+            self.session.on_initialized_sent(now, version);
+            match self.sse.is_in_use() {
+                true => self
+                    .client
+                    .handle_report(now, Report::Push(PushStatus::Open)),
+                false => self.push.open(now, self.takes_questions),
+            }
+        }
+        self.backlog.push(outbound);
+    }
+
+    fn on_credentials_effect(&mut self, now: Instant, effect: credentials::Effect) {
+        match effect {
+            credentials::Effect::Fetch(mut request, deadline) => {
+                self.target.add_cookies(now, &mut request);
+                let uri = Some(Box::new(request.uri().clone()));
+                let exchange = self.begin(
+                    Outbound {
+                        uri,
+                        ..Outbound::without_body(Purpose::SignIn)
+                    },
+                    *request,
+                );
+                self.exchanges.limit(exchange, deadline);
+            }
+            credentials::Effect::AbortFetch => {
+                self.discard(|purpose| matches!(purpose, Purpose::SignIn))
+            }
+            credentials::Effect::Chore(id, chore) => {
+                self.transmits.push_back(Transmit::Chore(id, chore))
+            }
+            credentials::Effect::Advice(advice) => self.advise(now, advice),
+            credentials::Effect::Renewed => self.client.handle_report(now, Report::IdentityChanged),
+            credentials::Effect::Failed(error) => {
+                for outbound in self.backlog.take_waiting() {
+                    self.fail(
+                        now,
+                        outbound,
+                        Failure::new(error.clone(), Fate::Unsent, Cause::Barred),
+                    );
+                }
+            }
+        }
+    }
+
+    fn on_push_effect(&mut self, now: Instant, effect: push::Effect) {
+        match effect {
+            push::Effect::Get(wait, cursor) => {
+                let get = Outbound {
+                    cursor,
+                    ..Outbound::without_body(Purpose::Push)
+                };
+                self.backlog.push_after(now, wait, get);
+            }
+            push::Effect::Status(status) => self.client.handle_report(now, Report::Push(status)),
+        }
+    }
+
+    #[inline]
+    fn next_to_send(&mut self) -> Option<Outbound> {
+        if !self.backlog.has_waiting() || self.credentials.is_busy() {
+            return None;
+        }
+        let may_post = !self.sse.holds_posts();
+        self.backlog.pop(Gates {
+            notices: may_post && self.exchanges.has_room_for_notices(),
+            requests: may_post && !self.session.holds_requests() && !self.push.holds_requests(),
+        })
+    }
+
+    /// The only place from which anything goes to the server, for the first time or again.
+    fn send(&mut self, now: Instant, mut outbound: Outbound) {
+        if !outbound.may_be_sent() {
+            let denial = outbound
+                .denial
+                .take()
+                .unwrap_or_else(|| Error::protocol("no result"));
+            let error = denial
+                .context("the call is not sent again, since this may be the tool's own error");
+            return self.fail(
+                now,
+                outbound,
+                Failure::new(error, Fate::Unsent, Cause::Barred),
+            );
+        }
+        if outbound.purpose.joins_session() {
+            outbound
+                .session
+                .get_or_insert_with(|| self.session.current().clone());
+        }
+        let mut request = self.target.write(now, &outbound, self.sse.endpoint());
+        if let Err(error) = self.credentials.authorize(&mut request) {
+            return self.fail(
+                now,
+                outbound,
+                Failure::new(error, Fate::Unsent, Cause::Barred),
+            );
+        }
+        // A request has its call's deadline, and a stream needs none.
+        let is_notice = matches!(outbound.purpose, Purpose::Notice(_));
+        let exchange = self.begin(outbound, request);
+        if is_notice {
+            self.exchanges
+                .limit(exchange, now + self.limits.call_timeout);
+        }
+    }
+
+    fn begin(&mut self, outbound: Outbound, request: http::Request<Bytes>) -> ExchangeId {
+        let call = outbound.purpose.route().and_then(|route| route.call());
+        let exchange = self
+            .exchanges
+            .begin(outbound, self.credentials.token_number());
+        self.transmits.push_back(Transmit::Request {
+            exchange,
+            call,
+            request,
+        });
+        exchange
+    }
+
+    pub(super) fn abort(&mut self, id: ExchangeId) -> Option<Box<Exchange>> {
+        let exchange = self.exchanges.remove(id)?;
+        self.transmits.push_back(Transmit::Abort(id));
+        Some(exchange)
+    }
+
+    /// Drops what has such a purpose, whether it is under way or waits.
+    fn discard(&mut self, unwanted: fn(&Purpose) -> bool) {
+        self.backlog.forget(|outbound| unwanted(&outbound.purpose));
+        for id in self
+            .exchanges
+            .ids_where(|exchange| unwanted(&exchange.outbound.purpose))
+        {
+            self.abort(id);
+        }
+    }
+
+    /// Tells whoever waits for `outbound` that its exchange has failed.
+    pub(super) fn fail(&mut self, now: Instant, mut outbound: Outbound, mut failure: Failure) {
+        failure.fate = failure.fate.max(outbound.fate);
+        let may_pass = matches!(failure.cause, Cause::Interrupted | Cause::Busy(_));
+        match &outbound.purpose {
+            Purpose::Request(route) => self
+                .client
+                .handle_report(now, Report::Failed(route.id, failure)),
+            Purpose::Resume(_) if may_pass => self.resume(now, outbound, Some(failure.error)),
+            Purpose::Resume(route) => {
+                let why = format!(
+                    "the stream broke off and cannot be resumed: {}",
+                    failure.error
+                );
+                let failure = Failure::new(
+                    Error::new(ErrorKind::Transport, why),
+                    Fate::Unknown,
+                    Cause::Interrupted,
+                );
+                self.client
+                    .handle_report(now, Report::Failed(route.id, failure));
+            }
+            Purpose::Push => self.push.on_failure(now, outbound.cursor, failure),
+            Purpose::SseTransport => self.on_sse_end(now, failure.error, failure.cause),
+            Purpose::Notice(notice) => {
+                let method = notice.method.as_deref();
+                if outbound.purpose.is_initialized() && self.is_in_current_session(&outbound) {
+                    // A server may refuse every call until it has this, and two of it do no harm.
+                    let wait = outbound
+                        .cursor
+                        .next_wait(None)
+                        .filter(|_| may_pass && self.session.holds_requests());
+                    match wait {
+                        Some(wait) => return self.backlog.push_after(now, wait, outbound),
+                        None => self.session.stop_waiting(),
+                    }
+                }
+                // A server may well have finished with what is being cancelled.
+                if self.shutdown.is_none() && method != Some(method::CANCELLED) {
+                    let what = excerpt(method.unwrap_or("a response"));
+                    self.advise(
+                        now,
+                        format!("the server did not take {what}: {}", failure.error),
+                    );
+                }
+            }
+            Purpose::EndSession => self.on_session_ended(Some(failure.error)),
+            Purpose::SignIn => self.credentials.on_fetched(now, Err(failure.error)),
+        }
+    }
+
+    /// The stream of a request has ended before its response, cleanly or by `broken`.
+    pub(super) fn resume(&mut self, now: Instant, outbound: Outbound, broken: Option<Error>) {
+        let Outbound {
+            purpose,
+            session,
+            mut cursor,
+            ..
+        } = outbound;
+        let (Purpose::Request(route) | Purpose::Resume(route)) = purpose else {
+            return;
+        };
+        // A modern server takes the end of a stream for a cancellation, and has nothing to resume.
+        let can_resume = cursor.last_event().is_some() && !route.is_modern();
+        let retry_after = broken.as_ref().and_then(Error::retry_after);
+        if let Some(wait) = cursor.next_wait(retry_after).filter(|_| can_resume) {
+            let get = Outbound {
+                session,
+                cursor,
+                ..Outbound::without_body(Purpose::Resume(route))
+            };
+            return self.backlog.push_after(now, wait, get);
+        }
+        let error = stream_ended("before its response, the stream", broken);
+        self.client.handle_report(
+            now,
+            Report::Failed(
+                route.id,
+                Failure::new(error, Fate::Unknown, Cause::Interrupted),
+            ),
+        );
+    }
+
+    pub(super) fn on_sse_end(&mut self, now: Instant, why: Error, cause: Cause) {
+        self.discard(|purpose| matches!(purpose, Purpose::SseTransport));
+        match self.sse.on_end(why, cause) {
+            Loss::WrongGuess(initialize, failure) => {
+                self.backlog.forget_request(initialize);
+                self.client
+                    .handle_report(now, Report::Failed(initialize, failure));
+            }
+            Loss::Session(why) => self.lose_session(now, why),
+        }
+    }
+
+    /// What has not gone out yet belongs to whichever session is current.
+    pub(super) fn is_in_current_session(&self, outbound: &Outbound) -> bool {
+        outbound
+            .session
+            .as_ref()
+            .is_none_or(|session| self.session.is_current(session))
+    }
+
+    pub(super) fn lose_session(&mut self, now: Instant, why: Error) {
+        self.client
+            .handle_report(now, Report::SessionLost(why.clone()));
+        self.forget_session(now, &why);
+    }
+
+    /// Exchanges for requests go on: the replica that has one may yet answer it.
+    fn forget_session(&mut self, now: Instant, why: &Error) {
+        self.session.end();
+        self.push.close();
+        self.sse.close();
+        self.discard(|purpose| matches!(purpose, Purpose::Push | Purpose::SseTransport));
+        self.backlog
+            .forget(|outbound| matches!(outbound.purpose, Purpose::Notice(_)));
+        let lost = |fate| Failure::new(why.clone(), fate, Cause::ConnectionLost);
+        for outbound in self.backlog.take_requests() {
+            self.fail(now, outbound, lost(Fate::Unsent));
+        }
+        for request in self.exchanges.take_accepted() {
+            self.client
+                .handle_report(now, Report::Failed(request, lost(Fate::Unknown)));
+        }
+    }
+
+    fn begin_shutdown(&mut self, now: Instant) {
+        let has_session = self.session.current().header.is_some();
+        self.shutdown = Some(Shutdown::new(now, self.limits.close_timeout, has_session));
+        self.session.stop_waiting();
+        self.push.close();
+        self.discard(|purpose| matches!(purpose, Purpose::Push));
+        self.backlog
+            .forget(|outbound| outbound.purpose.is_initialized());
+        let awaited_token = self.credentials.is_busy();
+        self.credentials.close();
+        if awaited_token && !self.credentials.is_busy() {
+            self.backlog = Backlog::default();
+        }
+    }
+
+    #[inline]
+    fn next_shutdown_step(&mut self, now: Instant) -> Option<shutdown::Step> {
+        let shutdown = self.shutdown.as_mut()?;
+        let is_post = |exchange: &Exchange| {
+            matches!(
+                exchange.outbound.purpose,
+                Purpose::Request(_) | Purpose::Notice(_) | Purpose::EndSession
+            ) && !matches!(exchange.progress, Progress::Draining)
+        };
+        shutdown.poll_step(
+            now,
+            self.credentials.is_busy() || self.exchanges.any(is_post),
+        )
+    }
+
+    fn on_shutdown_step(&mut self, now: Instant, step: shutdown::Step) {
+        match step {
+            shutdown::Step::EndSession => {
+                self.send(now, Outbound::without_body(Purpose::EndSession))
+            }
+            shutdown::Step::Finish => {
+                self.credentials.cancel();
+                self.sse.close();
+                self.discard(|_| true);
+            }
+        }
+    }
+
+    pub(super) fn on_session_ended(&mut self, failure: Option<Error>) {
+        if let Some(shutdown) = &mut self.shutdown {
+            shutdown.on_session_ended(failure);
+        }
+    }
+
+    fn advise(&mut self, now: Instant, advice: String) {
+        self.client.handle_report(now, Report::Advice(advice));
+    }
+}

@@ -1,0 +1,273 @@
+//! [`HttpState`], which only routes between its parts. This file has its entry points; `effects`
+//! hands out what the parts ask for, and `responses` what comes from the server.
+
+mod effects;
+mod responses;
+
+use super::backlog::Backlog;
+use super::clock::Clock;
+use super::credentials::{ChoreId, Credentials};
+use super::endpoint::Endpoint;
+use super::exchanges::{ExchangeId, Exchanges};
+use super::push::PushStream;
+use super::session::Session;
+use super::shutdown::Shutdown;
+use super::sse_transport::SseTransport;
+use super::target::Target;
+use crate::client::link::Cause;
+use crate::client::{
+    Answer, AskId, CallId, ClientState, Config, Connection, Event, Limits, Request,
+};
+use crate::error::{Error, ErrorKind, Result, RpcError};
+use crate::prelude::*;
+use crate::time::{Instant, earliest};
+use crate::web::Chore;
+use alloc::collections::VecDeque;
+use bytes::Bytes;
+use core::fmt;
+use serde::Serialize;
+
+/// An MCP client over HTTP, as a pure state machine.
+///
+/// It has the contract of [`ClientState`], with HTTP exchanges in place of frames. For each
+/// [`Transmit::Request`] the host makes the request, and reports [`handle_head`](Self::handle_head),
+/// [`handle_body`](Self::handle_body) for each piece as it comes, and then
+/// [`handle_end`](Self::handle_end). Several exchanges run at once.
+///
+/// The host's HTTP client must follow no redirect, retry nothing, and take no status for an error.
+/// It needs no timeouts: the machine aborts what it no longer waits for. It need not keep cookies
+/// or decompress bodies, though it may. After [`close`](Self::close), keep serving until
+/// [`Event::Closed`], so that the session is ended.
+pub struct HttpState {
+    client: ClientState,
+    limits: Limits,
+    takes_questions: bool,
+
+    target: Target,
+    credentials: Credentials,
+    session: Session,
+    push: PushStream,
+    sse: SseTransport,
+    backlog: Backlog,
+    exchanges: Exchanges,
+    shutdown: Option<Shutdown>,
+    clock: Clock,
+
+    transmits: VecDeque<Transmit>,
+    /// What the client's [`Event::Closed`] says, kept back until the session is ended.
+    closed: Option<Option<Error>>,
+}
+
+/// Something for the host to do.
+#[derive(Debug)]
+#[non_exhaustive]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "the large one is the usual one, and a box would cost each call"
+)]
+pub enum Transmit {
+    /// Make this request.
+    #[non_exhaustive]
+    Request {
+        /// The id to report its response with.
+        exchange: ExchangeId,
+        /// The call that it serves, if it serves one.
+        call: Option<CallId>,
+        /// The request, with an absolute URL.
+        request: http::Request<Bytes>,
+    },
+    /// Stop this exchange, and close its connection. Nothing more need be reported of it.
+    Abort(ExchangeId),
+    /// Do this for the sake of a token, and report it to [`HttpState::handle_chore`].
+    Chore(ChoreId, Chore),
+}
+
+/// How an exchange ended.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum End {
+    /// The whole response has been reported.
+    Complete,
+    /// No connection could be made, so the server provably never saw the request.
+    Unsent(Error),
+    /// Anything else. This is always safe to say.
+    Broken(Error),
+}
+
+impl HttpState {
+    /// Makes a client for the server at `endpoint`, and begins to negotiate.
+    pub fn new(now: Instant, config: Config, endpoint: Endpoint) -> Self {
+        let (target, tokens) = endpoint.into_parts();
+        let mut machine = Self {
+            limits: config.limits.clone(),
+            takes_questions: config.forms || config.urls || config.sampling || config.roots,
+            target,
+            credentials: Credentials::new(tokens, config.limits.connect_timeout),
+            session: Session::default(),
+            push: PushStream::default(),
+            sse: SseTransport::default(),
+            backlog: Backlog::default(),
+            exchanges: Exchanges::default(),
+            shutdown: None,
+            clock: Clock::default(),
+            transmits: VecDeque::new(),
+            closed: None,
+            client: ClientState::over_http(now, config),
+        };
+        machine.settle(now);
+        machine
+    }
+
+    /// See [`ClientState::connection`].
+    pub fn connection(&self) -> Option<&Connection> {
+        self.client.connection()
+    }
+
+    /// See [`ClientState::start`].
+    pub fn start(&mut self, now: Instant, request: Request) -> CallId {
+        self.step(now, |machine, now| machine.client.start(now, request))
+    }
+
+    /// See [`ClientState::cancel`].
+    pub fn cancel(&mut self, now: Instant, call: CallId) {
+        self.step(now, |machine, now| machine.client.cancel(now, call));
+    }
+
+    /// See [`ClientState::answer`].
+    pub fn answer(&mut self, now: Instant, ask: AskId, answer: Result<Answer, RpcError>) {
+        self.step(now, |machine, now| machine.client.answer(now, ask, answer));
+    }
+
+    /// See [`ClientState::notify`].
+    pub fn notify(&mut self, now: Instant, method: &str, params: impl Serialize) -> Result<()> {
+        self.step(now, |machine, now| {
+            machine.client.notify(now, method, params)
+        })
+    }
+
+    /// See [`ClientState::notify_roots_changed`].
+    pub fn notify_roots_changed(&mut self, now: Instant) {
+        self.step(now, |machine, now| machine.client.notify_roots_changed(now));
+    }
+
+    /// Cancels every call and ends the session, within [`Limits::close_timeout`](crate::Limits).
+    pub fn close(&mut self, now: Instant) {
+        self.clock.resume(now);
+        self.step(now, |machine, now| machine.client.close(now));
+    }
+
+    /// Takes the status and headers of a response.
+    pub fn handle_head(&mut self, now: Instant, exchange: ExchangeId, head: http::Response<()>) {
+        self.step(now, |machine, now| machine.on_head(now, exchange, head));
+    }
+
+    /// Takes the next piece of a response's body, without its transfer coding.
+    pub fn handle_body(&mut self, now: Instant, exchange: ExchangeId, bytes: &[u8]) {
+        self.step(now, |machine, now| machine.on_body(now, exchange, bytes));
+    }
+
+    /// Takes the end of an exchange.
+    pub fn handle_end(&mut self, now: Instant, exchange: ExchangeId, end: End) {
+        self.step(now, |machine, now| machine.on_end(now, exchange, end));
+    }
+
+    /// Takes what came of a [`Chore`]; each says what it gives.
+    pub fn handle_chore(&mut self, now: Instant, chore: ChoreId, outcome: Result<Option<String>>) {
+        if self.credentials.awaits(chore) {
+            self.clock.resume(now);
+            self.step(now, |machine, now| {
+                machine.credentials.on_chore_done(now, outcome)
+            });
+        }
+    }
+
+    /// Takes the passing of time. Calling it early or often does no harm.
+    pub fn handle_timeout(&mut self, now: Instant) {
+        let chore_due = self.credentials.due();
+        let chore_is_late = chore_due.is_some_and(|due| self.clock.host_time(due) <= now);
+        if self.clock.is_stopped() && !chore_is_late {
+            return;
+        }
+        self.clock.resume(now);
+        self.step(now, |machine, now| {
+            let silence = |what| Error::new(ErrorKind::Timeout, what);
+            machine.client.handle_timeout(now);
+            if chore_is_late {
+                machine.credentials.expire(now);
+            }
+            machine.session.handle_timeout(now);
+            machine.push.handle_timeout(now);
+            machine.backlog.handle_timeout(now);
+            if machine.sse.due().is_some_and(|due| due <= now) {
+                machine.on_sse_end(now, silence("the stream named no endpoint"), Cause::Failed);
+            }
+            while let Some(exchange) = machine.exchanges.expired(now) {
+                let why = silence("the server did not answer in time");
+                machine.cut(now, exchange, why, Cause::Interrupted);
+            }
+        });
+    }
+
+    /// The next thing for the host to do.
+    #[inline]
+    pub fn poll_transmit(&mut self) -> Option<Transmit> {
+        self.transmits.pop_front()
+    }
+
+    /// The next thing for the application to know.
+    #[inline]
+    pub fn poll_event(&mut self) -> Option<Event> {
+        let Some(shutdown) = &mut self.shutdown else {
+            return self.client.poll_event();
+        };
+        while let Some(event) = self.client.poll_event() {
+            match event {
+                Event::Closed(why) => self.closed = Some(why),
+                event => return Some(event),
+            }
+        }
+        let why = self.closed.take_if(|_| shutdown.is_done())?;
+        Some(Event::Closed(why.or_else(|| shutdown.take_failure())))
+    }
+
+    /// When to call [`handle_timeout`](Self::handle_timeout) next; `None` while nothing is waited for.
+    #[inline]
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        let mut due = self.credentials.due();
+        if !self.clock.is_stopped() {
+            due = earliest(due, self.client.poll_timeout());
+            due = earliest(due, earliest(self.session.due(), self.push.due()));
+            due = earliest(due, earliest(self.backlog.due(), self.exchanges.due()));
+            due = earliest(
+                due,
+                earliest(
+                    self.sse.due(),
+                    self.shutdown.as_ref().and_then(Shutdown::due),
+                ),
+            );
+        }
+        self.clock.host_time(due?).if_reachable()
+    }
+
+    /// Does `work` in the machine's own time, and then all that follows from it.
+    #[inline]
+    fn step<T>(&mut self, host_now: Instant, work: impl FnOnce(&mut Self, Instant) -> T) -> T {
+        let now = self.clock.now(host_now);
+        let outcome = work(self, now);
+        self.settle(now);
+        match self.credentials.awaits_person() {
+            true => self.clock.stop(host_now),
+            false => self.clock.resume(host_now),
+        }
+        outcome
+    }
+}
+
+impl fmt::Debug for HttpState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpState")
+            .field("client", &self.client)
+            .field("exchanges", &self.exchanges.len())
+            .finish_non_exhaustive()
+    }
+}
