@@ -134,18 +134,22 @@ fn cost((_, uri, cursor): &Key, bytes: usize) -> usize {
 /// The key of a call's current request, unless its result may depend on more than that.
 fn key(call: &Call) -> Option<Key> {
     let request = &call.request;
-    let rare = request.rare.as_ref();
-    let has_meta =
-        rare.is_some_and(|rare| rare.meta.iter().any(|(key, _)| !TRACE_KEYS.contains(&key)));
+    let options = request.options.as_ref();
+    let has_meta = options.is_some_and(|options| {
+        options
+            .meta
+            .iter()
+            .any(|(key, _)| !TRACE_KEYS.contains(&key))
+    });
     let has_input = call
         .journey
         .as_ref()
         .is_some_and(|journey| journey.input.rounds > 0);
     (request.cache != CachePolicy::Bypass && !has_meta && !has_input).then(|| {
         (
-            request.verb.form().method,
+            request.verb.signature().method,
             request.subject.clone(),
-            rare.and_then(|rare| rare.cursor.clone()),
+            options.and_then(|options| options.cursor.clone()),
         )
     })
 }

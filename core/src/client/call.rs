@@ -149,13 +149,15 @@ impl ClientState {
     #[inline]
     pub(super) fn timeouts(&self, request: &Request) -> (Duration, Duration) {
         let limits = &self.config.limits;
-        let Some(rare) = &request.rare else {
+        let Some(options) = &request.options else {
             return (limits.call_timeout, limits.total_timeout);
         };
-        let total = rare
-            .total_timeout
-            .unwrap_or(limits.total_timeout.max(rare.timeout.unwrap_or_default()));
-        (rare.timeout.unwrap_or(limits.call_timeout), total)
+        let total = options.total_timeout.unwrap_or(
+            limits
+                .total_timeout
+                .max(options.timeout.unwrap_or_default()),
+        );
+        (options.timeout.unwrap_or(limits.call_timeout), total)
     }
 
     /// Enters a call in the books. Nothing happens to it until it is advanced.
@@ -206,9 +208,9 @@ impl ClientState {
             let (verb, owner) = (call.request.verb, call.owner);
             let invalid = call
                 .request
-                .rare
+                .options
                 .as_mut()
-                .and_then(|rare| rare.invalid.take());
+                .and_then(|options| options.invalid.take());
             if let Some(error) = invalid.or_else(|| self.violation.take()) {
                 return self.finish(now, id, Err(error));
             }
@@ -253,8 +255,10 @@ impl ClientState {
                 .get(crate::model::key::SKILLS)
                 .is_some()
         };
-        if matches!(verb.form().method, method::LIST_SKILLS | method::GET_SKILL)
-            && !self.connection().is_some_and(offered)
+        if matches!(
+            verb.signature().method,
+            method::LIST_SKILLS | method::GET_SKILL
+        ) && !self.connection().is_some_and(offered)
         {
             return Err(Error::new(
                 ErrorKind::Negotiation,
@@ -350,7 +354,7 @@ impl ClientState {
 
     fn timeout_error(&self, call: &Call) -> Error {
         let (idle, total) = self.timeouts(&call.request);
-        let method = call.request.form().method;
+        let method = call.request.signature().method;
         let message = match call.clock.total < call.clock.idle {
             true => format!("{method} timed out: not finished after {total:?} (`total_timeout`)"),
             false => format!(

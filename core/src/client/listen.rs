@@ -72,7 +72,7 @@ impl ClientState {
         let (Some(call), Some(connection)) = (self.calls.get_mut(id), &self.connection) else {
             return;
         };
-        let filter = call.request.rare_mut().filter.clone();
+        let filter = call.request.options_mut().filter.clone();
         let listener = self.listeners.by_call.entry(id).or_default();
         let honoured = filter.offered_by(&connection.capabilities);
         let uris = if modern {

@@ -80,9 +80,9 @@ impl ClientState {
         };
         let asked_for = call
             .request
-            .rare
+            .options
             .as_mut()
-            .and_then(|rare| rare.cursor.take());
+            .and_then(|options| options.cursor.take());
         let paging = &mut call.journey().paging;
         paging.cursors.extend(asked_for);
         paging.pages += 1;
@@ -119,7 +119,7 @@ impl ClientState {
             }
             Some(cursor) => {
                 paging.so_far = Some(listing);
-                call.request.rare_mut().cursor = Some(cursor);
+                call.request.options_mut().cursor = Some(cursor);
                 return Ok(None);
             }
             None => {}

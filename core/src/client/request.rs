@@ -24,12 +24,12 @@ pub struct Request {
     pub(super) repeatable: bool,
     pub(super) progress: bool,
     pub(super) cache: CachePolicy,
-    pub(super) rare: Option<Box<Rare>>,
+    pub(super) options: Option<Box<Options>>,
 }
 
 /// What most requests do without, kept apart so that they stay small.
 #[derive(Clone, Default)]
-pub(super) struct Rare {
+pub(super) struct Options {
     pub(super) invalid: Option<Error>,
     pub(super) timeout: Option<Duration>,
     pub(super) total_timeout: Option<Duration>,
@@ -91,7 +91,7 @@ pub(super) enum Listing {
 
 /// How a request goes on the wire.
 #[derive(Clone, Copy)]
-pub(super) struct Form<'a> {
+pub(super) struct Signature<'a> {
     pub(super) method: &'a str,
     /// The parameter that holds the subject.
     pub(super) subject_key: Option<&'static str>,
@@ -101,7 +101,7 @@ pub(super) struct Form<'a> {
 impl Verb {
     /// The one table of the verbs' methods.
     #[inline]
-    pub(super) fn form(self) -> Form<'static> {
+    pub(super) fn signature(self) -> Signature<'static> {
         let (method, subject_key, shape) = match self {
             Self::ListPage(listing) | Self::ListAll(listing) => match listing {
                 Listing::Tools => (method::LIST_TOOLS, None, Shape::Tools),
@@ -128,7 +128,7 @@ impl Verb {
             Self::ReadSkill => (method::READ_RESOURCE, Some("uri"), Shape::ReadResource),
             Self::Raw => ("", None, Shape::Raw),
         };
-        Form {
+        Signature {
             method,
             subject_key,
             shape,
@@ -166,7 +166,7 @@ impl Request {
             repeatable: !verb.runs_tool() && verb != Verb::Raw,
             progress: verb.runs_tool(),
             cache: CachePolicy::Use,
-            rare: None,
+            options: None,
         }
     }
 
@@ -245,7 +245,7 @@ impl Request {
         filter.resource_subscriptions.dedup();
         let mut request = Self::new(Verb::Listen, "");
         request.body = [br#"{"notifications":"#, &write::json(&filter)[..], b"}"].concat();
-        request.rare_mut().filter = filter;
+        request.options_mut().filter = filter;
         request
     }
 
@@ -275,7 +275,7 @@ impl Request {
         let uri = skill.locate(path);
         let mut request = Self::new(Verb::ReadSkill, uri.clone().unwrap_or_default())
             .with_body(uri.map(|_| Vec::new()));
-        request.rare_mut().skill = skill.clone();
+        request.options_mut().skill = skill.clone();
         // A cached file may be older than the entry that it is checked against.
         request.cache(CachePolicy::Bypass)
     }
@@ -290,7 +290,7 @@ impl Request {
         if let Some(subject) = routed_by(&method).and_then(|key| params.get(key)?.parse().ok()) {
             request.subject = subject;
         }
-        request.rare_mut().raw_method = method;
+        request.options_mut().raw_method = method;
         match params.remove("_meta") {
             Some(meta) => Self {
                 body: write::json(&params),
@@ -303,27 +303,27 @@ impl Request {
 
     /// How long the call may go without progress, in place of [`Limits::call_timeout`](super::Limits).
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.rare_mut().timeout = Some(timeout);
+        self.options_mut().timeout = Some(timeout);
         self
     }
 
     /// How long it may take in all, in place of [`Limits::total_timeout`](super::Limits).
     pub fn total_timeout(mut self, timeout: Duration) -> Self {
-        self.rare_mut().total_timeout = Some(timeout);
+        self.options_mut().total_timeout = Some(timeout);
         self
     }
 
     /// The page that a listing starts at.
     pub fn cursor(mut self, cursor: impl Into<String>) -> Self {
-        self.rare_mut().cursor = Some(cursor.into());
+        self.options_mut().cursor = Some(cursor.into());
         self
     }
 
     /// The arguments that are already filled in, for a completion.
     pub fn filled(mut self, arguments: impl Serialize) -> Self {
         match strings(&arguments) {
-            Ok(arguments) => self.rare_mut().filled = Some(arguments),
-            Err(error) => self.rare_mut().invalid = Some(error),
+            Ok(arguments) => self.options_mut().filled = Some(arguments),
+            Err(error) => self.options_mut().invalid = Some(error),
         }
         self
     }
@@ -331,12 +331,12 @@ impl Request {
     /// Adds the members of an object to the request's `_meta`, such as `traceparent`.
     /// With any but the trace keys there, the call bypasses the cache.
     pub fn meta(mut self, meta: impl Serialize) -> Self {
-        let rare = self.rare_mut();
+        let options = self.options_mut();
         match members(&meta, "`_meta`") {
             Ok(meta) => meta
                 .iter()
-                .for_each(|(key, value)| rare.meta.insert(key, value.clone())),
-            Err(error) => rare.invalid = Some(error),
+                .for_each(|(key, value)| options.meta.insert(key, value.clone())),
+            Err(error) => options.invalid = Some(error),
         }
         self
     }
@@ -367,23 +367,23 @@ impl Request {
     fn with_body(mut self, body: Result<Vec<u8>>) -> Self {
         match body {
             Ok(body) => self.body = body,
-            Err(error) => self.rare_mut().invalid = Some(error),
+            Err(error) => self.options_mut().invalid = Some(error),
         }
         self
     }
 
-    pub(super) fn rare_mut(&mut self) -> &mut Rare {
-        self.rare.get_or_insert_default()
+    pub(super) fn options_mut(&mut self) -> &mut Options {
+        self.options.get_or_insert_default()
     }
 
     #[inline]
-    pub(super) fn form(&self) -> Form<'_> {
-        match (self.verb, &self.rare) {
-            (Verb::Raw, Some(rare)) => Form {
-                method: &rare.raw_method,
-                ..Verb::Raw.form()
+    pub(super) fn signature(&self) -> Signature<'_> {
+        match (self.verb, &self.options) {
+            (Verb::Raw, Some(options)) => Signature {
+                method: &options.raw_method,
+                ..Verb::Raw.signature()
             },
-            (verb, _) => verb.form(),
+            (verb, _) => verb.signature(),
         }
     }
 }
@@ -392,7 +392,7 @@ impl fmt::Debug for Request {
     /// Leaves the arguments out: they may be secret.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Request")
-            .field("method", &self.form().method)
+            .field("method", &self.signature().method)
             .field("subject", &self.subject)
             .finish_non_exhaustive()
     }

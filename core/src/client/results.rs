@@ -229,7 +229,7 @@ impl ClientState {
     /// Ends a call that sets the log level, and keeps the level for later requests and connections.
     pub(super) fn adopt_log_level(&mut self, now: Instant, id: CallId) {
         if let (Some(call), Some(version)) = (self.calls.get(id), self.version()) {
-            debug_assert_eq!(call.request.form().method, method::SET_LOG_LEVEL);
+            debug_assert_eq!(call.request.signature().method, method::SET_LOG_LEVEL);
             self.config.log_level = Some(call.request.subject.as_str().into());
             self.standing_meta = write::json(&self.config.standing_meta(version));
         }
@@ -239,15 +239,15 @@ impl ClientState {
 
 fn takes_input(verb: Verb) -> bool {
     matches!(
-        verb.form().method,
+        verb.signature().method,
         method::CALL_TOOL | method::GET_PROMPT | method::READ_RESOURCE
     )
 }
 
 #[cfg(feature = "skills")]
 fn verify_skill(request: &super::Request, response: Response) -> Result<Response> {
-    match (response, &request.rare) {
-        (Response::ReadResource(read), Some(rare)) => rare
+    match (response, &request.options) {
+        (Response::ReadResource(read), Some(options)) => options
             .skill
             .verify(&request.subject, &read)
             .map(Response::SkillFile),

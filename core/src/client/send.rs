@@ -1,7 +1,7 @@
 //! Turns a call's next step into a frame.
 
 use super::call::{Call, Stage};
-use super::request::{Form, Verb};
+use super::request::{Signature, Verb};
 use super::response::Shape;
 use super::{Awaited, CallId, ClientState, Direction, Event, Outgoing, Sender};
 use crate::model::{JsonObject, RpcError, key, method};
@@ -19,24 +19,24 @@ const OWN_KEYS: [&str; 4] = [
 impl Call {
     /// The form and subject of the call's current request.
     #[inline]
-    pub(super) fn step(&self, modern: bool) -> (Form<'_>, &str) {
+    pub(super) fn step(&self, modern: bool) -> (Signature<'_>, &str) {
         match self.task() {
             Some(task) if task.has_answers => (
-                Form {
+                Signature {
                     method: method::UPDATE_TASK,
-                    ..Verb::GetTask.form()
+                    ..Verb::GetTask.signature()
                 },
                 &task.id,
             ),
-            Some(task) => (Verb::GetTask.form(), &task.id),
+            Some(task) => (Verb::GetTask.signature(), &task.id),
             None if modern && self.request.verb == Verb::Ping => (
-                Form {
+                Signature {
                     method: method::DISCOVER,
-                    ..Verb::Ping.form()
+                    ..Verb::Ping.signature()
                 },
                 "",
             ),
-            None => (self.request.form(), &self.request.subject),
+            None => (self.request.signature(), &self.request.subject),
         }
     }
 
@@ -55,13 +55,13 @@ impl Call {
             }
             _ => frame.members(&request.body),
         };
-        if let Some(rare) = &request.rare {
+        if let Some(options) = &request.options {
             if let (Some(cursor), Verb::ListPage(_) | Verb::ListAll(_)) =
-                (&rare.cursor, request.verb)
+                (&options.cursor, request.verb)
             {
                 frame.key("cursor").string(cursor);
             }
-            if let (Some(filled), Verb::Complete) = (&rare.filled, request.verb) {
+            if let (Some(filled), Verb::Complete) = (&options.filled, request.verb) {
                 frame
                     .key("context")
                     .raw(br#"{"arguments":"#)
@@ -92,9 +92,9 @@ impl Call {
     fn write_meta(&self, frame: &mut Frame, standing: &[u8], id: u64) {
         let own = self
             .request
-            .rare
+            .options
             .as_ref()
-            .map(|rare| &rare.meta)
+            .map(|options| &options.meta)
             .filter(|meta| !meta.is_empty());
         let mut progress = self.request.progress && self.task().is_none();
         if own.is_none() && !progress && standing == b"{}" {
@@ -230,7 +230,7 @@ impl ClientState {
             Sender::Call(id) => id,
         };
         let (call, modern) = (self.calls.get(id)?, self.is_modern());
-        let (Form { method, .. }, subject) = call.step(modern);
+        let (Signature { method, .. }, subject) = call.step(modern);
         let params = match modern && method == method::CALL_TOOL {
             true => {
                 self.catalog

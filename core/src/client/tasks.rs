@@ -156,9 +156,9 @@ impl ClientState {
         // A task that answers polls is alive. Only a caller's own timeout asks for more than that.
         if call
             .request
-            .rare
+            .options
             .as_ref()
-            .is_none_or(|rare| rare.timeout.is_none())
+            .is_none_or(|options| options.timeout.is_none())
         {
             call.clock
                 .extend(now, interval.saturating_add(default_timeout));
