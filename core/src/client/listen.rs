@@ -9,7 +9,6 @@ use crate::model::{Change, Filter, JsonObject, key, method};
 use crate::prelude::*;
 use crate::text::excerpt;
 use crate::time::Instant;
-use crate::wire::scan;
 use alloc::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default)]
@@ -193,7 +192,7 @@ impl ClientState {
             .and_then(|meta| meta.get(key::SUBSCRIPTION_ID));
         let tagged = tag
             .as_ref()
-            .and_then(|tag| self.call_of(scan::own_id(tag.as_str())?));
+            .and_then(|tag| self.call_of(super::receive::own_id(tag.as_str())?));
         let addressee = tagged
             .or(origin)
             .filter(|call| self.listeners.contains(*call));

@@ -77,7 +77,8 @@ impl ClientState {
     /// Returns false for anything else.
     #[inline]
     fn receive_quickly(&mut self, now: Instant, text: &str) -> bool {
-        let Some((id, result)) = scan::plain_response(text) else {
+        let Some((id, result)) = scan::plain_response(text).map(|(id, result)| (id.0, result))
+        else {
             return false;
         };
         let Some(awaited) = self.awaited.get(id) else {
@@ -172,7 +173,8 @@ impl ClientState {
             text.starts_with('{') && text.contains(r#""jsonrpc""#) && !text.contains(r#""method""#)
         };
         let id = scan::leading_id(text.as_bytes())
-            .or_else(|| scan::trailing_id(text).filter(is_response));
+            .map(|id| id.0)
+            .or_else(|| scan::trailing_id(text).map(|id| id.0).filter(is_response));
         match id.filter(|id| self.awaited.get(*id).is_some()) {
             Some(id) => self.on_unusable(
                 now,
@@ -205,7 +207,7 @@ impl ClientState {
             self.config.limits.message_bytes,
         );
         // If it cannot be told whose response this was, no call may be left waiting for it.
-        let ids = match origin.or_else(|| scan::leading_id(head)) {
+        let ids = match origin.or_else(|| scan::leading_id(head).map(|id| id.0)) {
             Some(id) => vec![id],
             None if head.starts_with(br#"{"jsonrpc":"2.0","method""#)
                 || head.starts_with(br#"{"method""#) =>
@@ -438,7 +440,7 @@ impl ClientState {
 
     fn on_progress(&mut self, now: Instant, mut progress: Progress) {
         let token = progress.extra.remove(key::PROGRESS_TOKEN);
-        let Some(call) = token.and_then(|token| self.call_of(scan::own_id(token.as_str())?)) else {
+        let Some(call) = token.and_then(|token| self.call_of(own_id(token.as_str())?)) else {
             return;
         };
         self.report_progress(now, call, progress);
@@ -466,7 +468,7 @@ impl ClientState {
     /// A legacy server takes a question back this way, and a modern one ends a listener.
     fn on_cancelled(&mut self, now: Instant, id: &Json) {
         self.withdraw_questions(now, |ask| ask.is_request(id.as_str()));
-        if let Some(request) = scan::own_id(id.as_str())
+        if let Some(request) = own_id(id.as_str())
             && self.is_modern()
             && self
                 .call_of(request)
@@ -481,4 +483,8 @@ const UNTAGGED: &str = "no `\"jsonrpc\": \"2.0\"`";
 
 pub(crate) fn rpc_error(error: &str) -> Option<RpcError> {
     generously(error).ok().map(|(error, _)| error)
+}
+
+pub(super) fn own_id(json: &str) -> Option<u64> {
+    crate::wire::RequestId::parse(json).map(|id| id.0)
 }

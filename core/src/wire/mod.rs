@@ -3,6 +3,7 @@
 pub(crate) mod envelope;
 mod id;
 mod lines;
+pub(crate) mod read;
 pub(crate) mod scan;
 pub(crate) mod write;
 

@@ -1,19 +1,12 @@
 //! Quick looks at JSON text that do not parse it.
 
+use super::id::RequestId;
 use memchr::memmem;
-
-/// The number that a JSON-RPC id stands for, if it could be one of ours. `"7"` and `7.0` are 7.
-#[inline]
-pub(crate) fn own_id(id: &str) -> Option<u64> {
-    id.parse()
-        .ok()
-        .or_else(|| id.trim_matches('"').trim_end_matches(".0").parse().ok())
-}
 
 /// The id and the text of the result, if a frame has these, `jsonrpc` and nothing else, in one of
 /// the orders that serialisers write. That holds only if the text then proves to be one JSON value.
 #[inline]
-pub(crate) fn plain_response(frame: &str) -> Option<(u64, &str)> {
+pub(crate) fn plain_response(frame: &str) -> Option<(RequestId, &str)> {
     if let Some(rest) = after(frame, r#"{"jsonrpc":"#) {
         let rest = after(rest, r#""2.0","#)?;
         return match after(rest, r#""id":"#) {
@@ -46,17 +39,17 @@ fn result_in(rest: &str) -> Option<&str> {
 
 /// The number that `text` begins with, and what follows its comma.
 #[inline(always)]
-fn id_then(text: &str) -> Option<(u64, &str)> {
+fn id_then(text: &str) -> Option<(RequestId, &str)> {
     let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-    Some((digits.parse().ok()?, after(rest, ",")?))
+    Some((RequestId(digits.parse().ok()?), after(rest, ",")?))
 }
 
 /// The id that ends `text` and its object, and what stands before that member.
-fn before_id(text: &str) -> Option<(u64, &str)> {
+fn before_id(text: &str) -> Option<(RequestId, &str)> {
     let front = text.strip_suffix('}')?;
     let before = front.trim_end_matches(|c: char| c.is_ascii_digit());
     Some((
-        front[before.len()..].parse().ok()?,
+        RequestId(front[before.len()..].parse().ok()?),
         before
             .trim_end()
             .strip_suffix(r#""id":"#)?
@@ -66,12 +59,12 @@ fn before_id(text: &str) -> Option<(u64, &str)> {
 }
 
 /// The id at the very end of a frame, where the TypeScript SDK puts it.
-pub(crate) fn trailing_id(frame: &str) -> Option<u64> {
+pub(crate) fn trailing_id(frame: &str) -> Option<RequestId> {
     before_id(frame).map(|(id, _)| id)
 }
 
 /// The id of a response that is broken or cut short, if it can be told from its first bytes.
-pub(crate) fn leading_id(frame: &[u8]) -> Option<u64> {
+pub(crate) fn leading_id(frame: &[u8]) -> Option<RequestId> {
     let head = &frame[..frame.len().min(256)];
     let payload = memmem::find(head, br#""result""#)
         .into_iter()
@@ -84,5 +77,10 @@ pub(crate) fn leading_id(frame: &[u8]) -> Option<u64> {
     let id = members
         .split(',')
         .find_map(|member| member.trim().strip_prefix(r#""id""#))?;
-    own_id(id.trim_start().strip_prefix(':')?.trim())
+    RequestId::parse(id.trim_start().strip_prefix(':')?.trim())
+}
+
+/// Whether the first bytes of a frame show that it is no response.
+pub(crate) fn begins_with_method(head: &[u8]) -> bool {
+    head.starts_with(br#"{"jsonrpc":"2.0","method""#) || head.starts_with(br#"{"method""#)
 }
