@@ -1,4 +1,6 @@
-use super::Response;
+//! What the machine tells the host.
+
+use super::response::Response;
 use crate::error::{Error, Result};
 use crate::model::*;
 use crate::prelude::*;
@@ -9,7 +11,7 @@ use core::fmt;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallId(pub(super) u64);
 
-#[cfg(test)]
+#[cfg(all(test, feature = "http"))]
 impl CallId {
     pub(crate) fn new(number: u64) -> Self {
         Self(number)
@@ -94,7 +96,9 @@ pub enum Transmit {
     /// Start the server again, and send what follows to the new one. Only with
     /// [`Config::restartable`](super::Config).
     Restart,
-    /// End the connection once the frames before this are written. Report nothing more from it.
+    /// End the connection once the frames before this are written, and report nothing more from it.
+    /// This need not be the end of the client, which [`Event::Closed`] is: with
+    /// [`Config::restartable`](super::Config) a `Restart` may follow, at once or for a later call.
     Disconnect,
 }
 
@@ -139,6 +143,15 @@ pub enum Question {
     Sampling(Box<SamplingRequest>),
     /// Name the folders to work in. Takes an [`Answer::Roots`].
     Roots,
+}
+
+/// One question of a round, not yet decoded.
+#[derive(Debug)]
+pub(super) struct InputRequest {
+    /// What its answer is filed under.
+    pub(super) key: String,
+    pub(super) method: String,
+    pub(super) params: Json,
 }
 
 /// The host's answer to a [`Question`].

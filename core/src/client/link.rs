@@ -4,7 +4,7 @@
 
 use super::event::CallId;
 use crate::error::{Error, Fate, RpcError};
-use crate::model::ProtocolVersion;
+use crate::model::{ProtocolVersion, method};
 use crate::prelude::*;
 use crate::wire::RequestId;
 use core::time::Duration;
@@ -39,7 +39,7 @@ pub(crate) enum Outgoing {
 pub(crate) struct Route {
     pub(crate) id: RequestId,
     pub(crate) sender: Sender,
-    pub(crate) method: Cow<'static, str>,
+    pub(crate) method: String,
     /// The revision that it is written in; none for `initialize`.
     pub(crate) version: Option<ProtocolVersion>,
     /// The tool, prompt, resource or task that it is about.
@@ -62,6 +62,9 @@ pub(crate) enum Opening {
     /// `server/discover`.
     Probe,
     Initialize,
+    SetLogLevel,
+    /// It finds out whether the session is still there.
+    Ping,
 }
 
 /// A frame that gets no response: a notification, or itself a response.
@@ -134,8 +137,10 @@ pub(crate) struct Failure {
 pub(crate) enum Cause {
     /// The server objected to the request.
     Rejected,
-    /// The server or a gateway did not serve it, or nothing can be made of the answer.
+    /// The server or a gateway did not serve it.
     Failed,
+    /// It has a response, of which nothing can be made.
+    Unusable,
     /// The server or a gateway cannot serve it just now, and may say for how long.
     Busy(Option<Duration>),
     /// It could not be sent, or broke off.
@@ -146,14 +151,27 @@ pub(crate) enum Cause {
     Barred,
 }
 
-impl Route {
-    pub(crate) fn call(&self) -> Option<CallId> {
-        match self.sender {
-            Sender::Call(call) => Some(call),
-            Sender::Negotiator(_) => None,
+impl Sender {
+    pub(crate) fn call(self) -> Option<CallId> {
+        match self {
+            Self::Call(call) => Some(call),
+            Self::Negotiator(_) => None,
         }
     }
+}
 
+impl Opening {
+    pub(crate) fn method(self) -> &'static str {
+        match self {
+            Self::Probe => method::DISCOVER,
+            Self::Initialize => method::INITIALIZE,
+            Self::SetLogLevel => method::SET_LOG_LEVEL,
+            Self::Ping => method::PING,
+        }
+    }
+}
+
+impl Route {
     pub(crate) fn is(&self, opening: Opening) -> bool {
         self.sender == Sender::Negotiator(opening)
     }

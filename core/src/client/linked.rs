@@ -57,7 +57,7 @@ impl ClientState {
             sender: route
                 .call
                 .map_or(link::Sender::Negotiator(opening), link::Sender::Call),
-            method: String::from(route.method).into(),
+            method: route.method.into(),
             version: route.version,
             name: route.name.map(Into::into),
             params: route
@@ -118,7 +118,7 @@ impl ClientState {
             Cause::Busy(wait) => Fault::Busy(wait),
             _ if fate.may_have_run() => Fault::Failed,
             Cause::Barred => Fault::Barred,
-            Cause::Rejected | Cause::Failed => Fault::Refused,
+            Cause::Rejected | Cause::Failed | Cause::Unusable => Fault::Refused,
         };
         self.request_failed(now, request, error, fault);
     }

@@ -12,12 +12,18 @@ pub(crate) mod link;
 mod linked;
 mod listen;
 mod paging;
+#[allow(dead_code)]
+mod params;
 mod questions;
 mod receive;
 mod recovery;
+#[allow(dead_code)]
+mod reply;
 mod request;
 mod response;
 mod results;
+#[allow(dead_code)]
+mod rpc;
 mod send;
 mod tasks;
 

@@ -1,3 +1,7 @@
+//! What a call asks for.
+
+#[cfg(feature = "skills")]
+use super::response::Response;
 use super::response::Shape;
 use crate::error::{Error, Result};
 use crate::model::{Filter, Json, JsonObject, LogLevel, Reference, method};
@@ -138,6 +142,27 @@ impl Verb {
     pub(super) fn runs_tool(self) -> bool {
         matches!(self, Self::CallTool | Self::StartTool)
     }
+
+    /// Of a raw request nothing is known, so it counts.
+    pub(super) fn has_side_effects(self) -> bool {
+        self.runs_tool() || self == Self::Raw
+    }
+
+    /// 2026-07-28, Multi Round-Trip Requests, "Supported Requests".
+    pub(super) fn takes_input(self) -> bool {
+        matches!(
+            self.signature().method,
+            method::CALL_TOOL | method::GET_PROMPT | method::READ_RESOURCE
+        )
+    }
+
+    #[cfg(feature = "skills")]
+    pub(super) fn is_of_skills_extension(self) -> bool {
+        matches!(
+            self.signature().method,
+            method::LIST_SKILLS | method::GET_SKILL
+        )
+    }
 }
 
 macro_rules! listings {
@@ -163,7 +188,7 @@ impl Request {
             verb,
             subject: subject.into(),
             body: Vec::new(),
-            repeatable: !verb.runs_tool() && verb != Verb::Raw,
+            repeatable: !verb.has_side_effects(),
             progress: verb.runs_tool(),
             cache: CachePolicy::Use,
             options: None,
@@ -341,7 +366,8 @@ impl Request {
         self
     }
 
-    /// Asks the server to report progress. Tool calls always do.
+    /// Asks the server to report progress, as tool calls do anyway, unless
+    /// [`Config::progress`](super::Config) is off.
     pub fn with_progress(self) -> Self {
         Self {
             progress: true,
@@ -370,6 +396,44 @@ impl Request {
             Err(error) => self.options_mut().invalid = Some(error),
         }
         self
+    }
+
+    /// The cursor that a listing begins at.
+    #[inline]
+    pub(super) fn first_cursor(&self) -> Option<&str> {
+        let is_listing = matches!(self.verb, Verb::ListPage(_) | Verb::ListAll(_));
+        self.options
+            .as_ref()
+            .filter(|_| is_listing)?
+            .cursor
+            .as_deref()
+    }
+
+    /// What a listener listens for.
+    pub(super) fn filter(&self) -> Filter {
+        self.options
+            .as_ref()
+            .map(|options| options.filter.clone())
+            .unwrap_or_default()
+    }
+
+    /// Gives what was asked for of a skill, if `response` is that.
+    #[cfg(feature = "skills")]
+    pub(super) fn verify_skill(&self, response: Response) -> Result<Response> {
+        match (response, &self.options) {
+            (Response::ReadResource(read), Some(options)) => options
+                .skill
+                .verify(&self.subject, &read)
+                .map(Response::SkillFile),
+            (Response::Skill(found), _) if found.skill.uri != self.subject => {
+                Err(Error::data(format!(
+                    "the server sent the entry of another skill, `{}`",
+                    excerpt(&found.skill.uri)
+                )))
+            }
+            (Response::Skill(found), _) => found.skill.files().map(|_| Response::Skill(found)),
+            (response, _) => Ok(response),
+        }
     }
 
     pub(super) fn options_mut(&mut self) -> &mut Options {

@@ -8,7 +8,7 @@ pub use rpc::RpcError;
 
 use crate::json::decode::Unreadable;
 use crate::prelude::*;
-use crate::text::Printable;
+use crate::text::{Printable, excerpt};
 use core::fmt;
 use core::time::Duration;
 
@@ -29,7 +29,9 @@ struct Details {
     rpc: Option<RpcError>,
     http_status: Option<u16>,
     retry_after: Option<Duration>,
-    may_have_run: bool,
+    /// What became of a call with side effects.
+    fate: Fate,
+    task_id: Option<String>,
 }
 
 /// The class of an [`Error`].
@@ -72,7 +74,8 @@ impl Error {
             rpc: None,
             http_status: None,
             retry_after: None,
-            may_have_run: false,
+            fate: Fate::Unsent,
+            task_id: None,
         }))
     }
 
@@ -96,9 +99,20 @@ impl Error {
         self.0.retry_after
     }
 
-    /// Whether a call with side effects reached the server, or may have, without an answer.
+    /// Whether a call with side effects may have had them. It is false only if the call provably
+    /// did not run: an error that the server answered with may be the tool's own.
     pub fn may_have_run(&self) -> bool {
-        self.0.may_have_run
+        self.0.fate.may_have_run()
+    }
+
+    /// The id of the task that the call was about, by which one that goes on can be resumed.
+    pub fn task_id(&self) -> Option<&str> {
+        self.0.task_id.as_deref()
+    }
+
+    /// What strict mode makes of a warning.
+    pub(crate) fn strict(warning: &str) -> Self {
+        Self::protocol(format!("strict mode: {warning}"))
     }
 
     pub(crate) fn protocol(message: impl Into<String>) -> Self {
@@ -131,15 +145,28 @@ impl Error {
         self
     }
 
+    pub(crate) fn in_doubt(self, may_have_run: bool) -> Self {
+        self.with_fate(if may_have_run {
+            Fate::Unknown
+        } else {
+            Fate::Unsent
+        })
+    }
+
+    pub(crate) fn with_fate(mut self, fate: Fate) -> Self {
+        self.0.fate = self.0.fate.max(fate);
+        self
+    }
+
+    pub(crate) fn with_task(mut self, id: Option<&str>) -> Self {
+        self.0.task_id = id.map(Into::into);
+        self
+    }
+
     #[cfg(feature = "http")]
     pub(crate) fn with_http(mut self, status: u16, retry_after: Option<Duration>) -> Self {
         self.0.http_status = Some(status);
         self.0.retry_after = retry_after;
-        self
-    }
-
-    pub(crate) fn in_doubt(mut self, may_have_run: bool) -> Self {
-        self.0.may_have_run |= may_have_run;
         self
     }
 }
@@ -165,7 +192,11 @@ impl From<Unreadable> for Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", Printable(&self.0.message))?;
-        if self.0.may_have_run {
+        if let Some(id) = &self.0.task_id {
+            write!(f, " (task `{}`)", excerpt(id))?;
+        }
+        // An answer speaks for itself.
+        if self.0.fate == Fate::Unknown {
             f.write_str(" (the call may have run)")?;
         }
         Ok(())

@@ -34,6 +34,8 @@ impl RpcError {
     pub const MISSING_CLIENT_CAPABILITY: i64 = -32021;
     /// The server does not speak the revision that the request named.
     pub const UNSUPPORTED_PROTOCOL_VERSION: i64 = -32022;
+    /// The request needs pages to be visited first, in 2025-11-25.
+    pub const URL_ELICITATION_REQUIRED: i64 = -32042;
 
     /// An error without data.
     pub fn new(code: i64, message: impl Into<String>) -> Self {

@@ -162,6 +162,16 @@ impl Implementation {
     }
 }
 
+impl ServerCapabilities {
+    /// Whether it has `tasks.requests.tools.call`, of 2025-11-25.
+    pub(crate) fn runs_tools_as_tasks(&self) -> bool {
+        let tasks = self.extra.get("tasks").cloned();
+        tasks
+            .and_then(|tasks| tasks.get("requests")?.get("tools")?.get("call"))
+            .is_some_and(|call| !call.is_null())
+    }
+}
+
 impl DiscoverResult {
     /// What the server says of itself, if it does.
     pub fn server_info(&self) -> Option<Implementation> {

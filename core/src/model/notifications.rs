@@ -1,4 +1,5 @@
-use super::{Json, ServerCapabilities, method};
+use super::{Json, JsonObject, ServerCapabilities, method};
+use crate::error::{Error, Result};
 use crate::prelude::*;
 
 open_enum! {
@@ -173,6 +174,20 @@ pub enum Change {
 }
 
 impl Change {
+    /// The change that a notification announces, if it announces one.
+    pub(crate) fn announced_by(method: &str, params: &JsonObject) -> Result<Option<Self>> {
+        Ok(Some(match method {
+            method::TOOLS_CHANGED => Self::Tools,
+            method::PROMPTS_CHANGED => Self::Prompts,
+            method::RESOURCES_CHANGED => Self::Resources,
+            method::RESOURCE_UPDATED => {
+                let uri = params.get("uri").and_then(|uri| uri.parse().ok());
+                Self::Resource(uri.ok_or_else(|| Error::protocol("it has no `uri`"))?)
+            }
+            _ => return Ok(None),
+        }))
+    }
+
     /// The notification that announces it.
     pub(crate) fn method(&self) -> Option<&'static str> {
         match self {

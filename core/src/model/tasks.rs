@@ -18,7 +18,7 @@ open_enum! {
 }
 
 result! {
-    /// Work that goes on in the server after its request was answered, by the Tasks extension.
+    /// Work that goes on in the server after its request was answered.
     pub struct Task {
         /// The id to resume it by, in this process or another.
         Required "taskId" task_id: String,

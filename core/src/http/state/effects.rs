@@ -197,7 +197,10 @@ impl HttpState {
     }
 
     fn begin(&mut self, outbound: Outbound, request: http::Request<Bytes>) -> ExchangeId {
-        let call = outbound.purpose.route().and_then(|route| route.call());
+        let call = outbound
+            .purpose
+            .route()
+            .and_then(|route| route.sender.call());
         let exchange = self
             .exchanges
             .begin(outbound, self.credentials.token_number());
