@@ -2,6 +2,8 @@
 
 mod cache;
 mod call;
+#[allow(dead_code)]
+mod calls;
 mod catalog;
 mod config;
 mod event;

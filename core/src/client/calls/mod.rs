@@ -1,0 +1,6 @@
+//! The calls that are under way.
+
+mod deadline;
+mod pages;
+mod retry;
+mod timers;
