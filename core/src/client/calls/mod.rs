@@ -3,4 +3,6 @@
 mod deadline;
 mod pages;
 mod retry;
+mod rounds;
+mod task;
 mod timers;
