@@ -1,0 +1,632 @@
+//! One call: what it asks next, and what each thing that happens means for it.
+//!
+//! A call is one or more requests: pages, rounds of questions, polls of a task, retries. Each
+//! method takes what happened and gives the [`Next`] thing for the call; `Calls` carries that out.
+
+use super::deadline::{Deadline, Timeouts};
+use super::effect::{Effect, Owner};
+use super::pages::{Pages, Turn};
+use super::retry;
+use super::rounds::{Round, Rounds};
+use super::task::{self, Step, Task};
+use crate::client::config::Limits;
+use crate::client::event::{CallId, InputRequest};
+use crate::client::link::{Cause, Failure};
+use crate::client::params::{Params, Terms};
+use crate::client::reply::Reply;
+use crate::client::request::{Request, Signature, Verb};
+use crate::client::response::Response;
+use crate::error::{Error, Fate, Result, RpcError};
+use crate::model::{self, Json, Progress, ProtocolVersion, ResultType, method};
+use crate::prelude::*;
+use crate::text::excerpt;
+use crate::time::Instant;
+use crate::wire::RequestId;
+use alloc::collections::VecDeque;
+use core::mem;
+use core::time::Duration;
+
+pub(in crate::client) struct Call {
+    request: Request,
+    owner: Owner,
+    deadline: Deadline,
+    /// What became of its requests with side effects, apart from one that is still awaited.
+    fate: Fate,
+    /// Failures in a row of its current request.
+    failures: u32,
+    /// What its last request was written under.
+    terms: Option<Terms>,
+    parts: Option<Box<Parts>>,
+}
+
+/// What only a call of more than one request needs, kept apart so that the usual one is small.
+#[derive(Default)]
+struct Parts {
+    pages: Pages,
+    rounds: Rounds,
+    task: Option<Task>,
+    /// An objection to the terms of its last request, until the new terms bear it out or not.
+    objection: Option<Failure>,
+    has_had_objection: bool,
+}
+
+/// What a call is told besides what happened.
+pub(super) struct Context<'a> {
+    pub(super) now: Instant,
+    pub(super) id: CallId,
+    pub(super) limits: &'a Limits,
+    pub(super) strict: bool,
+    pub(super) effects: &'a mut VecDeque<Effect>,
+}
+
+#[must_use]
+pub(super) enum Next {
+    /// Send the next request after this wait.
+    Send(Duration),
+    Ask(Vec<InputRequest>),
+    /// The server is done with the call.
+    End(Result<Response>),
+    /// The client is, though the server may not be.
+    GiveUp(Error),
+}
+
+const AT_ONCE: Next = Next::Send(Duration::ZERO);
+
+impl Call {
+    #[inline]
+    pub(super) fn new(now: Instant, request: Request, owner: Owner, limits: &Limits) -> Self {
+        let resumed =
+            (request.verb == Verb::ResumeTask).then(|| Task::new(request.subject.clone(), None));
+        Self {
+            deadline: Deadline::new(now, Timeouts::of(&request, limits)),
+            request,
+            owner,
+            fate: Fate::Unsent,
+            failures: 0,
+            terms: None,
+            parts: resumed.map(|task| {
+                Box::new(Parts {
+                    task: Some(task),
+                    ..Parts::default()
+                })
+            }),
+        }
+    }
+
+    #[inline]
+    pub(in crate::client) fn request(&self) -> &Request {
+        &self.request
+    }
+
+    #[inline]
+    pub(in crate::client) fn owner(&self) -> Owner {
+        self.owner
+    }
+
+    #[inline]
+    pub(in crate::client) fn terms(&self) -> Option<&Terms> {
+        self.terms.as_ref()
+    }
+
+    /// Its current request, in the modern era or the legacy one.
+    #[inline]
+    pub(in crate::client) fn params(&self, is_modern: bool) -> Params<'_> {
+        let (request, task) = (&self.request, self.task());
+        let signature = match task {
+            Some(task) => task.signature(),
+            // The modern era has no `ping`.
+            None if is_modern && request.verb == Verb::Ping => Signature {
+                method: method::DISCOVER,
+                ..request.signature()
+            },
+            None => request.signature(),
+        };
+        let parts = self
+            .parts
+            .as_ref()
+            .filter(|_| task.is_none_or(|task| task.step() == Step::Update));
+        Params {
+            signature,
+            subject: task.map_or(&request.subject, Task::id),
+            request,
+            is_about_task: task.is_some(),
+            cursor: parts
+                .and_then(|parts| parts.pages.cursor())
+                .or(request.first_cursor()),
+            input_responses: parts.and_then(|parts| parts.rounds.responses()),
+            request_state: parts.and_then(|parts| parts.rounds.state()),
+        }
+    }
+
+    /// Whether its current request may be sent again when its fate is unknown.
+    pub(in crate::client) fn is_repeatable(&self) -> bool {
+        self.request.repeatable || self.task().is_some()
+    }
+
+    /// Whether its current request is a `tools/call`.
+    #[inline]
+    pub(in crate::client) fn is_calling_tool(&self) -> bool {
+        match self.request.verb {
+            Verb::CallTool | Verb::StartTool => self.task().is_none(),
+            Verb::Raw => self.request.signature().method == method::CALL_TOOL,
+            _ => false,
+        }
+    }
+
+    pub(in crate::client) fn depends_on_input(&self) -> bool {
+        self.parts
+            .as_ref()
+            .is_some_and(|parts| parts.rounds.have_begun())
+    }
+
+    #[inline]
+    pub(super) fn task(&self) -> Option<&Task> {
+        self.parts.as_ref()?.task.as_ref()
+    }
+
+    pub(super) fn has_offered_page(&self, elicitation: &str) -> bool {
+        self.parts
+            .as_ref()
+            .is_some_and(|parts| parts.rounds.has_offered(elicitation))
+    }
+
+    #[inline]
+    pub(super) fn deadline(&self) -> &Deadline {
+        &self.deadline
+    }
+
+    pub(super) fn deadline_mut(&mut self) -> &mut Deadline {
+        &mut self.deadline
+    }
+
+    /// Its request is about to be written under `terms`. Fails if it must not be.
+    ///
+    /// A tool can raise the codes for a wrong revision or wrong headers itself. They prove that it
+    /// did not run only if the revision or the headers then turn out to have been wrong.
+    #[inline]
+    pub(super) fn adopt(&mut self, terms: Terms) -> Result<()> {
+        let objection = self.parts.as_mut().and_then(|parts| parts.objection.take());
+        if let (Some(objection), Some(old)) = (objection, &self.terms) {
+            let was_right = old.version != terms.version || old.mirrored != terms.mirrored;
+            let fate = if was_right {
+                Fate::Refused
+            } else {
+                objection.fate
+            };
+            self.record(fate);
+            if !fate.allows_resend(self.is_repeatable()) {
+                return Err(objection.error);
+            }
+        }
+        self.terms = Some(terms);
+        Ok(())
+    }
+
+    /// How long a request about its task is waited for before the task is polled again. One that
+    /// hangs in an outage must not use up the call's time, nor one that the server holds open.
+    #[inline]
+    pub(super) fn patience(&self, limits: &Limits) -> Option<Duration> {
+        let may_be_given_up = match self.task()?.step() {
+            Step::Poll => self.failures == 0,
+            Step::Fetch { has_ended } => !has_ended,
+            Step::Update => false,
+        };
+        may_be_given_up
+            .then(|| limits.call_timeout / 4)
+            .filter(|patience| !patience.is_zero())
+    }
+
+    pub(super) fn on_patience_over(&mut self) -> Next {
+        self.failures += 1;
+        self.parts().task.iter_mut().for_each(Task::poll_next);
+        AT_ONCE
+    }
+
+    /// Takes the result of `request`.
+    #[inline]
+    pub(super) fn on_reply(
+        &mut self,
+        cx: &mut Context<'_>,
+        request: RequestId,
+        mut reply: Reply,
+    ) -> Next {
+        self.failures = 0;
+        self.record(Fate::Answered);
+        let (verb, as_task) = (
+            self.request.verb,
+            self.terms.as_ref().is_some_and(|terms| terms.as_task),
+        );
+        if self.task().is_some() || verb == Verb::GetTask {
+            return self.on_reply_about_task(cx, reply);
+        }
+        match reply.response.envelope() {
+            Some((None | Some(ResultType::Complete), members)) => {
+                match as_task.then(|| members.remove("task")).flatten() {
+                    Some(state) => self.on_task_made(cx, request, &state),
+                    None => self.on_result(cx, reply),
+                }
+            }
+            Some((Some(ResultType::InputRequired), members)) if verb.takes_input() => {
+                let round = self
+                    .parts()
+                    .rounds
+                    .on_input_required(mem::take(members), cx.limits);
+                self.begin_round(round)
+            }
+            Some((Some(ResultType::Task), members)) if verb.runs_tool() => {
+                self.on_task_made(cx, request, &Json::of(members))
+            }
+            Some((Some(other), _)) => self.cannot_use(Error::protocol(format!(
+                "`{}` is no valid `resultType` here",
+                excerpt(other.as_str())
+            ))),
+            None => self.on_result(cx, reply),
+        }
+    }
+
+    /// Takes the result of its current request from the cache.
+    pub(super) fn on_cached(&mut self, cx: &mut Context<'_>, reply: Reply) -> Next {
+        if matches!(self.request.verb, Verb::ListAll(_)) {
+            self.parts().pages.mark_stale();
+        }
+        self.on_result(cx, reply)
+    }
+
+    /// Takes a complete result.
+    #[inline]
+    fn on_result(
+        &mut self,
+        cx: &mut Context<'_>,
+        Reply {
+            mut response,
+            notes,
+            bytes,
+        }: Reply,
+    ) -> Next {
+        if let Err(error) = self.forgive(cx, notes) {
+            return Next::End(Err(error));
+        }
+        Next::End(match self.request.verb {
+            Verb::ListAll(_) => return self.on_page(cx, response, bytes),
+            Verb::CallTool | Verb::StartTool | Verb::ResumeTask => {
+                // Null became a value of structured content only with the modern revisions.
+                if let (Response::CallTool(result), false) = (&mut response, self.is_modern()) {
+                    result
+                        .structured_content
+                        .take_if(|content| content.is_null());
+                }
+                Ok(response)
+            }
+            Verb::Subscribe
+            | Verb::Unsubscribe
+            | Verb::Listen
+            | Verb::SetLogLevel
+            | Verb::Ping
+            | Verb::CancelTask => Ok(Response::Empty),
+            #[cfg(feature = "skills")]
+            Verb::GetSkill | Verb::ReadSkill => self.request.verify_skill(response),
+            _ => Ok(response),
+        })
+    }
+
+    fn on_page(&mut self, cx: &mut Context<'_>, page: Response, bytes: usize) -> Next {
+        let pages = &mut self.parts.get_or_insert_default().pages;
+        match pages.turn(page, bytes, self.request.first_cursor(), cx.limits) {
+            Ok(Turn::Next) => AT_ONCE,
+            Ok(Turn::Done(listing, notes)) => Next::End(self.forgive(cx, notes).map(|()| listing)),
+            Err(error) => Next::End(Err(error)),
+        }
+    }
+
+    fn begin_round(&mut self, round: Result<Round>) -> Next {
+        match round {
+            Ok(Round::Ask(requests)) => Next::Ask(requests),
+            Ok(Round::Wait(wait)) => Next::Send(wait),
+            Err(error) => Next::GiveUp(error.context(self.method())),
+        }
+    }
+
+    /// Takes the answer to one question of its round. `None` while others are open.
+    pub(super) fn on_answer(
+        &mut self,
+        key: String,
+        answer: Result<Json, RpcError>,
+    ) -> Option<Next> {
+        match self.parts().rounds.on_answer(key, answer) {
+            Ok(is_last) => is_last.then_some(AT_ONCE),
+            Err(error) => Some(Next::GiveUp(error.context(self.method()))),
+        }
+    }
+
+    fn on_task_made(&mut self, cx: &mut Context<'_>, request: RequestId, state: &Json) -> Next {
+        self.record(Fate::Unknown);
+        let state = match self.decode_task(cx, state) {
+            Ok(state) if self.request.verb == Verb::StartTool => {
+                return Next::End(Ok(Response::Task(Box::new(state))));
+            }
+            Ok(state) => state,
+            Err(error) => return Next::GiveUp(error),
+        };
+        self.parts().task = Some(Task::new(state.task_id.clone(), Some(request)));
+        self.on_task_state(cx, state, false)
+    }
+
+    fn on_reply_about_task(&mut self, cx: &mut Context<'_>, reply: Reply) -> Next {
+        match (self.task().map(Task::step), &reply.response) {
+            (Some(Step::Update), _) => {
+                self.parts().task.iter_mut().for_each(Task::poll_next);
+                Next::Send(task::SHORTEST_INTERVAL)
+            }
+            (step, Response::Raw(state)) => match self.decode_task(cx, state) {
+                Ok(state) if step.is_some() => self.on_task_state(cx, state, true),
+                Ok(state) => Next::End(Ok(Response::Task(Box::new(state)))),
+                Err(error) => Next::GiveUp(error),
+            },
+            _ => self.on_task_done(cx, Ok(reply)),
+        }
+    }
+
+    /// Takes the state of its task, from a poll if `is_whole`.
+    pub(super) fn on_task_state(
+        &mut self,
+        cx: &mut Context<'_>,
+        state: model::Task,
+        is_whole: bool,
+    ) -> Next {
+        self.fate = Fate::Unknown;
+        if !task::has_ended(&state) {
+            self.on_task_message(cx, &state);
+        }
+        let is_legacy = !self.is_modern();
+        let Some(task) = &mut self.parts().task else {
+            return AT_ONCE;
+        };
+        let (next, wait) = match task.on_state(state, is_whole, is_legacy, cx.limits.entries) {
+            task::Verdict::Done(outcome) => return self.on_task_done(cx, outcome),
+            task::Verdict::Continue(wait) => (Next::Send(wait), wait),
+            task::Verdict::Ask(requests) => {
+                let round = self.parts().rounds.ask(&requests, cx.limits);
+                (self.begin_round(round), Duration::ZERO)
+            }
+        };
+        // A task that answers polls is alive. Only a caller's own timeout asks for more than that.
+        if self
+            .request
+            .options
+            .as_ref()
+            .is_none_or(|options| options.timeout.is_none())
+        {
+            self.deadline
+                .extend(cx.now, wait.saturating_add(cx.limits.call_timeout));
+        }
+        next
+    }
+
+    /// Reports the status message of its task, if that is new.
+    pub(super) fn on_task_message(&mut self, cx: &mut Context<'_>, state: &model::Task) {
+        if let Some(progress) = self
+            .parts()
+            .task
+            .as_mut()
+            .and_then(|task| task.progress_in(state))
+        {
+            self.on_progress(cx, progress);
+        }
+    }
+
+    fn on_task_done(&mut self, cx: &mut Context<'_>, outcome: Result<Reply>) -> Next {
+        self.fate = Fate::Answered;
+        outcome.map_or_else(
+            |error| Next::End(Err(error)),
+            |reply| self.on_result(cx, reply),
+        )
+    }
+
+    fn decode_task(&mut self, cx: &mut Context<'_>, state: &Json) -> Result<model::Task> {
+        let (state, notes) = task::decode(state.as_str(), cx.limits.entries)
+            .map_err(|error| error.context(self.method()))?;
+        self.forgive(cx, notes).map(|()| state)
+    }
+
+    pub(super) fn on_progress(&mut self, cx: &mut Context<'_>, progress: Progress) {
+        self.deadline
+            .extend(cx.now, Timeouts::of(&self.request, cx.limits).idle);
+        if self.owner == Owner::Application {
+            cx.effects.push_back(Effect::Progress(cx.id, progress));
+        }
+    }
+
+    /// Takes the failure of its request.
+    pub(super) fn on_failure(&mut self, cx: &mut Context<'_>, failure: Failure) -> Next {
+        self.failures = self.failures.saturating_add(1);
+        if self.raise_doubts(cx, &failure)
+            && !mem::replace(&mut self.parts().has_had_objection, true)
+        {
+            self.parts().objection = Some(failure);
+            return AT_ONCE;
+        }
+        self.record(failure.fate);
+        if let Some(next) = self.mend(cx, &failure) {
+            return next;
+        }
+        match (
+            self.retry_delay(&failure)
+                .filter(|wait| self.deadline.allows(cx.now, *wait)),
+            failure.cause,
+        ) {
+            (Some(wait), _) => Next::Send(wait),
+            (None, Cause::Unusable) => self.cannot_use(failure.error),
+            (None, _) => Next::End(Err(failure.error)),
+        }
+    }
+
+    /// Has the terms of its request looked at again, if `failure` may be about them. Says whether
+    /// the request is worth writing anew then.
+    fn raise_doubts(&self, cx: &mut Context<'_>, failure: &Failure) -> bool {
+        let Some(terms) = self
+            .terms
+            .as_ref()
+            .filter(|_| matches!(failure.cause, Cause::Rejected | Cause::Failed))
+        else {
+            return false;
+        };
+        // In a legacy revision these codes are a server's own to use.
+        let code = failure.code().filter(|_| terms.version.is_modern());
+        if code == Some(RpcError::HEADER_MISMATCH) && terms.mirrored.is_some() {
+            cx.effects.push_back(Effect::DoubtTools);
+            return true;
+        }
+        let names_version = code == Some(RpcError::UNSUPPORTED_PROTOCOL_VERSION);
+        if names_version || terms.is_assumed {
+            cx.effects.push_back(Effect::DoubtVersion(terms.version));
+        }
+        names_version || (terms.is_assumed && failure.fate.allows_resend(self.is_repeatable()))
+    }
+
+    /// Takes a rejection that says what to do, if this is one.
+    fn mend(&mut self, cx: &mut Context<'_>, failure: &Failure) -> Option<Next> {
+        let verb = self.request.verb;
+        let has_cursor = self.params(false).cursor.is_some();
+        match failure.cause {
+            Cause::ConnectionLost if has_cursor => self.parts().pages.mark_stale(),
+            Cause::Rejected | Cause::Failed if has_cursor => {
+                cx.effects
+                    .push_back(Effect::DiscardPages(verb.signature().method));
+                return self.parts().pages.restart().then_some(AT_ONCE);
+            }
+            Cause::Rejected
+                if self
+                    .task()
+                    .is_some_and(|task| matches!(task.step(), Step::Fetch { .. })) =>
+            {
+                // This is the error that the tool itself ended with.
+                self.fate = Fate::Answered;
+                return Some(Next::End(Err(failure.error.clone())));
+            }
+            Cause::Rejected if failure.code() == Some(RpcError::URL_ELICITATION_REQUIRED) => {
+                let version = self.terms.as_ref()?.version;
+                if version == ProtocolVersion::V2025_11_25
+                    && verb.takes_input()
+                    && self.task().is_none()
+                {
+                    let round = self
+                        .parts()
+                        .rounds
+                        .on_url_required(&failure.error, cx.limits)?;
+                    self.failures = 0;
+                    return Some(self.begin_round(round));
+                }
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn retry_delay(&self, failure: &Failure) -> Option<Duration> {
+        let is_lost = failure.cause == Cause::ConnectionLost;
+        match (self.owner, self.request.verb) {
+            // What these are for is done anew on the next connection, or needs no doing there.
+            (Owner::Listeners | Owner::Nobody, _) if is_lost => None,
+            (_, Verb::Listen) if is_lost => Some(Duration::ZERO),
+            (_, Verb::Listen) if self.deadline.is_lifted() => None,
+            _ if self.task().is_some() => retry::delay_for_task(failure, self.failures),
+            _ => retry::delay(failure, self.is_repeatable(), self.failures),
+        }
+    }
+
+    /// The error for having passed its deadline.
+    pub(super) fn timeout_error(&self, limits: &Limits) -> Error {
+        let url_error = self
+            .parts
+            .as_ref()
+            .and_then(|parts| parts.rounds.url_error());
+        let timeouts = Timeouts::of(&self.request, limits);
+        match url_error {
+            Some(error) => error
+                .clone()
+                .context("the page was not finished with in time"),
+            None => self
+                .deadline
+                .error(self.request.signature().method, timeouts),
+        }
+    }
+
+    /// The task to cancel if the call is given up for `why`.
+    pub(super) fn orphaned_task(&self, why: &Error) -> Option<String> {
+        use crate::error::ErrorKind::{Cancelled, Timeout};
+        let cancels = match why.kind() {
+            Cancelled => true,
+            // Its server has been away, so it is left to be resumed by the id in the error.
+            Timeout if self.failures > 0 => false,
+            // One that was only resumed belongs to whoever holds its id.
+            _ => self.request.verb == Verb::CallTool,
+        };
+        self.task().filter(|_| cancels).map(|task| task.id().into())
+    }
+
+    /// Adds to its error what became of it.
+    #[inline]
+    pub(super) fn finish(self, result: Result<Response>) -> (Request, Result<Response>) {
+        let result = result.map_err(|error| {
+            let objection = self
+                .parts
+                .as_ref()
+                .and_then(|parts| parts.objection.as_ref());
+            let unproven = objection
+                .filter(|_| self.request.verb.has_side_effects())
+                .map(|objection| objection.fate);
+            let named = matches!(self.request.verb, Verb::GetTask | Verb::CancelTask)
+                .then_some(&*self.request.subject);
+            error
+                .with_fate(self.fate.max(unproven.unwrap_or_default()))
+                .with_task(self.task().map(Task::id).or(named))
+        });
+        (self.request, result)
+    }
+
+    /// Takes note of what became of its current request.
+    #[inline]
+    fn record(&mut self, fate: Fate) {
+        if self.request.verb.has_side_effects() && self.task().is_none() {
+            self.fate = self.fate.max(fate);
+        }
+    }
+
+    fn cannot_use(&mut self, error: Error) -> Next {
+        self.record(Fate::Unknown);
+        Next::GiveUp(error.context(self.method()))
+    }
+
+    /// Warns of each of `notes`. In strict mode the first is an error.
+    #[inline]
+    fn forgive(&self, cx: &mut Context<'_>, notes: Vec<String>) -> Result<()> {
+        for note in notes {
+            let warning = format!("{}: {note}", self.method());
+            if cx.strict {
+                return Err(Error::strict(&warning));
+            }
+            cx.effects.push_back(Effect::Warn(
+                (self.owner == Owner::Application).then_some(cx.id),
+                warning,
+            ));
+        }
+        Ok(())
+    }
+
+    /// The method of its current request, for a message.
+    #[cold]
+    fn method(&self) -> String {
+        excerpt(self.params(self.is_modern()).signature.method)
+    }
+
+    #[inline]
+    fn is_modern(&self) -> bool {
+        self.terms
+            .as_ref()
+            .is_some_and(|terms| terms.version.is_modern())
+    }
+
+    fn parts(&mut self) -> &mut Parts {
+        self.parts.get_or_insert_default()
+    }
+}
