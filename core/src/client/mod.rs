@@ -13,6 +13,8 @@ pub(crate) mod link;
 #[cfg(feature = "http")]
 mod linked;
 mod listen;
+#[allow(dead_code)]
+mod listeners;
 mod paging;
 #[allow(dead_code)]
 mod params;
