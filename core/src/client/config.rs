@@ -1,39 +1,11 @@
+//! What the host can set.
+
+use super::version::Mode;
 use crate::json::decode::MAX_ENTRIES;
-use crate::model::{
-    DiscoverResult, Implementation, Json, JsonObject, LogLevel, ProtocolVersion, key,
-};
-use core::str::FromStr;
+use crate::model::{DiscoverResult, Implementation, JsonObject, LogLevel};
+use crate::model::{Json, ProtocolVersion, key};
 use core::time::Duration;
 use serde_json::json;
-
-/// How the protocol revision is chosen.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Mode {
-    /// Probe with `server/discover`, and fall back to `initialize`.
-    #[default]
-    Auto,
-    /// Start with `initialize`, for servers that the probe would harm.
-    Legacy,
-    /// Speak this revision or fail.
-    Pinned(ProtocolVersion),
-}
-
-impl FromStr for Mode {
-    type Err = crate::Error;
-
-    /// Reads `auto`, `legacy` or a revision's date.
-    fn from_str(text: &str) -> crate::Result<Self> {
-        match text {
-            "auto" => Ok(Self::Auto),
-            "legacy" => Ok(Self::Legacy),
-            _ => text
-                .parse()
-                .map(Self::Pinned)
-                .map_err(|error| error.context("expected auto, legacy or a revision")),
-        }
-    }
-}
 
 /// Bounds on time and memory. Passing one gives an error that names it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -60,7 +32,7 @@ pub struct Limits {
     pub pages: usize,
     /// The size of one listing in all. 256 MiB.
     pub listing_bytes: usize,
-    /// The rounds of questions in one call. 16.
+    /// The rounds of questions in one call; one that asks nothing does not count. 16.
     pub input_rounds: usize,
     /// The questions that wait for an answer at one time. 1,024.
     pub open_questions: usize,
@@ -123,6 +95,8 @@ pub struct Config {
     pub roots: bool,
     /// The server may answer a tool call with a task. On by default.
     pub tasks: bool,
+    /// Requests may have a progress token. On by default; some servers refuse a call with `_meta`.
+    pub progress: bool,
     /// Further extensions to declare, with their settings.
     pub extensions: JsonObject,
     /// Checks structured content against the tool's output schema.
@@ -147,6 +121,7 @@ impl Default for Config {
             sampling_tools: false,
             roots: false,
             tasks: true,
+            progress: true,
             extensions: JsonObject::new(),
             #[cfg(feature = "validate")]
             validate_output: false,

@@ -6,6 +6,8 @@ mod call;
 mod calls;
 mod catalog;
 mod config;
+#[allow(dead_code)]
+mod declaration;
 mod event;
 mod handshake;
 #[cfg(feature = "http")]
@@ -30,11 +32,14 @@ mod results;
 mod rpc;
 mod send;
 mod tasks;
+#[allow(dead_code)]
+mod version;
 
-pub use config::{Config, Limits, Mode};
+pub use config::{Config, Limits};
 pub use event::{Answer, AskId, CallId, Connection, Direction, Event, Question, Transmit, Warning};
 pub use request::{CachePolicy, Request};
 pub use response::Response;
+pub use version::Mode;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::id_map::IdMap;
