@@ -1,530 +1,733 @@
-//! Negotiation: probe with `server/discover`, fall back to `initialize`.
+//! Handshake fallback: one attempt to agree on a revision, from the probe down to the oldest.
 //!
-//! Old servers refuse the probe with any code, ignore it, or die of it, and new ones may be slow
-//! to start. So the probe is repeated once, silence leads to `initialize` too, and from then on
-//! the answer to `initialize` decides the era.
+//! 2026-07-28, "Backward Compatibility" of stdio and of Streamable HTTP. In order:
+//!
+//! 1. Probe with `server/discover`. A result, or an error that only a modern server has, decides.
+//! 2. After any other refusal, or after silence, send `initialize`. On a byte stream its answer
+//!    decides, since a server may keep to the era that it last agreed to. Over HTTP a silent server
+//!    may only be waking, so the probe's answer is still preferred.
+//! 3. If that is refused too, probe once more where the server may be modern after all.
+//! 4. Start a subprocess afresh and spare it the probe, which kills some and breaks others.
+//! 5. Propose each older revision, for servers that refuse instead of making a counter-offer.
+//!
+//! Each method takes one thing that happened, and gives a [`Verdict`] on what to do.
 
-use super::call::{Owner, Stage};
-use super::response::generously;
-use super::{ClientState, Connection, Event, Mode, Outgoing, Phase, Request, Sender};
-use crate::error::{Error, ErrorKind};
-use crate::model::{
-    DiscoverResult, InitializeResult, Json, JsonObject, ProtocolVersion, RpcError, method,
-};
+use super::config::Config;
+use super::event::Connection;
+use super::link::{Cause, Failure};
+use super::version::{Common, Mode, offered_in};
+use crate::error::{Error, ErrorKind, Fate, RpcError};
+use crate::model::{DiscoverResult, InitializeResult, ProtocolVersion, method};
 use crate::prelude::*;
-use crate::text::excerpt;
-use crate::time::Instant;
-use crate::wire::write;
+use crate::time::{Instant, earliest};
+use core::mem;
 use core::time::Duration;
-use serde_json::json;
 
 /// Some servers hang on the probe and exit on the next line; a second probe brings that out.
 const PROBE_AGAIN: Duration = Duration::from_secs(1);
-const PROBE_GIVE_UP: Duration = Duration::from_secs(5);
-/// A server that does not answer `logging/setLevel` holds the connection up no longer than this.
-const SETTLE_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a request is waited for that the server may never answer.
+const PATIENCE: Duration = Duration::from_secs(5);
+const SHORTEST_REST: Duration = Duration::from_millis(100);
+/// How often a request is repeated after a passing failure, or with a revision that was offered.
+const MAX_RETRIES: u8 = 3;
 
 pub(super) struct Handshake {
+    mode: Mode,
+    over_http: bool,
+    limit: Duration,
     deadline: Instant,
     step: Step,
-    /// An answer to the probe that came after the client had gone on to `initialize`.
-    late_discovery: Option<DiscoverResult>,
-    /// Why the probe was given up, to explain a failure of the fallback.
-    probe_failure: Option<Error>,
-    /// The running server has been sent a probe, which may be what kills it.
-    pub(super) probed: bool,
-    pub(super) restarted: bool,
-    /// The client has gone back from `initialize` to the probe, which it does only once.
-    returned: bool,
-    /// How often a request was repeated with another version, or after a passing failure.
-    pub(super) retries: u8,
+    retries: u8,
+    restart: Restart,
+    /// The running server has been sent a probe.
+    has_probed: bool,
+    probes_out: u8,
+    /// It has gone back from `initialize` to the probe, which it does only once.
+    has_returned: bool,
+    /// An answer to the probe that came while `initialize` was out.
+    late_discovery: Option<Decoded<DiscoverResult>>,
+    /// The refusal that says most, to be reported if all else fails too.
+    refusal: Option<Error>,
 }
 
-#[derive(Clone, Copy)]
+/// A result, with what was forgiven in decoding it.
+pub(super) type Decoded<T> = (T, Vec<String>);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Restart {
+    Impossible,
+    Possible,
+    Done,
+}
+
 enum Step {
     Probing {
-        again: Instant,
-        give_up: Instant,
+        version: ProtocolVersion,
+        again: Option<Instant>,
+        give_up: Option<Instant>,
+        otherwise: Otherwise,
     },
-    Initializing(ProtocolVersion),
-    /// The server is busy; the probe, or `initialize` with this version, is repeated at `until`.
-    #[cfg_attr(not(feature = "http"), expect(dead_code))]
+    Initializing {
+        version: ProtocolVersion,
+        give_up: Option<Instant>,
+    },
+    /// The server is busy. It is probed with this revision, or proposed it, at `until`.
     Resting {
+        version: ProtocolVersion,
         until: Instant,
-        initialize: Option<ProtocolVersion>,
     },
-    /// A revision is agreed, and the log level is being set.
-    Settling,
+    /// `initialize` has succeeded over HTTP, but the server is awake now and may yet answer the probe.
+    AwaitingProbe {
+        until: Instant,
+        legacy: Box<Agreement>,
+    },
+    Over,
+}
+
+/// What to do if a probe leads nowhere.
+enum Otherwise {
+    Initialize,
+    /// Go on from this refusal of this proposal.
+    Resume(ProtocolVersion, Failure),
+    /// Report the probe's failure: the server is known to be modern, or must be.
+    Fail,
+}
+
+#[derive(Debug)]
+#[must_use]
+pub(super) enum Verdict {
+    Wait,
+    Probe(ProtocolVersion),
+    Initialize(ProtocolVersion),
+    /// Start the server again, and then propose this revision.
+    Restart(ProtocolVersion),
+    Agreed(Box<Agreement>),
+    Failed(Error),
+}
+
+#[derive(Debug)]
+pub(super) struct Agreement {
+    pub(super) connection: Connection,
+    /// What was forgiven in the result that it rests on.
+    pub(super) notes: Vec<String>,
 }
 
 impl Handshake {
-    pub(super) fn due(&self) -> Instant {
-        self.deadline.min(match self.step {
-            Step::Probing { again, give_up } => again.min(give_up),
-            Step::Resting { until, .. } => until,
-            Step::Initializing(_) | Step::Settling => Instant::NEVER,
-        })
-    }
-}
-
-impl ClientState {
-    pub(super) fn handshake(&mut self) -> Option<&mut Handshake> {
-        match &mut self.phase {
-            Phase::Handshake(handshake) => Some(handshake),
-            _ => None,
-        }
-    }
-
-    fn step(&mut self) -> Option<Step> {
-        self.handshake().map(|handshake| handshake.step)
-    }
-
-    pub(super) fn begin_handshake(&mut self, now: Instant) {
-        self.phase = Phase::Handshake(Box::new(Handshake {
-            deadline: now + self.config.limits.connect_timeout,
-            step: Step::Settling,
-            late_discovery: None,
-            probe_failure: None,
-            probed: false,
-            restarted: false,
-            returned: false,
+    /// `was_legacy` spares the probe to a server that was legacy before it went away.
+    pub(super) fn begin(
+        now: Instant,
+        config: &Config,
+        over_http: bool,
+        was_legacy: bool,
+    ) -> (Self, Verdict) {
+        let limit = config.limits.connect_timeout;
+        let mut handshake = Self {
+            mode: config.mode,
+            over_http,
+            limit,
+            deadline: now + limit,
+            step: Step::Over,
             retries: 0,
-        }));
-        if let Some(saved) = self.config.discovery.take()
-            && let Some(version) = self.best(&saved.supported_versions, true)
-        {
-            self.agree_modern(now, version, saved);
-            self.health.version_assumed = true;
-            return;
-        }
-        // A server that was legacy before it restarted is spared the probe.
-        let was_legacy = self.connection.is_some() && !self.is_modern();
-        if self.allows(true) && !was_legacy {
-            self.probe(now)
-        } else {
-            self.initialize(None)
-        }
-    }
-
-    /// Whether the mode allows a revision of the modern era, or of the legacy one.
-    pub(super) fn allows(&self, modern: bool) -> bool {
-        match self.config.mode {
-            Mode::Auto => true,
-            Mode::Legacy => !modern,
-            Mode::Pinned(version) => version.is_modern() == modern,
-        }
-    }
-
-    /// The newest revision of an era that the server offers and the mode allows.
-    fn best(&self, offered: &[String], modern: bool) -> Option<ProtocolVersion> {
-        let known = offered
-            .iter()
-            .filter_map(|name| name.parse::<ProtocolVersion>().ok());
-        known
-            .filter(|version| version.is_modern() == modern && self.allows(modern))
-            .filter(
-                |version| !matches!(self.config.mode, Mode::Pinned(pinned) if pinned != *version),
-            )
-            .max()
-    }
-
-    pub(super) fn probed_version(&self) -> ProtocolVersion {
-        match self.config.mode {
-            Mode::Pinned(version) => version,
-            _ => ProtocolVersion::NEWEST,
-        }
-    }
-
-    fn probe(&mut self, now: Instant) {
-        let (over_http, may_fall_back) = (self.over_http, self.allows(false));
-        let Some(handshake) = self.handshake() else {
-            return;
+            restart: if config.restartable && !over_http {
+                Restart::Possible
+            } else {
+                Restart::Impossible
+            },
+            has_probed: false,
+            probes_out: 0,
+            has_returned: false,
+            late_discovery: None,
+            refusal: None,
         };
-        let after = |delay, applies: bool| if applies { now + delay } else { Instant::NEVER };
-        handshake.step = Step::Probing {
-            again: after(PROBE_AGAIN, !over_http && !handshake.returned),
-            give_up: after(PROBE_GIVE_UP, may_fall_back && !handshake.returned),
+        let verdict = match config.mode.newest_modern().filter(|_| !was_legacy) {
+            Some(version) => handshake.probe(now, version),
+            None => handshake.initialize(
+                config
+                    .mode
+                    .newest_legacy()
+                    .unwrap_or(ProtocolVersion::NEWEST_LEGACY),
+            ),
         };
-        handshake.probed = true;
-        self.send_probe();
+        (handshake, verdict)
     }
 
-    fn send_probe(&mut self) {
-        let mut params = JsonObject::new();
-        params.insert(
-            "_meta",
-            Json::of(&self.config.standing_meta(self.probed_version())),
-        );
-        self.send_opening(Sender::Probe, method::DISCOVER, &write::json(&params));
-    }
-
-    /// Proposes `version`, or else the newest that the mode allows.
-    pub(super) fn initialize(&mut self, version: Option<ProtocolVersion>) {
-        let version = version.unwrap_or(self.probed_version().min(ProtocolVersion::NEWEST_LEGACY));
-        let Some(handshake) = self.handshake() else {
-            return;
-        };
-        handshake.step = Step::Initializing(version);
-        let mut params = JsonObject::new();
-        params.insert("protocolVersion", json!(version.as_str()));
-        params.insert("capabilities", self.config.capabilities(version));
-        params.insert("clientInfo", Json::of(&self.config.client_info));
-        self.send_opening(
-            Sender::Initialize,
-            method::INITIALIZE,
-            &write::json(&params),
-        );
-    }
-
-    pub(super) fn on_opening_result(
+    pub(super) fn on_discovery(
         &mut self,
         now: Instant,
-        sender: Sender,
-        result: &Json,
-        mut notes: Vec<String>,
-    ) {
-        let unusable = |why| Error::protocol(format!("the result cannot be used: {why}"));
-        if sender == Sender::Probe {
-            match generously::<DiscoverResult>(result.as_str()) {
-                Ok((discovery, more)) => {
-                    notes.extend(more);
-                    self.on_discovery(now, discovery, notes);
-                }
-                Err(why) => self.on_opening_refused(now, sender, unusable(why)),
+        (discovery, notes): Decoded<DiscoverResult>,
+    ) -> Verdict {
+        self.probes_out = self.probes_out.saturating_sub(1);
+        let Common { modern, legacy } = self.mode.common(&discovery.supported_versions);
+        match (&self.step, modern, legacy) {
+            (Step::Initializing { .. }, ..) if !self.over_http || modern.is_none() => {
+                self.late_discovery = Some((discovery, notes));
+                Verdict::Wait
             }
-        } else {
-            match generously::<InitializeResult>(result.as_str()) {
-                Ok((result, more)) => {
-                    notes.extend(more);
-                    self.on_initialized(now, result, notes);
-                }
-                Err(why) => self.on_opening_refused(now, sender, unusable(why)),
+            (_, Some(version), _) => Verdict::Agreed(Agreement::modern(version, discovery, notes)),
+            (Step::Probing { .. }, None, Some(version)) if !self.has_returned => {
+                self.initialize(version)
+            }
+            _ => {
+                let why = self
+                    .mode
+                    .none_in_common(&discovery.supported_versions, None);
+                self.give_up_probe(now, why)
             }
         }
     }
 
-    fn on_discovery(&mut self, now: Instant, discovery: DiscoverResult, notes: Vec<String>) {
-        let offered = &discovery.supported_versions;
-        let (modern, legacy) = (self.best(offered, true), self.best(offered, false));
-        let Some(handshake) = self.handshake() else {
-            return;
+    pub(super) fn on_probe_failure(&mut self, now: Instant, failure: Failure) -> Verdict {
+        self.probes_out = self.probes_out.saturating_sub(1);
+        let Step::Probing { version, .. } = self.step else {
+            return self.give_up_probe(now, failure.error);
         };
-        match (handshake.step, modern) {
-            (Step::Probing { .. }, Some(version)) => {
-                notes
-                    .into_iter()
-                    .for_each(|note| self.warn(now, None, format!("{}: {note}", method::DISCOVER)));
-                self.agree_modern(now, version, discovery);
+        if let Some(verdict) = self.on_transport_failure(now, version, &failure) {
+            return verdict;
+        }
+        let offered = offered_in(&failure.error);
+        let Common { modern, legacy } = self.mode.common(&offered);
+        match (modern, legacy) {
+            (Some(version), _) if self.spend_retry() => self.probe(now, version),
+            (_, Some(version)) if !self.has_returned => self.initialize(version),
+            (None, _) if !offered.is_empty() => {
+                Verdict::Failed(self.mode.none_in_common(&offered, Some(failure.error)))
             }
-            (Step::Probing { .. }, None) if legacy.is_some() && !handshake.returned => {
-                self.initialize(legacy)
+            // A server that refuses our revision and names no other may still have a legacy one.
+            (None, _) if failure.code() == Some(RpcError::UNSUPPORTED_PROTOCOL_VERSION) => {
+                self.give_up_probe(now, refused(failure.error))
             }
-            (Step::Probing { .. }, None) => {
-                self.give_up_probe(now, self.no_common_version(offered, None))
-            }
-            _ => handshake.late_discovery = Some(discovery),
+            _ if failure.is_modern() => Verdict::Failed(refused(failure.error)),
+            _ => self.give_up_probe(now, failure.error),
         }
     }
 
-    fn on_initialized(&mut self, now: Instant, result: InitializeResult, mut notes: Vec<String>) {
-        let Some(Step::Initializing(proposed)) = self.step() else {
-            return;
+    pub(super) fn on_initialized(
+        &mut self,
+        now: Instant,
+        (result, mut notes): Decoded<InitializeResult>,
+    ) -> Verdict {
+        let Step::Initializing {
+            version: proposed, ..
+        } = self.step
+        else {
+            return Verdict::Wait;
         };
-        let offered = [result.protocol_version];
-        let version = match self.best(&offered, false) {
-            Some(version) => version,
-            // Servers that echo their newest revision whatever was asked still keep the handshake's rules.
-            None if offered[0].parse().is_ok_and(ProtocolVersion::is_modern)
-                && !matches!(self.config.mode, Mode::Pinned(_)) =>
-            {
-                notes.push(format!(
-                    "the server chose {}, which has no handshake; read as {proposed}",
-                    offered[0]
-                ));
-                proposed
-            }
-            None => return self.fail_handshake(now, self.no_common_version(&offered, None)),
-        };
-        if result.server_info.is_none() {
-            notes.push("the result has no `serverInfo`".into());
-        }
-        notes
-            .into_iter()
-            .for_each(|note| self.warn(now, None, format!("{}: {note}", method::INITIALIZE)));
-        let Some(handshake) = self.handshake() else {
-            return;
-        };
-        handshake.step = Step::Settling;
-        let level = self
-            .config
-            .log_level
-            .clone()
-            .filter(|_| result.capabilities.logging.is_some());
         let InitializeResult {
+            protocol_version,
             server_info,
             capabilities,
             instructions,
             ..
         } = result;
-        self.agree(Connection {
-            protocol_version: version,
+        let (protocol_version, note) = match self.mode.accept(proposed, protocol_version) {
+            Ok(accepted) => accepted,
+            Err(error) => return Verdict::Failed(error),
+        };
+        notes.extend(note);
+        notes.extend(
+            server_info
+                .is_none()
+                .then(|| "the result has no `serverInfo`".into()),
+        );
+        let connection = Connection {
+            protocol_version,
             server_info,
             capabilities,
             instructions,
             discovery: None,
-        });
-        self.send_notification(method::INITIALIZED, b"");
-        match level {
-            Some(level) => self.start_for(
-                now,
-                Owner::Handshake,
-                Request::set_log_level(level).timeout(SETTLE_TIMEOUT),
-            ),
-            None => self.settled(now, None),
+        };
+        let legacy = Agreement::new(connection, method::INITIALIZE, notes);
+        if self.over_http && self.probes_out > 0 && !self.has_returned {
+            self.step = Step::AwaitingProbe {
+                until: now + PATIENCE,
+                legacy,
+            };
+            return Verdict::Wait;
         }
+        Verdict::Agreed(legacy)
     }
 
-    /// The server answered a request of the handshake with anything but success.
-    pub(super) fn on_opening_refused(&mut self, now: Instant, sender: Sender, error: Error) {
-        let offered = supported_versions(error.rpc());
-        let (modern, legacy) = (self.best(&offered, true), self.best(&offered, false));
-        let probe_is_out = self
-            .awaited
-            .iter()
-            .any(|(_, awaited)| awaited.sender == Sender::Probe);
-        let may_be_modern = self.allows(true);
-        let Some(handshake) = self.handshake() else {
-            return;
+    pub(super) fn on_initialize_failure(&mut self, now: Instant, failure: Failure) -> Verdict {
+        let Step::Initializing {
+            version: proposed, ..
+        } = self.step
+        else {
+            return Verdict::Wait;
         };
-        let may_retry = handshake.retries < 2;
-        match (sender, handshake.step) {
-            (Sender::Probe, Step::Probing { .. }) if modern.is_some() && may_retry => {
-                handshake.retries += 1;
-                self.probe(now);
-            }
-            (Sender::Probe, Step::Probing { .. }) if legacy.is_some() && !handshake.returned => {
-                self.initialize(legacy)
-            }
-            (Sender::Probe, Step::Probing { .. }) if !offered.is_empty() && modern.is_none() => {
-                self.fail_handshake(now, self.no_common_version(&offered, Some(error)));
-            }
-            (Sender::Probe, Step::Probing { .. }) => self.give_up_probe(now, error),
-            (Sender::Initialize, Step::Initializing(proposed)) => {
-                let never_probed = !handshake.probed && !handshake.restarted;
-                if let Some(discovery) = handshake.late_discovery.take() {
-                    match self.best(&discovery.supported_versions, true) {
-                        Some(version) => self.agree_modern(now, version, discovery),
-                        None => self.fail_handshake(
-                            now,
-                            self.no_common_version(&discovery.supported_versions, Some(error)),
-                        ),
+        if let Some(verdict) = self.on_transport_failure(now, proposed, &failure) {
+            return verdict;
+        }
+        let offered = match self.late_discovery.take() {
+            Some((discovery, notes)) => {
+                match self.mode.common(&discovery.supported_versions).modern {
+                    Some(version) => {
+                        return Verdict::Agreed(Agreement::modern(version, discovery, notes));
                     }
-                } else if !handshake.returned
-                    && may_be_modern
-                    && (modern.is_some() || probe_is_out || never_probed)
-                {
-                    handshake.returned = true;
-                    handshake.probe_failure = Some(error);
-                    self.probe(now);
-                    // A server that ignored the first probes may well ignore this one.
-                    if let Some(handshake) = self.handshake().filter(|_| modern.is_none()) {
-                        handshake.step = Step::Probing {
-                            again: Instant::NEVER,
-                            give_up: now + PROBE_AGAIN,
-                        };
-                    }
-                } else if legacy.is_some_and(|version| version != proposed) && may_retry {
-                    handshake.retries += 1;
-                    self.initialize(legacy);
-                } else if offered.is_empty() {
-                    self.refused(now, error);
-                } else {
-                    self.fail_handshake(now, self.no_common_version(&offered, Some(error)));
+                    None => discovery.supported_versions,
                 }
             }
-            _ => {}
+            None => offered_in(&failure.error),
+        };
+        let Common { modern, legacy } = self.mode.common(&offered);
+        let is_untested =
+            self.probes_out > 0 || (!self.has_probed && self.restart != Restart::Done);
+        match (modern, legacy, self.mode.newest_modern()) {
+            (Some(version), ..) if !self.has_returned => {
+                self.return_to_probe(version, None, Otherwise::Fail)
+            }
+            (_, Some(version), _) if version != proposed && self.spend_retry() => {
+                self.initialize(version)
+            }
+            _ if !offered.is_empty() => {
+                Verdict::Failed(self.mode.none_in_common(&offered, Some(failure.error)))
+            }
+            (.., Some(version)) if is_untested && !self.has_returned => {
+                // A server that ignored the first probes may well ignore this one.
+                let patience = if self.over_http {
+                    PATIENCE
+                } else {
+                    PROBE_AGAIN
+                };
+                self.return_to_probe(
+                    version,
+                    Some(now + patience),
+                    Otherwise::Resume(proposed, failure),
+                )
+            }
+            _ => self.fall_back_further(now, proposed, failure),
         }
     }
 
-    fn give_up_probe(&mut self, now: Instant, why: Error) {
-        let may_fall_back = self.allows(false);
-        let Some(handshake) = self.handshake() else {
-            return;
+    /// The server has exited, or its stream has ended.
+    pub(super) fn on_connection_lost(&mut self, why: Error) -> Verdict {
+        let legacy = match self.step {
+            Step::Initializing { version, .. } => Some(version),
+            _ => self.mode.newest_legacy(),
         };
-        if handshake.returned {
-            let first = handshake.probe_failure.take();
-            self.refused(now, first.unwrap_or(why));
-        } else if may_fall_back {
-            handshake.probe_failure = Some(why);
-            self.initialize(None);
+        match (
+            legacy.filter(|_| self.has_probed && !self.over_http),
+            self.restart,
+        ) {
+            (Some(version), Restart::Possible) => self.restart(version),
+            (Some(_), Restart::Impossible) if self.refusal.is_none() => {
+                Verdict::Failed(why.context(
+                    "cannot connect (if the probe is what it cannot take, use legacy mode)",
+                ))
+            }
+            _ => self.fail(why.context("cannot connect")),
+        }
+    }
+
+    pub(super) fn due(&self) -> Instant {
+        let step = match self.step {
+            Step::Probing { again, give_up, .. } => earliest(again, give_up),
+            Step::Initializing { give_up, .. } => give_up,
+            Step::Resting { until, .. } | Step::AwaitingProbe { until, .. } => Some(until),
+            Step::Over => None,
+        };
+        step.map_or(self.deadline, |due| due.min(self.deadline))
+    }
+
+    pub(super) fn handle_timeout(&mut self, now: Instant) -> Verdict {
+        let silence = |what: &str| Error::new(ErrorKind::Timeout, what);
+        if now < self.due() {
+            return Verdict::Wait;
+        }
+        match &mut self.step {
+            Step::AwaitingProbe { .. } => {
+                self.give_up_probe(now, silence("the probe was not answered"))
+            }
+            _ if now >= self.deadline => {
+                let limit = self.limit;
+                self.fail(silence(&format!(
+                    "connecting timed out: no answer within {limit:?} (`connect_timeout`)"
+                )))
+            }
+            Step::Probing {
+                version,
+                again,
+                give_up,
+                ..
+            } if give_up.is_none_or(|give_up| now < give_up) => {
+                *again = None;
+                self.probes_out += 1;
+                Verdict::Probe(*version)
+            }
+            Step::Probing { .. } => self.give_up_probe(now, silence("the probe was not answered")),
+            &mut Step::Resting { version, .. } if version.is_modern() => self.probe(now, version),
+            &mut Step::Resting { version, .. } => self.initialize(version),
+            Step::Initializing { .. } | Step::Over => {
+                self.fail(silence("the handshake was not answered"))
+            }
+        }
+    }
+
+    fn probe(&mut self, now: Instant, version: ProtocolVersion) -> Verdict {
+        let may_fall_back = self.mode.newest_legacy().is_some() && !self.has_returned;
+        let again = (!self.over_http && !self.has_returned).then(|| now + PROBE_AGAIN);
+        let otherwise = if may_fall_back {
+            Otherwise::Initialize
         } else {
-            self.refused(now, why);
-        }
-    }
-
-    /// Fails the handshake on the server's last word.
-    fn refused(&mut self, now: Instant, error: Error) {
-        let probe = self
-            .handshake()
-            .and_then(|handshake| handshake.probe_failure.take());
-        let error = match probe {
-            Some(probe) if probe.kind() == ErrorKind::Negotiation => probe,
-            _ if error.kind() == ErrorKind::Rpc => error
-                .with_kind(ErrorKind::Negotiation)
-                .context("cannot negotiate"),
-            _ => error.context("cannot negotiate"),
+            Otherwise::Fail
         };
-        self.fail_handshake(now, error);
-    }
-
-    fn no_common_version(&self, offered: &[String], cause: Option<Error>) -> Error {
-        let ours = match self.config.mode {
-            Mode::Pinned(version) => format!("is pinned to {version}"),
-            Mode::Legacy => format!(
-                "is in legacy mode, up to {}",
-                ProtocolVersion::NEWEST_LEGACY
-            ),
-            Mode::Auto => format!(
-                "speaks {} to {}",
-                ProtocolVersion::ALL[0],
-                ProtocolVersion::NEWEST
-            ),
-        };
-        let message = format!(
-            "no common protocol revision: the server offers [{}], and this client {ours}",
-            excerpt(offered.join(", "))
-        );
-        match cause {
-            Some(cause) => cause.context(message).with_kind(ErrorKind::Negotiation),
-            None => Error::new(ErrorKind::Negotiation, message),
-        }
-    }
-
-    /// Repeats a request of the handshake after `delay`. Returns false if that would be too late.
-    #[cfg(feature = "http")]
-    pub(super) fn retry_opening(&mut self, now: Instant, delay: Duration) -> bool {
-        let Some(handshake) = self.handshake() else {
-            return false;
-        };
-        let initialize = if let Step::Initializing(version) = handshake.step {
-            Some(version)
-        } else {
-            None
-        };
-        let in_time = handshake.retries < 3 && now + delay < handshake.deadline;
-        if in_time {
-            handshake.retries += 1;
-            handshake.step = Step::Resting {
-                until: now + delay,
-                initialize,
-            };
-        }
-        in_time
-    }
-
-    /// Whether a failure of this request of the handshake still matters.
-    #[cfg(feature = "http")]
-    pub(super) fn is_current_opening(&mut self, sender: Sender) -> bool {
-        matches!(
-            (sender, self.step()),
-            (Sender::Probe, Some(Step::Probing { .. }))
-                | (Sender::Initialize, Some(Step::Initializing(_)))
+        self.send_probe(
+            version,
+            again,
+            may_fall_back.then(|| now + PATIENCE),
+            otherwise,
         )
     }
 
-    pub(super) fn handshake_timeout(&mut self, now: Instant) {
-        let limit = self.config.limits.connect_timeout;
-        let Some(handshake) = self.handshake() else {
-            return;
+    fn return_to_probe(
+        &mut self,
+        version: ProtocolVersion,
+        give_up: Option<Instant>,
+        otherwise: Otherwise,
+    ) -> Verdict {
+        self.has_returned = true;
+        self.send_probe(version, None, give_up, otherwise)
+    }
+
+    fn send_probe(
+        &mut self,
+        version: ProtocolVersion,
+        again: Option<Instant>,
+        give_up: Option<Instant>,
+        otherwise: Otherwise,
+    ) -> Verdict {
+        self.step = Step::Probing {
+            version,
+            again,
+            give_up,
+            otherwise,
         };
-        let silence = |what: String| Error::new(ErrorKind::Timeout, what);
-        match handshake.step {
-            _ if now >= handshake.deadline => {
-                self.fail_handshake(
-                    now,
-                    silence(format!(
-                        "connecting timed out: no answer within {limit:?} (`connect_timeout`)"
-                    )),
-                );
+        self.has_probed = true;
+        self.probes_out += 1;
+        Verdict::Probe(version)
+    }
+
+    fn give_up_probe(&mut self, now: Instant, why: Error) -> Verdict {
+        match (
+            mem::replace(&mut self.step, Step::Over),
+            self.mode.newest_legacy(),
+        ) {
+            (Step::AwaitingProbe { legacy, .. }, _) => Verdict::Agreed(legacy),
+            (
+                Step::Probing {
+                    otherwise: Otherwise::Initialize,
+                    ..
+                },
+                Some(version),
+            ) => {
+                // Most refusals say no more than "no such method".
+                self.refusal = Some(why).filter(|why| why.kind() == ErrorKind::Negotiation);
+                self.initialize(version)
             }
-            Step::Probing { give_up, .. } if now >= give_up => {
-                self.give_up_probe(now, silence("the probe was not answered".into()))
+            (
+                Step::Probing {
+                    otherwise: Otherwise::Resume(proposed, failure),
+                    ..
+                },
+                _,
+            ) => self.fall_back_further(now, proposed, failure),
+            (Step::Probing { .. }, _) => Verdict::Failed(refused(why)),
+            // It had been given up already.
+            (step, _) => {
+                self.step = step;
+                Verdict::Wait
             }
-            Step::Probing { again, give_up } if now >= again => {
-                handshake.step = Step::Probing {
-                    again: Instant::NEVER,
-                    give_up,
-                };
-                self.send_probe();
-            }
-            Step::Resting {
-                until,
-                initialize: None,
-            } if now >= until => self.probe(now),
-            Step::Resting { until, initialize } if now >= until => self.initialize(initialize),
-            _ => {}
         }
     }
 
-    fn agree_modern(
+    fn initialize(&mut self, version: ProtocolVersion) -> Verdict {
+        self.step = Step::Initializing {
+            version,
+            give_up: None,
+        };
+        Verdict::Initialize(version)
+    }
+
+    /// `proposed` was refused, and the server has named nothing else.
+    fn fall_back_further(
         &mut self,
         now: Instant,
+        proposed: ProtocolVersion,
+        failure: Failure,
+    ) -> Verdict {
+        let objects_to_version = failure.objects_to_version();
+        if self.restart == Restart::Possible && self.has_probed && !objects_to_version {
+            return self.restart(proposed);
+        }
+        let may_help = objects_to_version || failure.cause == Cause::Rejected;
+        let refusal = self
+            .refusal
+            .take()
+            .unwrap_or_else(|| refused(failure.error));
+        let Some(version) = self.mode.older_than(proposed).filter(|_| may_help) else {
+            return Verdict::Failed(refusal);
+        };
+        self.refusal = Some(refusal);
+        self.step = Step::Initializing {
+            version,
+            give_up: Some(now + PATIENCE),
+        };
+        Verdict::Initialize(version)
+    }
+
+    fn restart(&mut self, version: ProtocolVersion) -> Verdict {
+        (self.restart, self.has_probed, self.probes_out) = (Restart::Done, false, 0);
+        (self.has_returned, self.late_discovery) = (false, None);
+        self.step = Step::Initializing {
+            version,
+            give_up: None,
+        };
+        Verdict::Restart(version)
+    }
+
+    /// Deals with a failure that says nothing about the era, if this is one.
+    fn on_transport_failure(
+        &mut self,
+        now: Instant,
+        version: ProtocolVersion,
+        failure: &Failure,
+    ) -> Option<Verdict> {
+        let rest = match (failure.cause, failure.fate) {
+            (Cause::Barred | Cause::ConnectionLost, _) | (Cause::Interrupted, Fate::Unsent) => None,
+            (Cause::Busy(asked), _) => Some(asked.unwrap_or(2 * SHORTEST_REST).max(SHORTEST_REST)),
+            // Some servers drop the connection for a method that they do not know.
+            (Cause::Interrupted, _) if !version.is_modern() => Some(SHORTEST_REST),
+            _ => return None,
+        };
+        if let Some(until) = rest
+            .map(|rest| now + rest)
+            .filter(|until| *until < self.deadline && self.spend_retry())
+        {
+            self.step = Step::Resting { version, until };
+            return Some(Verdict::Wait);
+        }
+        // A gateway says this of such a server.
+        (failure.cause != Cause::Busy(None)).then(|| Verdict::Failed(failure.error.clone()))
+    }
+
+    fn spend_retry(&mut self) -> bool {
+        self.retries = self.retries.saturating_add(1);
+        self.retries <= MAX_RETRIES
+    }
+
+    fn fail(&mut self, why: Error) -> Verdict {
+        Verdict::Failed(self.refusal.take().unwrap_or(why))
+    }
+}
+
+impl Agreement {
+    fn new(connection: Connection, method: &str, notes: Vec<String>) -> Box<Self> {
+        let notes = notes
+            .iter()
+            .map(|note| format!("{method}: {note}"))
+            .collect();
+        Box::new(Self { connection, notes })
+    }
+
+    pub(super) fn modern(
         protocol_version: ProtocolVersion,
         discovery: DiscoverResult,
-    ) {
-        let Some(handshake) = self.handshake() else {
-            return;
-        };
-        handshake.step = Step::Settling;
-        self.agree(Connection {
+        notes: Vec<String>,
+    ) -> Box<Self> {
+        let connection = Connection {
             protocol_version,
             server_info: discovery.server_info(),
             capabilities: discovery.capabilities.clone(),
             instructions: discovery.instructions.clone(),
             discovery: Some(discovery),
-        });
-        self.settled(now, None);
-    }
-
-    fn agree(&mut self, connection: Connection) {
-        self.standing_meta = write::json(&self.config.standing_meta(connection.protocol_version));
-        self.listeners
-            .expect_push(self.over_http && !connection.protocol_version.is_modern());
-        self.connection = Some(connection);
-        self.health.version_assumed = false;
-        self.cache.clear();
-        self.catalog.outdate();
-        self.forget_openings();
-    }
-
-    pub(super) fn forget_openings(&mut self) {
-        for id in self
-            .awaited
-            .keys_where(|awaited| !matches!(awaited.sender, Sender::Call(_)))
-        {
-            self.awaited.remove(id);
-            self.outgoing.push_back(Outgoing::Abandon(id));
-        }
-    }
-
-    /// The handshake is over; `failure` is that of setting the log level.
-    pub(super) fn settled(&mut self, now: Instant, failure: Option<Error>) {
-        if !matches!(self.step(), Some(Step::Settling)) {
-            return;
-        }
-        if let Some(error) = failure {
-            self.advise(None, format!("cannot set the log level: {error}"));
-        }
-        self.phase = Phase::Ready;
-        self.health.note_ready(now);
-        self.events.push_back(Event::Ready);
-        self.restore_subscriptions(now);
-        self.advance_all(now, Stage::Queued);
+        };
+        Self::new(connection, method::DISCOVER, notes)
     }
 }
 
-/// The revisions that a refusal says the server speaks.
-fn supported_versions(error: Option<&RpcError>) -> Vec<String> {
-    let listed = |error: &RpcError| error.data.as_ref()?.get("supported")?.parse().ok();
-    error.and_then(listed).unwrap_or_default()
+/// The server's last word, as the failure of the handshake.
+fn refused(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Negotiation => error,
+        ErrorKind::Rpc => error
+            .with_kind(ErrorKind::Negotiation)
+            .context("cannot negotiate"),
+        _ => error.context("cannot negotiate"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use ProtocolVersion::*;
+    use serde_json::json;
+
+    const NOW: Instant = Instant::ZERO;
+
+    fn probing(over_http: bool) -> Handshake {
+        let config = Config {
+            restartable: true,
+            ..Config::default()
+        };
+        let (handshake, verdict) = Handshake::begin(NOW, &config, over_http, false);
+        assert!(matches!(verdict, Verdict::Probe(V2026_07_28)));
+        handshake
+    }
+
+    fn initializing(over_http: bool) -> Handshake {
+        let mut handshake = probing(over_http);
+        let verdict = handshake.on_probe_failure(NOW, refusal(-32601, "no such method"));
+        assert!(matches!(verdict, Verdict::Initialize(V2025_11_25)));
+        handshake
+    }
+
+    fn refusal(code: i64, message: &str) -> Failure {
+        Failure::new(
+            RpcError::new(code, message).into(),
+            Fate::Answered,
+            Cause::Rejected,
+        )
+    }
+
+    fn discovery() -> Decoded<DiscoverResult> {
+        (
+            DiscoverResult {
+                supported_versions: vec![V2026_07_28.to_string()],
+                ..Default::default()
+            },
+            Vec::new(),
+        )
+    }
+
+    fn initialized() -> Decoded<InitializeResult> {
+        (
+            InitializeResult {
+                protocol_version: V2025_11_25.to_string(),
+                ..Default::default()
+            },
+            Vec::new(),
+        )
+    }
+
+    #[track_caller]
+    fn agreed(verdict: Verdict) -> ProtocolVersion {
+        let Verdict::Agreed(agreement) = verdict else {
+            panic!("{verdict:?}")
+        };
+        agreement.connection.protocol_version
+    }
+
+    #[track_caller]
+    fn failed(verdict: Verdict) -> String {
+        let Verdict::Failed(error) = verdict else {
+            panic!("{verdict:?}")
+        };
+        error.to_string()
+    }
+
+    #[test]
+    fn older_revisions_are_proposed_in_turn_and_the_first_refusal_is_reported() {
+        let mut handshake = initializing(true);
+        for (older, words) in [
+            (V2025_06_18, "first"),
+            (V2025_03_26, "second"),
+            (V2024_11_05, "third"),
+        ] {
+            let verdict = handshake.on_initialize_failure(NOW, refusal(-32603, words));
+            assert!(matches!(verdict, Verdict::Initialize(version) if version == older));
+        }
+        assert!(
+            failed(handshake.on_initialize_failure(NOW, refusal(-32603, "last"))).contains("first")
+        );
+    }
+
+    #[test]
+    fn a_server_that_ignores_a_second_proposal_is_not_waited_for_long() {
+        let mut handshake = initializing(true);
+        drop(handshake.on_initialize_failure(NOW, refusal(-32603, "first")));
+        assert!(failed(handshake.handle_timeout(NOW + PATIENCE)).contains("first"));
+    }
+
+    #[test]
+    fn an_error_that_only_a_modern_server_has_is_reported() {
+        for code in [
+            RpcError::HEADER_MISMATCH,
+            RpcError::MISSING_CLIENT_CAPABILITY,
+        ] {
+            assert!(
+                failed(probing(false).on_probe_failure(NOW, refusal(code, "mine")))
+                    .contains("mine")
+            );
+        }
+    }
+
+    #[test]
+    fn so_is_any_error_of_a_server_that_turns_out_to_be_modern() {
+        let mut handshake = initializing(true);
+        let data = Some(json!({"supported": [V2026_07_28.as_str()]}).into());
+        let error = RpcError {
+            data,
+            ..RpcError::new(-32022, "unsupported")
+        }
+        .into();
+        let verdict = handshake
+            .on_initialize_failure(NOW, Failure::new(error, Fate::Answered, Cause::Rejected));
+        assert!(matches!(verdict, Verdict::Probe(_)));
+        assert!(
+            failed(handshake.on_probe_failure(NOW, refusal(-32603, "no database")))
+                .contains("no database")
+        );
+    }
+
+    #[test]
+    fn over_http_silence_does_not_decide_the_era() {
+        let both_out = || {
+            let mut handshake = probing(true);
+            assert!(matches!(
+                handshake.handle_timeout(NOW + PATIENCE),
+                Verdict::Initialize(_)
+            ));
+            handshake
+        };
+        let woken = NOW + 2 * PATIENCE;
+        assert_eq!(
+            agreed(both_out().on_discovery(woken, discovery())),
+            V2026_07_28
+        );
+        let awaiting_probe = || {
+            let mut handshake = both_out();
+            assert!(matches!(
+                handshake.on_initialized(woken, initialized()),
+                Verdict::Wait
+            ));
+            handshake
+        };
+        assert_eq!(
+            agreed(awaiting_probe().on_discovery(woken, discovery())),
+            V2026_07_28
+        );
+        assert_eq!(
+            agreed(awaiting_probe().on_probe_failure(woken, refusal(-32601, ""))),
+            V2025_11_25
+        );
+        assert_eq!(
+            agreed(awaiting_probe().handle_timeout(woken + PATIENCE)),
+            V2025_11_25
+        );
+    }
+
+    #[test]
+    fn a_subprocess_that_refuses_all_after_a_probe_is_started_afresh_once() {
+        let mut handshake = initializing(false);
+        let verdict = handshake.on_initialize_failure(NOW, refusal(-32000, "already started"));
+        assert!(matches!(verdict, Verdict::Restart(V2025_11_25)));
+        let verdict = handshake.on_initialize_failure(NOW, refusal(-32000, "already started"));
+        assert!(matches!(verdict, Verdict::Initialize(V2025_06_18)));
+    }
+
+    #[test]
+    fn one_that_objects_to_the_revision_is_not() {
+        let verdict = initializing(false)
+            .on_initialize_failure(NOW, refusal(-32602, "Unsupported protocol version"));
+        assert!(matches!(verdict, Verdict::Initialize(V2025_06_18)));
+    }
 }

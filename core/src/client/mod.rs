@@ -9,6 +9,7 @@ mod config;
 #[allow(dead_code)]
 mod declaration;
 mod event;
+#[allow(dead_code)]
 mod handshake;
 #[cfg(feature = "http")]
 pub(crate) mod link;
@@ -17,6 +18,7 @@ mod linked;
 mod listen;
 #[allow(dead_code)]
 mod listeners;
+mod opening;
 mod paging;
 #[allow(dead_code)]
 mod params;
@@ -103,7 +105,7 @@ pub struct ClientState {
 }
 
 enum Phase {
-    Handshake(Box<handshake::Handshake>),
+    Handshake(Box<opening::Handshake>),
     Ready,
     /// The server is gone, and is started again for the first call from `until` on.
     Down {
