@@ -18,6 +18,8 @@ mod linked;
 mod listen;
 #[allow(dead_code)]
 mod listeners;
+#[allow(dead_code)]
+mod negotiator;
 mod opening;
 mod paging;
 #[allow(dead_code)]
