@@ -19,7 +19,6 @@ pub struct Instant {
 impl Instant {
     /// The origin of the clock.
     pub const ZERO: Self = Self { nanos: 0 };
-    pub(crate) const NEVER: Self = Self { nanos: u64::MAX };
 
     /// `None` for a time at which the arithmetic has saturated, and which so will never come.
     #[inline]

@@ -3,8 +3,10 @@
 //! A cache belongs to one client, and is emptied when its credentials or its connection change.
 //! So no result crosses identities, and `cacheScope` can only ever allow more than is done.
 
-use super::call::Call;
-use super::{CachePolicy, CallId, ClientState, Response};
+use super::params::Params;
+use super::reply::Reply;
+use super::request::CachePolicy;
+use super::response::Response;
 use crate::model::{Change, is_within, method};
 use crate::prelude::*;
 use crate::time::Instant;
@@ -16,8 +18,33 @@ const OVERHEAD: usize = 256;
 const LONGEST_TTL: Duration = Duration::from_secs(24 * 3600);
 const TRACE_KEYS: [&str; 3] = ["traceparent", "tracestate", "baggage"];
 
-/// The method, the URI and the cursor.
-type Key = (&'static str, String, Option<String>);
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Key {
+    method: &'static str,
+    uri: String,
+    cursor: Option<String>,
+}
+
+impl Key {
+    /// The key of a request, unless its result may depend on more than that.
+    pub(super) fn of(params: &Params<'_>, depends_on_input: bool) -> Option<Self> {
+        let request = params.request;
+        let mut meta = request
+            .options
+            .iter()
+            .flat_map(|options| options.meta.iter());
+        let is_plain = !depends_on_input && meta.all(|(key, _)| TRACE_KEYS.contains(&key));
+        (is_plain && request.cache != CachePolicy::Bypass).then(|| Self {
+            method: request.verb.signature().method,
+            uri: params.subject.into(),
+            cursor: params.cursor.map(Into::into),
+        })
+    }
+
+    fn cost(&self, bytes: usize) -> usize {
+        OVERHEAD + bytes + 2 * (self.uri.len() + self.cursor.as_ref().map_or(0, String::len))
+    }
+}
 
 pub(super) struct Cache {
     entries: BTreeMap<Key, Entry>,
@@ -25,7 +52,7 @@ pub(super) struct Cache {
     bytes: usize,
     limit: usize,
     /// Counts invalidations: a result that was asked for before one may be stale on arrival.
-    epoch: u32,
+    epoch: u64,
 }
 
 struct Entry {
@@ -46,35 +73,34 @@ impl Cache {
     }
 
     #[inline]
-    pub(super) fn epoch(&self) -> u32 {
+    pub(super) fn epoch(&self) -> u64 {
         self.epoch
     }
 
     pub(super) fn clear(&mut self) {
         *self = Self {
-            epoch: self.epoch.wrapping_add(1),
+            epoch: self.epoch + 1,
             ..Self::new(self.limit)
         };
     }
 
     pub(super) fn invalidate(&mut self, change: &Change) {
-        self.epoch = self.epoch.wrapping_add(1);
+        self.epoch += 1;
         match change {
-            Change::Tools => self.remove_method(method::LIST_TOOLS, ""),
-            Change::Prompts => self.remove_method(method::LIST_PROMPTS, ""),
+            Change::Tools => self.discard(method::LIST_TOOLS),
+            Change::Prompts => self.discard(method::LIST_PROMPTS),
             Change::Resources => {
-                self.remove_method(method::LIST_RESOURCES, "");
-                self.remove_method(method::LIST_TEMPLATES, "");
+                self.discard(method::LIST_RESOURCES);
+                self.discard(method::LIST_TEMPLATES);
                 #[cfg(feature = "skills")]
                 for method in [method::LIST_SKILLS, method::GET_SKILL] {
-                    self.remove_method(method, "");
+                    self.discard(method);
                 }
             }
             Change::Resource(uri) => {
-                self.remove_method(method::READ_RESOURCE, uri);
-                let parents = |(method, parent, _): &&Key| {
-                    *method == method::READ_RESOURCE && is_within(uri, parent)
-                };
+                self.remove_under(method::READ_RESOURCE, uri);
+                let parents =
+                    |key: &&Key| key.method == method::READ_RESOURCE && is_within(uri, &key.uri);
                 let stale: Vec<Key> = self.entries.keys().filter(parents).cloned().collect();
                 stale.iter().for_each(|key| self.remove(key));
             }
@@ -82,14 +108,51 @@ impl Cache {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub(super) fn get(&self, now: Instant, key: &Key) -> Option<Reply> {
+        let entry = self.entries.get(key).filter(|entry| now < entry.expires)?;
+        Some(Reply {
+            response: entry.response.clone(),
+            notes: Vec::new(),
+            bytes: entry.bytes,
+        })
+    }
+
+    /// Keeps a result that was asked for in `epoch`, unless a change has overtaken it.
+    pub(super) fn store(&mut self, now: Instant, key: Key, epoch: u64, reply: &Reply) {
+        if let Some((ttl, _)) = reply.response.cache_hints().filter(|_| epoch == self.epoch) {
+            self.insert(
+                now,
+                key,
+                &reply.response,
+                Duration::from_millis(ttl.unwrap_or(0)),
+                reply.bytes,
+            );
+        }
+    }
+
+    /// Removes all the entries of `method`.
+    pub(super) fn discard(&mut self, method: &'static str) {
+        self.remove_under(method, "");
+    }
+
     /// Removes the entries of `method` whose URI begins with `prefix`.
-    fn remove_method(&mut self, method: &'static str, prefix: &str) {
+    fn remove_under(&mut self, method: &'static str, prefix: &str) {
         let range = self
             .entries
-            .range((method, prefix.into(), None)..)
+            .range(
+                Key {
+                    method,
+                    uri: prefix.into(),
+                    cursor: None,
+                }..,
+            )
             .map(|(key, _)| key);
         let stale: Vec<Key> = range
-            .take_while(|key| key.0 == method && key.1.starts_with(prefix))
+            .take_while(|key| key.method == method && key.uri.starts_with(prefix))
             .cloned()
             .collect();
         stale.iter().for_each(|key| self.remove(key));
@@ -97,14 +160,14 @@ impl Cache {
 
     fn remove(&mut self, key: &Key) {
         if let Some((key, entry)) = self.entries.remove_entry(key) {
-            self.bytes -= cost(&key, entry.bytes);
+            self.bytes -= key.cost(entry.bytes);
             self.by_expiry.remove(&(entry.expires, key));
         }
     }
 
     fn insert(&mut self, now: Instant, key: Key, response: &Response, ttl: Duration, bytes: usize) {
         self.remove(&key);
-        let cost = cost(&key, bytes);
+        let cost = key.cost(bytes);
         if ttl.is_zero() || cost > self.limit {
             return;
         }
@@ -127,62 +190,61 @@ impl Cache {
     }
 }
 
-fn cost((_, uri, cursor): &Key, bytes: usize) -> usize {
-    OVERHEAD + bytes + 2 * (uri.len() + cursor.as_ref().map_or(0, String::len))
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::ReadResourceResult;
 
-/// The key of a call's current request, unless its result may depend on more than that.
-fn key(call: &Call) -> Option<Key> {
-    let request = &call.request;
-    let options = request.options.as_ref();
-    let has_meta = options.is_some_and(|options| {
-        options
-            .meta
-            .iter()
-            .any(|(key, _)| !TRACE_KEYS.contains(&key))
-    });
-    let has_input = call
-        .journey
-        .as_ref()
-        .is_some_and(|journey| journey.input.rounds > 0);
-    (request.cache != CachePolicy::Bypass && !has_meta && !has_input).then(|| {
-        (
-            request.verb.signature().method,
-            request.subject.clone(),
-            options.and_then(|options| options.cursor.clone()),
-        )
-    })
-}
+    const NOW: Instant = Instant::ZERO;
 
-impl ClientState {
-    /// A fresh result for the call's current request, with the size of its frame.
-    pub(super) fn cached(&self, now: Instant, id: CallId) -> Option<(Response, usize)> {
-        let call = self.calls.get(id).filter(|call| {
-            call.request.cache == CachePolicy::Use && !self.cache.entries.is_empty()
-        })?;
-        let entry = self
-            .cache
-            .entries
-            .get(&key(call)?)
-            .filter(|entry| now < entry.expires)?;
-        Some((entry.response.clone(), entry.bytes))
+    fn key(uri: &str) -> Key {
+        Key {
+            method: method::READ_RESOURCE,
+            uri: uri.into(),
+            cursor: None,
+        }
     }
 
-    pub(super) fn store(&mut self, now: Instant, id: CallId, response: &Response, bytes: usize) {
-        if let Some((ttl, _)) = response.cache_hints()
-            && let Some(call) = self
-                .calls
-                .get(id)
-                .filter(|call| call.cache_epoch == self.cache.epoch)
-            && let Some(key) = key(call)
-        {
-            self.cache.insert(
-                now,
-                key,
-                response,
-                Duration::from_millis(ttl.unwrap_or(0)),
-                bytes,
-            );
-        }
+    fn store(cache: &mut Cache, uri: &str, epoch: u64) {
+        let result = ReadResourceResult {
+            ttl_ms: Some(1),
+            ..Default::default()
+        };
+        let reply = Reply {
+            response: Response::ReadResource(Box::new(result)),
+            notes: Vec::new(),
+            bytes: 1,
+        };
+        cache.store(NOW, key(uri), epoch, &reply);
+    }
+
+    #[test]
+    fn a_change_clears_the_resource_with_what_is_above_and_below_it() {
+        let (mut cache, uris) = (
+            Cache::new(10_000),
+            ["a://b", "a://b/c", "a://b/c/d", "a://b/e"],
+        );
+        uris.iter().for_each(|uri| store(&mut cache, uri, 0));
+        cache.invalidate(&Change::Resource("a://b/c".into()));
+        assert_eq!(
+            uris.map(|uri| cache.get(NOW, &key(uri)).is_some()),
+            [false, false, false, true]
+        );
+        store(&mut cache, "a://b/c", 0);
+        assert!(
+            cache.get(NOW, &key("a://b/c")).is_none(),
+            "it was asked for before the change"
+        );
+    }
+
+    #[test]
+    fn what_is_removed_no_longer_counts_against_the_limit() {
+        let mut cache = Cache::new(2 * OVERHEAD);
+        ["a", "a", "b"]
+            .iter()
+            .for_each(|uri| store(&mut cache, uri, 0));
+        assert_eq!(cache.entries.len(), 1);
+        cache.discard(method::READ_RESOURCE);
+        assert_eq!((cache.bytes, cache.by_expiry.len()), (0, 0));
     }
 }

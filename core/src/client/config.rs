@@ -3,9 +3,7 @@
 use super::version::Mode;
 use crate::json::decode::MAX_ENTRIES;
 use crate::model::{DiscoverResult, Implementation, JsonObject, LogLevel};
-use crate::model::{Json, ProtocolVersion, key};
 use core::time::Duration;
-use serde_json::json;
 
 /// Bounds on time and memory. Passing one gives an error that names it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -130,60 +128,6 @@ impl Default for Config {
 }
 
 impl Config {
-    /// The capabilities to declare, as `version` spells them.
-    pub(super) fn capabilities(&self, version: ProtocolVersion) -> Json {
-        let flags = |flags: &[(&str, bool)]| {
-            let mut object = JsonObject::new();
-            flags
-                .iter()
-                .filter(|(_, on)| *on)
-                .for_each(|(name, _)| object.insert(*name, Json::default()));
-            Json::of(&object)
-        };
-        let mut capabilities = JsonObject::new();
-        if self.forms || self.urls {
-            capabilities.insert(
-                "elicitation",
-                flags(&[("form", self.forms), ("url", self.urls)]),
-            );
-        }
-        if self.sampling {
-            capabilities.insert("sampling", flags(&[("tools", self.sampling_tools)]));
-        }
-        if self.roots {
-            capabilities.insert(
-                "roots",
-                if version.is_modern() {
-                    json!({})
-                } else {
-                    json!({"listChanged": true})
-                },
-            );
-        }
-        let mut extensions = self.extensions.clone();
-        if self.tasks && version.is_modern() {
-            extensions.insert(key::TASKS, Json::default());
-        }
-        if !extensions.is_empty() {
-            capabilities.insert("extensions", Json::of(&extensions));
-        }
-        Json::of(&capabilities)
-    }
-
-    /// What every request of `version` has in its `_meta`.
-    pub(super) fn standing_meta(&self, version: ProtocolVersion) -> JsonObject {
-        let mut meta = JsonObject::new();
-        if version.is_modern() {
-            meta.insert(key::PROTOCOL_VERSION, json!(version.as_str()));
-            meta.insert(key::CLIENT_INFO, Json::of(&self.client_info));
-            meta.insert(key::CLIENT_CAPABILITIES, self.capabilities(version));
-            if let Some(level) = &self.log_level {
-                meta.insert(key::LOG_LEVEL, Json::of(level));
-            }
-        }
-        meta
-    }
-
     pub(super) fn validates(&self) -> bool {
         #[cfg(feature = "validate")]
         return self.validate_output;

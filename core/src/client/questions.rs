@@ -1,34 +1,55 @@
-//! A server's questions, which look the same whether they come as requests (legacy) or inside an
-//! `input_required` result or a task (modern).
+//! The server's questions that wait for the host.
+//!
+//! They look the same whether they come as requests (legacy) or inside an `input_required` result
+//! or a task (modern). Each is reported once, and then answered or withdrawn once.
 
-use super::call::Stage;
-use super::response::generously;
-use super::{Answer, AskId, CallId, ClientState, Config, Event, Question};
-use crate::error::{Error, ErrorKind, Result};
-use crate::model::{
-    FormElicitation, Json, JsonObject, ProtocolVersion, RpcError, SamplingRequest, method,
-};
+use super::config::Config;
+use super::event::{Answer, AskId, CallId, InputRequest, Question};
+use crate::error::{Error, Result, RpcError};
+use crate::id_map::IdMap;
+use crate::json::decode::{Decode, generously};
+use crate::model::{FormElicitation, Json, JsonObject, ProtocolVersion, SamplingRequest, method};
 use crate::prelude::*;
 use crate::text::excerpt;
-use crate::time::{Instant, backoff};
-use crate::wire::write;
-use core::time::Duration;
+use crate::wire::RequestId;
+use alloc::collections::VecDeque;
 
-/// The waits between rounds in which the server asks nothing and only wants to be called again.
-const FIRST_PAUSE: Duration = Duration::from_millis(25);
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// A form's schema is taken apart for its defaults, which takes many times its size.
+const MAX_FORM_BYTES: usize = 1 << 20;
 
-/// A question that waits for the host.
-pub(super) struct Ask {
+pub(super) struct Questions {
+    offered: Offered,
+    max_open: usize,
+    max_entries: usize,
+    asked: u64,
+    open: IdMap<AskId, Open>,
+    effects: VecDeque<Effect>,
+}
+
+/// What the host answers.
+struct Offered {
+    forms: bool,
+    urls: bool,
+    sampling: bool,
+    sampling_tools: bool,
+    roots: bool,
+}
+
+struct Open {
     source: Source,
     wanted: Wanted,
     /// The calls whose clocks it has stopped.
     held: Vec<CallId>,
 }
 
-enum Source {
-    /// A request of the server's, with this JSON as its id.
-    Request(String),
+/// Where an answer goes.
+#[derive(Debug)]
+pub(super) enum Source {
+    /// A request of the server's, with this JSON as its id, in the HTTP reply to `within`.
+    Request {
+        id: String,
+        within: Option<RequestId>,
+    },
     /// The entry `key` of a round of `call`.
     Round { call: CallId, key: String },
 }
@@ -41,102 +62,289 @@ enum Wanted {
     Roots,
 }
 
-/// A call's rounds of questions.
-#[derive(Default)]
-pub(super) struct Input {
-    pub(super) rounds: usize,
-    /// The answers so far to the current round.
-    pub(super) responses: JsonObject,
-    /// The server's `requestState`, to be echoed as it is.
-    pub(super) state: Option<Json>,
-    open: usize,
+#[derive(Debug)]
+pub(super) enum Effect {
+    /// The clocks of the `held` calls stop until they are released.
+    Asked {
+        ask: AskId,
+        held: Vec<CallId>,
+        question: Box<Question>,
+    },
+    Released(Vec<CallId>),
+    Answered(Source, Result<Json, RpcError>),
+    Withdrawn(AskId),
+    /// A fault of the server's, which may concern a call.
+    Fault(Option<CallId>, String),
+    Advice(String),
 }
 
-impl Ask {
-    pub(super) fn round_of(&self, id: CallId) -> bool {
-        matches!(self.source, Source::Round { call, .. } if call == id)
+type Read = (Question, Vec<String>);
+
+impl Questions {
+    pub(super) fn new(config: &Config) -> Self {
+        let &Config {
+            forms,
+            urls,
+            sampling,
+            sampling_tools,
+            roots,
+            ..
+        } = config;
+        Self {
+            offered: Offered {
+                forms,
+                urls,
+                sampling,
+                sampling_tools,
+                roots,
+            },
+            max_open: config.limits.open_questions,
+            max_entries: config.limits.entries,
+            asked: 0,
+            open: IdMap::default(),
+            effects: VecDeque::new(),
+        }
     }
 
-    pub(super) fn is_request(&self, id: &str) -> bool {
-        matches!(&self.source, Source::Request(own) if own == id)
+    /// Takes a request of the server's. `call` is the one that it belongs to, if that is known, and
+    /// `held` are all that may be waiting on it.
+    pub(super) fn on_request(
+        &mut self,
+        source: Source,
+        method: &str,
+        params: &str,
+        call: Option<CallId>,
+        held: Vec<CallId>,
+    ) {
+        let room = self
+            .check_room(1)
+            .map_err(|error| RpcError::new(RpcError::INTERNAL_ERROR, error.to_string()));
+        match room.and_then(|()| self.read(method, params)) {
+            Ok(read) => self.ask(source, method, read, call, held),
+            Err(refusal) => {
+                let fault = format!("refused a request of the server's: {}", refusal.message);
+                self.effects.extend([
+                    Effect::Answered(source, Err(refusal)),
+                    Effect::Fault(call, fault),
+                ]);
+            }
+        }
     }
 
-    pub(super) fn is_from_request(&self) -> bool {
-        matches!(self.source, Source::Request(_))
+    /// Asks all the questions of a round or none: a person is not asked what cannot be of use.
+    pub(super) fn begin_round(&mut self, call: CallId, requests: Vec<InputRequest>) -> Result<()> {
+        self.check_room(requests.len())?;
+        let mut questions = Vec::new();
+        for InputRequest {
+            key,
+            method,
+            params,
+        } in requests
+        {
+            match self.read(&method, params.as_str()) {
+                Ok(read) => questions.push((Source::Round { call, key }, method, read)),
+                Err(refusal) => {
+                    self.effects
+                        .push_back(Effect::Answered(Source::Round { call, key }, Err(refusal)));
+                    return Ok(());
+                }
+            }
+        }
+        for (source, method, read) in questions {
+            self.ask(source, &method, read, Some(call), vec![call]);
+        }
+        Ok(())
+    }
+
+    pub(super) fn answer(
+        &mut self,
+        ask: AskId,
+        answer: Result<Answer, RpcError>,
+        version: ProtocolVersion,
+    ) {
+        let Some(Open {
+            source,
+            wanted,
+            held,
+        }) = self.open.remove(ask)
+        else {
+            return;
+        };
+        let answer = answer.and_then(|answer| {
+            write_answer(&wanted, answer, version).map_err(|error| {
+                self.effects
+                    .push_back(Effect::Advice(format!("an answer was not sent: {error}")));
+                RpcError::new(RpcError::INTERNAL_ERROR, error.to_string())
+            })
+        });
+        self.effects
+            .extend([Effect::Released(held), Effect::Answered(source, answer)]);
+    }
+
+    /// Withdraws the questions from such a source.
+    #[inline]
+    pub(super) fn withdraw(&mut self, is_void: impl Fn(&Source) -> bool) {
+        if self.open.is_empty() {
+            return;
+        }
+        for ask in self.open.keys_where(|open| is_void(&open.source)) {
+            self.effects.extend(
+                self.open
+                    .remove(ask)
+                    .map(|open| Effect::Released(open.held)),
+            );
+            self.effects.push_back(Effect::Withdrawn(ask));
+        }
+    }
+
+    #[inline]
+    pub(super) fn poll_effect(&mut self) -> Option<Effect> {
+        self.effects.pop_front()
+    }
+
+    fn check_room(&self, count: usize) -> Result<()> {
+        match self.open.len() + count <= self.max_open {
+            true => Ok(()),
+            false => Err(Error::limit(
+                "the server asks too much at once",
+                "open_questions",
+                self.max_open,
+            )),
+        }
+    }
+
+    fn ask(
+        &mut self,
+        source: Source,
+        method: &str,
+        (question, notes): Read,
+        call: Option<CallId>,
+        held: Vec<CallId>,
+    ) {
+        let wanted = match &question {
+            Question::Form(form) => Wanted::Form(form.clone()),
+            Question::Url(_) => Wanted::Consent,
+            Question::Sampling(_) => Wanted::Sample,
+            Question::Roots => Wanted::Roots,
+        };
+        self.asked += 1;
+        let ask = AskId(self.asked);
+        self.open.push(
+            ask,
+            Open {
+                source,
+                wanted,
+                held: held.clone(),
+            },
+        );
+        self.effects.push_back(Effect::Asked {
+            ask,
+            held,
+            question: Box::new(question),
+        });
+        self.effects.extend(
+            notes
+                .iter()
+                .map(|note| Effect::Fault(call, format!("{method}: {note}"))),
+        );
+    }
+
+    /// Decodes a question, or refuses one that is malformed or that the host did not offer to answer.
+    fn read(&self, method: &str, params: &str) -> Result<Read, RpcError> {
+        let offered = &self.offered;
+        match method {
+            method::ELICIT => {
+                require(
+                    offered.forms || offered.urls,
+                    RpcError::METHOD_NOT_FOUND,
+                    "elicitation",
+                )?;
+                self.read_elicitation(params)
+            }
+            method::SAMPLE => {
+                require(offered.sampling, RpcError::METHOD_NOT_FOUND, "sampling")?;
+                let (request, notes) = self.decode::<SamplingRequest>(method, params)?;
+                require(
+                    offered.sampling_tools || request.tools.is_empty(),
+                    RpcError::INVALID_PARAMS,
+                    "sampling with tools",
+                )?;
+                Ok((Question::Sampling(Box::new(request)), notes))
+            }
+            method::LIST_ROOTS => {
+                require(offered.roots, RpcError::METHOD_NOT_FOUND, "roots")?;
+                Ok((Question::Roots, Vec::new()))
+            }
+            _ => Err(RpcError::new(
+                RpcError::METHOD_NOT_FOUND,
+                format!("this client has no method `{}`", excerpt(method)),
+            )),
+        }
+    }
+
+    /// 2025-11-25, Elicitation: no `mode` means a form, and one that was not declared gets -32602.
+    fn read_elicitation(&self, params: &str) -> Result<Read, RpcError> {
+        let (mut members, _) = self.decode::<JsonObject>(method::ELICIT, params)?;
+        let mode = members.remove("mode").filter(|mode| !mode.is_null());
+        let params = Json::of(&members);
+        match mode
+            .map(|mode| mode.parse::<String>().unwrap_or_default())
+            .as_deref()
+        {
+            None | Some("form") => {
+                require(
+                    self.offered.forms,
+                    RpcError::INVALID_PARAMS,
+                    "form elicitation",
+                )?;
+                let (form, notes) =
+                    self.decode::<FormElicitation>(method::ELICIT, params.as_str())?;
+                match form.requested_schema.as_str() {
+                    schema if !schema.starts_with('{') => {
+                        Err(malformed(method::ELICIT, "`requestedSchema` is no object"))
+                    }
+                    schema if schema.len() > MAX_FORM_BYTES => {
+                        Err(malformed(method::ELICIT, "`requestedSchema` is over 1 MiB"))
+                    }
+                    _ => Ok((Question::Form(form), notes)),
+                }
+            }
+            Some("url") => {
+                require(
+                    self.offered.urls,
+                    RpcError::INVALID_PARAMS,
+                    "URL elicitation",
+                )?;
+                self.decode(method::ELICIT, params.as_str())
+                    .map(|(page, notes)| (Question::Url(page), notes))
+            }
+            Some(other) => Err(malformed(
+                method::ELICIT,
+                format_args!("the mode `{}` is unknown", excerpt(other)),
+            )),
+        }
+    }
+
+    fn decode<T: Decode>(&self, method: &str, params: &str) -> Result<(T, Vec<String>), RpcError> {
+        generously(params, self.max_entries).map_err(|why| malformed(method, why))
     }
 }
 
-/// Decodes a question, or refuses one that is malformed or that the host did not offer to answer.
-fn read_question(
-    config: &Config,
-    method: &str,
-    params: &str,
-) -> Result<(Question, Vec<String>), RpcError> {
-    let malformed = |why: String| {
-        RpcError::new(
-            RpcError::INVALID_PARAMS,
-            format!("malformed {method}: {why}"),
-        )
-    };
-    let require = |offered: bool, code, what: &str| match offered {
+fn require(is_offered: bool, code: i64, what: &str) -> Result<(), RpcError> {
+    match is_offered {
         true => Ok(()),
         false => Err(RpcError::new(
             code,
             format!("this client has no handler for {what}"),
         )),
-    };
-    match method {
-        method::ELICIT => {
-            require(
-                config.forms || config.urls,
-                RpcError::METHOD_NOT_FOUND,
-                "elicitation",
-            )?;
-            let (mut members, _) = generously::<JsonObject>(params).map_err(malformed)?;
-            let mode = members.remove("mode").filter(|mode| !mode.is_null());
-            let params = Json::of(&members);
-            match mode
-                .map(|mode| mode.parse::<String>().unwrap_or_default())
-                .as_deref()
-            {
-                None | Some("form") => {
-                    require(config.forms, RpcError::INVALID_PARAMS, "form elicitation")?;
-                    let (form, notes) =
-                        generously::<FormElicitation>(params.as_str()).map_err(malformed)?;
-                    match form.requested_schema.as_str().starts_with('{') {
-                        true => Ok((Question::Form(form), notes)),
-                        false => Err(malformed("`requestedSchema` is no object".into())),
-                    }
-                }
-                Some("url") => {
-                    require(config.urls, RpcError::INVALID_PARAMS, "URL elicitation")?;
-                    generously(params.as_str())
-                        .map(|(url, notes)| (Question::Url(url), notes))
-                        .map_err(malformed)
-                }
-                Some(other) => Err(malformed(format!(
-                    "the mode `{}` is unknown",
-                    excerpt(other)
-                ))),
-            }
-        }
-        method::SAMPLE => {
-            require(config.sampling, RpcError::METHOD_NOT_FOUND, "sampling")?;
-            let (request, notes) = generously::<SamplingRequest>(params).map_err(malformed)?;
-            require(
-                config.sampling_tools || request.tools.is_empty(),
-                RpcError::INVALID_PARAMS,
-                "sampling with tools",
-            )?;
-            Ok((Question::Sampling(Box::new(request)), notes))
-        }
-        method::LIST_ROOTS => require(config.roots, RpcError::METHOD_NOT_FOUND, "roots")
-            .map(|()| (Question::Roots, Vec::new())),
-        _ => Err(RpcError::new(
-            RpcError::METHOD_NOT_FOUND,
-            format!("this client has no method `{}`", excerpt(method)),
-        )),
     }
+}
+
+fn malformed(method: &str, why: impl core::fmt::Display) -> RpcError {
+    RpcError::new(
+        RpcError::INVALID_PARAMS,
+        format!("malformed {method}: {why}"),
+    )
 }
 
 /// Serialises an answer, if it fits its question and `version`.
@@ -151,7 +359,10 @@ fn write_answer(wanted: &Wanted, answer: Answer, version: ProtocolVersion) -> Re
         (Wanted::Sample, Answer::Sampling(mut result)) => {
             result.conform(version).map(|()| Json::of(&result))
         }
-        (Wanted::Roots, Answer::Roots(roots)) => {
+        (Wanted::Roots, Answer::Roots(mut roots)) => {
+            if version < ProtocolVersion::V2025_06_18 {
+                roots.iter_mut().for_each(|root| root.meta = None);
+            }
             let mut result = JsonObject::new();
             result.insert("roots", Json::of(&roots));
             Ok(Json::of(&result))
@@ -162,270 +373,65 @@ fn write_answer(wanted: &Wanted, answer: Answer, version: ProtocolVersion) -> Re
     }
 }
 
-impl ClientState {
-    /// `id` is JSON. `origin` is the call on whose HTTP stream the request came.
-    pub(super) fn on_server_request(
-        &mut self,
-        now: Instant,
-        id: &str,
-        method: &str,
-        params: &str,
-        origin: Option<CallId>,
-    ) {
-        if method == method::PING {
-            let result: &[u8] = if self.is_modern() {
-                br#"{"resultType":"complete"}"#
-            } else {
-                b"{}"
-            };
-            return self.send_response(id, Ok(result));
-        }
-        let question = match self.room_for_questions(1) {
-            Ok(()) => read_question(&self.config, method, params),
-            Err(error) => Err(RpcError::new(RpcError::INTERNAL_ERROR, error.to_string())),
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::ElicitResult;
+
+    const CALL: CallId = CallId(1);
+
+    fn round(methods: &[&str]) -> Questions {
+        let mut questions = Questions::new(&Config {
+            roots: true,
+            ..Config::default()
+        });
+        let request = |method: &&str| InputRequest {
+            key: (*method).into(),
+            method: (*method).into(),
+            params: Json::default(),
         };
-        match question {
-            Ok((question, notes)) => {
-                // Without a stream to tell by, any call that is out may be the one that waits.
-                let suspects = self
-                    .awaited
-                    .iter()
-                    .filter(|(_, awaited)| !self.is_established_listener(awaited.sender));
-                let held: Vec<_> = origin.map_or_else(
-                    || suspects.filter_map(|(id, _)| self.call_of(id)).collect(),
-                    |call| vec![call],
-                );
-                self.ask(now, Source::Request(id.into()), question, held);
-                notes
-                    .into_iter()
-                    .for_each(|note| self.warn(now, origin, format!("{method}: {note}")));
-            }
-            Err(refusal) => {
-                self.send_response(id, Err(&refusal));
-                self.warn(
-                    now,
-                    origin,
-                    format!("refused a request of the server's: {}", refusal.message),
-                );
-            }
-        }
+        questions
+            .begin_round(CALL, methods.iter().map(request).collect())
+            .unwrap();
+        questions
     }
 
-    fn room_for_questions(&self, count: usize) -> Result<()> {
-        let limit = self.config.limits.open_questions;
-        match self.asks.len() + count <= limit {
-            true => Ok(()),
-            false => Err(Error::limit(
-                "the server asks too much at once",
-                "open_questions",
-                limit,
-            )),
-        }
+    fn effects(questions: &mut Questions) -> Vec<Effect> {
+        core::iter::from_fn(|| questions.poll_effect()).collect()
     }
 
-    /// `members` are those of an `input_required` result.
-    pub(super) fn on_input_required(&mut self, now: Instant, id: CallId, mut members: JsonObject) {
-        let state = members
-            .remove("requestState")
-            .filter(|state| !state.is_null());
-        let requests = match members
-            .remove("inputRequests")
-            .filter(|requests| !requests.is_null())
-        {
-            Some(requests) => requests.parse().map_err(|_| "`inputRequests` is no object"),
-            None => Ok(JsonObject::new()),
-        };
-        match requests {
-            Ok(requests) if requests.is_empty() && state.is_none() => {
-                self.fail_answered(
-                    now,
-                    id,
-                    Error::protocol("the server requires input, but names none"),
-                );
-            }
-            Ok(_)
-                if state
-                    .as_ref()
-                    .is_some_and(|state| !state.as_str().starts_with('"')) =>
-            {
-                self.fail_answered(now, id, Error::protocol("`requestState` is no string"));
-            }
-            Ok(requests) => self.begin_round(now, id, &requests, state),
-            Err(why) => self.fail_answered(now, id, Error::protocol(why)),
-        }
-    }
-
-    /// Asks the host each of `requests`; the call goes on when it has all the answers.
-    pub(super) fn begin_round(
-        &mut self,
-        now: Instant,
-        id: CallId,
-        requests: &JsonObject,
-        state: Option<Json>,
-    ) {
-        let Some(call) = self.calls.get_mut(id) else {
-            return;
-        };
-        call.stage = Stage::Asking;
-        let input = &mut call.journey().input;
-        *input = Input {
-            rounds: input.rounds + 1,
-            responses: JsonObject::new(),
-            state,
-            open: requests.len(),
-        };
-        let rounds = input.rounds;
-        let questions = match self.read_round(rounds, requests) {
-            Ok(questions) => questions,
-            Err(error) => return self.fail_answered(now, id, error),
-        };
-        if questions.is_empty() {
-            return self.sleep(
-                now,
-                id,
-                backoff(FIRST_PAUSE, rounds as u32).min(LONGEST_PAUSE),
-            );
-        }
-        let mut notes = Vec::new();
-        for (key, question, more) in questions {
-            self.ask(now, Source::Round { call: id, key }, question, vec![id]);
-            notes.extend(more);
-        }
-        self.warn_about(now, id, notes);
-    }
-
-    /// All the questions of a round or none: a person is not asked what cannot be of use.
-    fn read_round(
-        &self,
-        round: usize,
-        requests: &JsonObject,
-    ) -> Result<Vec<(String, Question, Vec<String>)>> {
-        let limit = self.config.limits.input_rounds;
-        if round > limit {
-            return Err(Error::limit(
-                "the server keeps asking for input",
-                "input_rounds",
-                limit,
-            ));
-        }
-        self.room_for_questions(requests.len())?;
-        let read = |(key, request): (&str, &Json)| {
-            let method: String = request
-                .get("method")
-                .and_then(|method| method.parse().ok())
-                .unwrap_or_default();
-            let params = request.get("params").unwrap_or_default();
-            match read_question(&self.config, &method, params.as_str()) {
-                Ok((question, notes)) => Ok((key.into(), question, notes)),
-                Err(refusal) => Err(unanswered(key, &refusal)),
-            }
-        };
-        requests.iter().map(read).collect()
-    }
-
-    fn ask(&mut self, now: Instant, source: Source, question: Question, held: Vec<CallId>) {
-        for &id in &held {
-            if let Some(call) = self.calls.get_mut(id) {
-                call.clock.hold(now);
-                self.rearm(id);
-            }
-        }
-        let wanted = match &question {
-            Question::Form(form) => Wanted::Form(form.clone()),
-            Question::Url(_) => Wanted::Consent,
-            Question::Sampling(_) => Wanted::Sample,
-            Question::Roots => Wanted::Roots,
-        };
-        let call = match held[..] {
-            [only]
-                if self
-                    .calls
-                    .get(only)
-                    .is_some_and(|call| call.owner == super::Owner::Application) =>
-            {
-                Some(only)
-            }
-            _ => None,
-        };
-        self.counters.asks += 1;
-        let ask = AskId(self.counters.asks);
-        self.asks.push(
-            ask,
-            Ask {
-                source,
-                wanted,
-                held,
-            },
+    #[test]
+    fn a_round_with_one_question_that_cannot_be_answered_asks_none() {
+        let effects = effects(&mut round(&[method::LIST_ROOTS, method::SAMPLE]));
+        assert!(
+            matches!(&effects[..], [Effect::Answered(Source::Round { key, .. }, Err(_))] if key == method::SAMPLE)
         );
-        self.events.push_back(Event::Ask {
-            ask,
-            call,
-            question: Box::new(question),
-        });
     }
 
-    /// Takes a question off the books, and starts the clocks that it stopped.
-    fn take_question(&mut self, now: Instant, id: AskId) -> Option<Ask> {
-        let ask = self.asks.remove(id)?;
-        for &id in &ask.held {
-            if let Some(call) = self.calls.get_mut(id) {
-                call.clock.release(now);
-                self.arm(id);
-            }
-        }
-        Some(ask)
-    }
-
-    pub(super) fn settle_question(
-        &mut self,
-        now: Instant,
-        id: AskId,
-        answer: Result<Answer, RpcError>,
-    ) {
-        let Some(ask) = self.take_question(now, id) else {
-            return;
+    #[test]
+    fn a_question_releases_its_calls_once_however_it_ends() {
+        let mut questions = round(&[method::LIST_ROOTS]);
+        let [Effect::Asked { ask, .. }] = effects(&mut questions)[..] else {
+            panic!("not one question")
         };
-        let version = self.version().unwrap_or(ProtocolVersion::NEWEST_LEGACY);
-        let answer = answer.and_then(|answer| {
-            write_answer(&ask.wanted, answer, version).map_err(|error| {
-                self.advise(None, format!("an answer was not sent: {error}"));
-                RpcError::new(RpcError::INTERNAL_ERROR, error.to_string())
-            })
-        });
-        match (ask.source, answer) {
-            (Source::Request(id), answer) => {
-                self.send_response(&id, answer.map(|json| write::json(&json)).as_deref())
-            }
-            (Source::Round { call, key }, Err(refusal)) => {
-                self.fail_answered(now, call, unanswered(&key, &refusal))
-            }
-            (Source::Round { call: id, key }, Ok(answer)) => {
-                let Some(call) = self.calls.get_mut(id) else {
-                    return;
-                };
-                let input = &mut call.journey().input;
-                input.responses.insert(key, answer);
-                input.open -= 1;
-                if input.open == 0 {
-                    self.advance(now, id);
-                }
-            }
-        }
+        questions.withdraw(|_| true);
+        questions.answer(ask, Ok(Answer::Roots(Vec::new())), ProtocolVersion::NEWEST);
+        assert!(
+            matches!(&effects(&mut questions)[..], [Effect::Released(held), Effect::Withdrawn(_)] if *held == [CALL])
+        );
     }
 
-    pub(super) fn withdraw_questions(&mut self, now: Instant, test: impl FnMut(&Ask) -> bool) {
-        for id in self.asks.keys_where(test) {
-            self.take_question(now, id);
-            self.events.push_back(Event::Withdrawn(id));
-        }
+    #[test]
+    fn an_answer_of_another_kind_is_a_refusal() {
+        let mut questions = round(&[method::LIST_ROOTS]);
+        questions.answer(
+            AskId(1),
+            Ok(Answer::Elicit(ElicitResult::consent())),
+            ProtocolVersion::NEWEST,
+        );
+        assert!(matches!(
+            effects(&mut questions).last(),
+            Some(Effect::Answered(_, Err(_)))
+        ));
     }
-}
-
-fn unanswered(key: &str, refusal: &RpcError) -> Error {
-    let message = format!(
-        "cannot answer the server's question `{}`: {}",
-        excerpt(key),
-        excerpt(&refusal.message)
-    );
-    Error::new(ErrorKind::Unanswered, message)
 }

@@ -436,7 +436,7 @@ impl Request {
         }
     }
 
-    pub(super) fn options_mut(&mut self) -> &mut Options {
+    fn options_mut(&mut self) -> &mut Options {
         self.options.get_or_insert_default()
     }
 

@@ -1,3 +1,5 @@
+//! What a call gives.
+
 use crate::json::decode::{self, Notes, Unreadable};
 use crate::model::*;
 use crate::prelude::*;
@@ -99,8 +101,4 @@ impl Response {
             _ => None,
         }
     }
-}
-
-pub(super) fn generously<T: decode::Decode>(text: &str) -> Result<(T, Vec<String>), String> {
-    decode::generously(text, decode::MAX_ENTRIES).map_err(|why| why.to_string())
 }

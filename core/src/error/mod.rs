@@ -145,14 +145,6 @@ impl Error {
         self
     }
 
-    pub(crate) fn in_doubt(self, may_have_run: bool) -> Self {
-        self.with_fate(if may_have_run {
-            Fate::Unknown
-        } else {
-            Fate::Unsent
-        })
-    }
-
     pub(crate) fn with_fate(mut self, fate: Fate) -> Self {
         self.0.fate = self.0.fate.max(fate);
         self

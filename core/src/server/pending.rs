@@ -32,8 +32,7 @@ impl Pending {
         self.timed
             .keys()
             .next()
-            .map(|(due, _)| *due)
-            .filter(|due| *due != Instant::NEVER)
+            .and_then(|(due, _)| due.if_reachable())
     }
 
     pub(super) fn is_busy(&self) -> bool {

@@ -6,7 +6,7 @@ mod steps;
 mod survey;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::json::Json;
+use crate::model::{CallToolResult, Json};
 use crate::prelude::*;
 use crate::text::excerpt;
 use document::{Document, Indexed, MAX_QUOTED_TOKENS, Node};
@@ -24,14 +24,47 @@ const MAX_BACKTRACKS: usize = 10_000;
 const BASE_STEPS: usize = 1_000_000;
 const STEPS_PER_BYTE: usize = 20;
 
-pub(crate) struct Validator {
+/// A tool's output schema, compiled when it is first needed.
+pub(crate) struct OutputSchema {
+    json: Json,
+    validator: Option<Result<Validator>>,
+}
+
+impl OutputSchema {
+    pub(crate) fn new(json: &Json) -> Self {
+        Self {
+            json: json.clone(),
+            validator: None,
+        }
+    }
+
+    /// A result that is a failure need not match.
+    pub(crate) fn check(&mut self, result: &CallToolResult) -> Result<()> {
+        if result.is_error {
+            return Ok(());
+        }
+        match (
+            self.validator
+                .get_or_insert_with(|| Validator::new(&self.json)),
+            &result.structured_content,
+        ) {
+            (Err(error), _) => Err(error.clone()),
+            (Ok(validator), Some(content)) => validator.check(content),
+            (Ok(_), None) => Err(Error::data(
+                "it has an output schema, but the result has no structured content",
+            )),
+        }
+    }
+}
+
+struct Validator {
     schema: Value,
     survey: Survey,
     compiled: jsonschema::Validator<Indexed>,
 }
 
 impl Validator {
-    pub(crate) fn new(schema: &Json) -> Result<Self> {
+    fn new(schema: &Json) -> Result<Self> {
         if schema.as_str().len() > MAX_SCHEMA_BYTES {
             return Err(too_costly("is over 1 MiB"));
         }
@@ -65,7 +98,7 @@ impl Validator {
         })
     }
 
-    pub(crate) fn check(&self, content: &Json) -> Result<()> {
+    fn check(&self, content: &Json) -> Result<()> {
         let text = content.as_str();
         let document =
             Document::new(text).ok_or_else(|| too_costly("cannot be applied to 4 GiB"))?;

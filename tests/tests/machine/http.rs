@@ -72,6 +72,7 @@ fn a_modern_request_names_its_route_and_a_name_cannot_break_out() {
 fn a_header_mismatch_leads_to_one_listing_and_one_retry_with_the_arguments_mirrored() {
     let mut script = HttpScript::modern();
     let call = script.start(Request::call_tool("a", json!({"region": "west", "n": 2})));
+    script.serve("tools/list", fresh_for(0, tools(&["a"])));
     let first = script.expect("tools/call");
     script.reply(
         &first,

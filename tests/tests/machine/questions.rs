@@ -100,23 +100,6 @@ fn a_round_has_a_new_id_and_echoes_the_state_once() {
 }
 
 #[test]
-fn rounds_are_capped() {
-    let mut script = Script::modern();
-    let (call, mut request) = script.call();
-    for round in 0..=16 {
-        script.answer(
-            &request,
-            json!({"resultType": "input_required", "requestState": "wait"}),
-        );
-        script.wait(250);
-        if round < 16 {
-            request = script.expect("tools/call");
-        }
-    }
-    assert_fails!(script.events().done(call), Limit, "input_rounds");
-}
-
-#[test]
 fn a_question_without_a_handler_or_a_malformed_one_is_refused_and_costs_no_other_call() {
     for (config, question, code) in [
         (Config::default(), form(), -32601),
@@ -183,4 +166,40 @@ fn open_questions_are_bounded() {
             .unwrap()
             .contains("open_questions")
     );
+}
+
+#[test]
+fn rounds_are_capped() {
+    let mut script = with_forms(MODERN);
+    let (call, mut request) = script.call();
+    for round in 0..=16 {
+        script.answer(
+            &request,
+            json!({"resultType": "input_required", "inputRequests": {"who": form()}}),
+        );
+        if round < 16 {
+            let ask = asked(&mut script);
+            accept(&mut script, ask);
+            request = script.expect("tools/call");
+        }
+    }
+    assert_fails!(script.events().done(call), Limit, "input_rounds");
+}
+
+#[test]
+fn rounds_that_ask_nothing_back_off_and_end_by_the_deadline() {
+    let mut script = Script::modern();
+    let (call, mut request) = script.call();
+    for pause in [25, 50, 100, 200, 400, 800].into_iter().chain([1000; 58]) {
+        script.answer(
+            &request,
+            json!({"resultType": "input_required", "requestState": "wait"}),
+        );
+        script.wait(pause - 1);
+        script.expect_silence();
+        script.wait(1);
+        request = script.expect("tools/call");
+    }
+    script.wait(425);
+    assert_fails!(script.events().done(call), Timeout, "call_timeout");
 }
