@@ -2,7 +2,7 @@
 //! calls the client holds nothing up.
 
 use super::Driver;
-use crate::sync::{lock, panic_message};
+use crate::sync::{block_on, lock, panic_message};
 use sansmcp_core::model::{LogMessage, Notification};
 use sansmcp_core::{CallId, Direction, Printable, Result, Warning};
 use std::collections::VecDeque;
@@ -111,7 +111,7 @@ impl Observers {
         let (bytes, mut queue) = (note.bytes(), lock(&self.queue));
         if queue.bytes > MAX_BYTES {
             queue.dropped += 1;
-        } else if !queue.closed {
+        } else if !queue.closed || matches!(note, Note::Stderr(_)) {
             queue.bytes += bytes;
             queue.notes.push_back((note, bytes));
             self.thread.get().into_iter().for_each(Thread::unpark);
@@ -148,7 +148,7 @@ pub(super) fn launch(driver: &Arc<Driver>) -> Result<()> {
 
 fn observe(driver: &Driver) {
     let mut hooks = std::mem::take(&mut *lock(&driver.observers.hooks));
-    let mut seen = 0;
+    let (mut seen, mut server_has_ended) = (0, false);
     loop {
         let mut queue = lock(&driver.observers.queue);
         queue.bytes -= std::mem::take(&mut seen);
@@ -170,7 +170,12 @@ fn observe(driver: &Driver) {
                     log::error!("an observer panicked: {}", panic_message(&*payload));
                 }
             }
-            None if closed => return,
+            None if closed && server_has_ended => return,
+            // A subprocess may say what ails it only when its input closes.
+            None if closed => {
+                drop(block_on(driver.workers.cleanup_done()));
+                server_has_ended = true;
+            }
             None => thread::park(),
         }
     }

@@ -189,7 +189,11 @@ impl Process {
             thread::sleep(Duration::from_millis(5));
         }
         match exited.wait(4 * SETTLE) {
-            true => Ok(()),
+            true => {
+                // Its last words may still be in the pipe.
+                self.last_words.stderr_ended.wait(SETTLE);
+                Ok(())
+            }
             false => Err(transport_error(
                 format_args!("cannot end the server {}", self.name),
                 "it is still running",

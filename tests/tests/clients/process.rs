@@ -19,6 +19,16 @@ fn with_stderr<F: Flavor>(builder: Builder<F>) -> (Builder<F>, Log<String>) {
     (builder.on_stderr(move |line| sink(line.into())), lines)
 }
 
+async fn what_a_server_says_when_its_input_closes_is_observed<F: Flavor>() {
+    let builder = shell::<F>("ready; cat >/dev/null; echo cannot save >&2");
+    let (builder, lines) =
+        with_stderr(builder.limits(|limits| limits.exit_timeout = Duration::from_secs(30)));
+    F::close(&builder.go().await.unwrap()).await.unwrap();
+    eventually("its last words are seen", || {
+        lines.take() == ["cannot save"]
+    });
+}
+
 async fn a_failure_to_start_names_its_cause<F: Flavor>() {
     assert_fails!(
         Client::<F>::builder(Command::new("no-such-program"))
@@ -178,6 +188,7 @@ async fn a_server_that_pings_without_reading_is_cut_off<F: Flavor>() {
 
 on_both_flavors!(
     a_failure_to_start_names_its_cause,
+    what_a_server_says_when_its_input_closes_is_observed,
     only_allowed_and_added_variables_are_passed_on,
     a_server_that_died_is_explained_and_started_again_with_its_listeners,
     the_whole_tree_is_ended_however_it_resists,
