@@ -104,7 +104,14 @@ impl<F: Flavor> Builder<F> {
         self.set(|builder| builder.config.sampling_tools = true)
     }
 
-    /// Does not declare the Tasks extension, so that the server makes no tasks.
+    /// Sends no progress token, for servers that refuse a call with `_meta`. No progress is
+    /// reported then, and none renews a call's timeout.
+    pub fn without_progress(self) -> Self {
+        self.set(|builder| builder.config.progress = false)
+    }
+
+    /// Neither declares the Tasks extension nor asks for a task of 2025-11-25, so that the server
+    /// makes no tasks.
     pub fn without_tasks(self) -> Self {
         self.set(|builder| builder.config.tasks = false)
     }

@@ -181,6 +181,9 @@ fn builder(
     if options.strict {
         builder = builder.strict();
     }
+    if options.no_progress {
+        builder = builder.without_progress();
+    }
     if options.verbose {
         builder = builder
             .on_frame(show_frame)

@@ -153,6 +153,9 @@ pub struct Options {
     /// Fail on whatever would be a warning about the server
     #[arg(long, global = true)]
     pub strict: bool,
+    /// Ask for no progress reports, for a server that refuses a call with `_meta`
+    #[arg(long, global = true)]
+    pub no_progress: bool,
     /// Show the frames and the server's stderr, with secrets masked
     #[arg(long, short, global = true)]
     pub verbose: bool,
