@@ -1,6 +1,7 @@
 //! A client against the in-process server, over a link that delays, reorders, duplicates, truncates
-//! and breaks. `SANSMCP_SEED=n` runs one seed alone.
+//! and breaks.
 
+use super::{Agenda, run_seeds};
 use fastrand::Rng;
 use sansmcp::machine::{
     AskId, CallId, ClientState, Config, Event, Instant, Request, Response, Transmit,
@@ -31,8 +32,7 @@ struct Simulation {
     version: ProtocolVersion,
     client: ClientState,
     server: Option<Server>,
-    agenda: BTreeMap<(Instant, u64), Happening>,
-    scheduled: u64,
+    agenda: Agenda<Happening>,
     /// The calls that have not ended, each with the text that it must give, if any.
     open: BTreeMap<CallId, Option<String>>,
     tools_run: BTreeSet<String>,
@@ -52,8 +52,7 @@ impl Simulation {
             version,
             client: ClientState::new(Instant::ZERO, config),
             server: Some(lab().versions([version]).ttl(Duration::from_secs(1))),
-            agenda: BTreeMap::new(),
-            scheduled: 0,
+            agenda: Agenda::new(),
             open: BTreeMap::new(),
             tools_run: BTreeSet::new(),
             succeeded: 0,
@@ -65,14 +64,8 @@ impl Simulation {
     }
 
     fn schedule(&mut self, within_milliseconds: u64, happening: Happening) {
-        self.scheduled += 1;
-        self.agenda.insert(
-            (
-                self.now + Duration::from_millis(self.rng.u64(..=within_milliseconds)),
-                self.scheduled,
-            ),
-            happening,
-        );
+        let delay = Duration::from_millis(self.rng.u64(..=within_milliseconds));
+        self.agenda.plan(self.now + delay, happening);
     }
 
     fn act(&mut self) {
@@ -109,7 +102,7 @@ impl Simulation {
 
     fn cut_link(&mut self) {
         self.agenda
-            .retain(|_, happening| matches!(happening, Happening::Act | Happening::Answer(_)));
+            .retain(|happening| matches!(happening, Happening::Act | Happening::Answer(_)));
         self.server = None;
     }
 
@@ -207,7 +200,7 @@ impl Simulation {
             let Some(next) = timers
                 .into_iter()
                 .flatten()
-                .chain(self.agenda.keys().next().map(|(at, _)| *at))
+                .chain(self.agenda.next_time())
                 .min()
             else {
                 assert!(
@@ -227,12 +220,7 @@ impl Simulation {
             self.server
                 .iter_mut()
                 .for_each(|server| server.handle_timeout(self.now));
-            if let Some(entry) = self
-                .agenda
-                .first_entry()
-                .filter(|entry| entry.key().0 <= self.now)
-            {
-                let happening = entry.remove();
+            if let Some(happening) = self.agenda.pop(self.now) {
                 self.happen(happening);
             }
         }
@@ -242,16 +230,5 @@ impl Simulation {
 
 #[test]
 fn every_call_ends_once_with_its_own_answer_and_no_tool_runs_twice() {
-    let seeds = std::env::var("SANSMCP_SEED").map_or(0..SEEDS, |seed| {
-        seed.parse().map(|seed: u64| seed..seed + 1).unwrap()
-    });
-    let run = |seed| {
-        std::panic::catch_unwind(|| Simulation::new(seed).run())
-            .unwrap_or_else(|_| panic!("failed with SANSMCP_SEED={seed}"))
-    };
-    let succeeded: usize = seeds.clone().map(run).sum();
-    assert!(
-        seeds.count() == 1 || succeeded > 10 * SEEDS as usize,
-        "only {succeeded} calls succeeded"
-    );
+    run_seeds(SEEDS, |seed| Simulation::new(seed).run());
 }
