@@ -30,6 +30,18 @@ impl Json {
         self.0.get()
     }
 
+    /// The value with each string changed, as it is written between its quotes. Null if that breaks it.
+    #[cfg(feature = "http")]
+    pub(crate) fn map_strings(&self, change: impl Fn(&str) -> String) -> Self {
+        let (mut changed, mut rest) = (String::new(), self.as_str());
+        while let Some(start) = rest.find('"').map(|quote| quote + 1) {
+            let end = super::end_of_string(rest.as_bytes(), start);
+            changed.extend([&rest[..start], &change(&rest[start..end - 1]), "\""]);
+            rest = &rest[end..];
+        }
+        Self(RawValue::from_string(changed + rest).unwrap_or_else(|_| RawValue::NULL.to_owned()))
+    }
+
     /// Whether the value is `null`.
     pub fn is_null(&self) -> bool {
         self.as_str() == "null"

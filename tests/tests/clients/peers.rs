@@ -79,6 +79,11 @@ async fn server_everything<F: Flavor>() {
             assert_eq!(steps, 3);
             assert_fails!(long(30.0).timeout(Duration::from_millis(100)).go().await, Timeout);
 
+            // It runs only as a task of 2025-11-25, and asks a question on the way.
+            let research = json!({"topic": "Dune", "ambiguous": true});
+            let report = client.call_tool("simulate-research-query", research).go().await.unwrap();
+            assert!(report.text().contains("Dune") && !report.is_error, "{report:?}");
+
             let uri = client.list_all_resources().go().await.unwrap().remove(0).uri;
             let mut listener = client.listen(Filter::new().resource(&uri)).go().await.unwrap();
             text(client, "toggle-subscriber-updates", json!({})).await;

@@ -87,3 +87,27 @@ fn it_is_bounded() {
         "new"
     );
 }
+
+#[test]
+fn a_listing_begins_again_when_a_cached_cursor_has_gone_stale() {
+    let mut script = Script::modern();
+    let page = |name: &str, next: &str| {
+        let mut page = tools(&[name]);
+        page["nextCursor"] = next.into();
+        fresh_for(1000, page)
+    };
+    script.start(Request::list_tools());
+    script.serve("tools/list", page("old", "stale"));
+    let call = script.start(Request::list_all_tools());
+    let second = script.expect("tools/list");
+    script.refuse(&second, -32602);
+    assert_eq!(
+        script.serve("tools/list", page("a", "fresh")).get("cursor"),
+        None
+    );
+    assert_eq!(
+        script.serve("tools/list", fresh_for(0, tools(&["b"])))["cursor"],
+        "fresh"
+    );
+    assert_eq!(script.events().tool_names(call), ["a", "b"]);
+}

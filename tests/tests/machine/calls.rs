@@ -187,3 +187,12 @@ fn a_listing_is_refused_at_its_limits() {
         assert_fails!(script.events().done(call), Limit, limit);
     }
 }
+
+#[test]
+fn a_call_that_ends_before_its_frame_is_taken_is_never_sent() {
+    let mut script = Script::modern();
+    let call = script.start(Request::call_tool("echo", ()));
+    script.client.cancel(script.now, call);
+    script.expect_silence();
+    assert!(!assert_fails!(script.events().done(call), Cancelled).may_have_run());
+}

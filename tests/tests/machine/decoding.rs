@@ -218,3 +218,37 @@ fn schemas_are_derived_from_types() {
         r#"["title"]"#
     );
 }
+
+#[test]
+fn a_message_with_too_many_entries_is_refused_wherever_they_stand() {
+    let limited = || config(|config| config.limits.entries = 100);
+    let [zeros, members] = ["0,", r#""a":0,"#].map(|entry| entry.repeat(101));
+    for result in [
+        format!(r#"{{"content":[{zeros}0]}}"#),
+        format!(r#"{{{members}"content":[]}}"#),
+    ] {
+        assert!(
+            assert_fails!(
+                outcome(&with_result(&result), limited()).0,
+                Limit,
+                "`entries`"
+            )
+            .may_have_run()
+        );
+    }
+    let raw = format!(r#"{{"content":[],"structuredContent":[{zeros}0]}}"#);
+    assert!(outcome(&with_result(&raw), limited()).0.is_ok());
+
+    let mut script = Script::connected(LEGACY, limited());
+    let (call, request) = script.call();
+    script.feed(format!(
+        r#"{{"jsonrpc":"2.0","method":"notifications/a","params":{{{members}"b":0}}}}"#
+    ));
+    assert!(script.events().warnings()[0].contains("`entries`"));
+    script.feed(format!(
+        "[{}{}]",
+        "{},".repeat(100),
+        response(&request, text("hi"))
+    ));
+    assert_fails!(script.events().done(call), Limit, "`entries`");
+}

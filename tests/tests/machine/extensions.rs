@@ -1,9 +1,9 @@
 //! Tasks, skills and the validation of output.
 
 use crate::script::*;
-use sansmcp::machine::{Request, Response};
+use sansmcp::machine::{Event, Request, Response};
 use sansmcp::model::Skill;
-use sansmcp::{Result, json};
+use sansmcp::{Mode, Result, json};
 use sansmcp_tests::assert_fails;
 use serde_json::Value;
 
@@ -44,7 +44,8 @@ fn cancelling_the_call_cancels_its_task_and_a_failed_task_is_its_error() {
     let mut failed = task("complete", "failed");
     failed["error"] = json!({"code": -32603, "message": "it broke"});
     script.serve("tasks/get", failed);
-    assert_fails!(script.events().done(call), Rpc, "it broke");
+    let error = assert_fails!(script.events().done(call), Rpc, "it broke", "task `t`");
+    assert_eq!(error.task_id(), Some("t"));
 }
 
 #[test]
@@ -55,6 +56,59 @@ fn a_task_that_is_made_for_a_call_already_cancelled_is_cancelled_too() {
     script.expect("notifications/cancelled");
     script.answer(&request, task("task", "working"));
     assert_eq!(script.expect("tasks/cancel")["params"]["taskId"], "t");
+}
+
+#[test]
+fn a_tasks_status_notifications_are_acted_on_and_its_progress_token_lasts() {
+    let mut script = Script::modern();
+    let (call, request) = script.call();
+    script.answer(&request, task("task", "working"));
+    let mut status = task("complete", "working");
+    status["statusMessage"] = "half-way".into();
+    script.notify("tasks", status.clone());
+    script.notify(
+        "progress",
+        json!({"progressToken": request["id"], "progress": 9, "message": "nearly"}),
+    );
+    let reported = script.events().pick(|event| {
+        if let Event::Progress { progress, .. } = event {
+            progress.message.clone()
+        } else {
+            None
+        }
+    });
+    assert_eq!(reported, ["half-way", "nearly"]);
+    (status["status"], status["result"]) = ("completed".into(), text("told"));
+    script.notify("tasks", status);
+    assert_eq!(script.events().text(call), "told");
+    script.expect_silence();
+}
+
+#[test]
+fn a_tool_that_requires_a_task_of_2025_11_25_is_run_as_one() {
+    let mut script = Script::new(config(|config| config.mode = Mode::Legacy));
+    let mut server = initialized(LEGACY);
+    server["capabilities"]["tasks"] = json!({"requests": {"tools": {"call": {}}}});
+    script.serve("initialize", server);
+    script.expect("notifications/initialized");
+    let call = script.start(Request::call_tool("slow", ()));
+    script.serve("tools/list", json!({"tools": [{"name": "slow", "inputSchema": {}, "execution": {"taskSupport": "required"}}]}));
+    let state = |status| json!({"taskId": "t", "status": status, "ttl": null, "pollInterval": 700});
+    assert_eq!(
+        script.serve("tools/call", json!({"task": state("working")}))["task"],
+        json!({})
+    );
+    script.wait(700);
+    script.serve("tasks/get", state("working"));
+    script.notify("tasks/status", state("completed"));
+    assert_eq!(
+        script.serve("tasks/result", text("done")),
+        json!({"taskId": "t"})
+    );
+    assert_eq!(
+        (&*script.events().text(call), script.events().warnings()),
+        ("done", vec![])
+    );
 }
 
 fn validated(schema: Value, content: Value) -> Result<Response> {
@@ -75,11 +129,12 @@ fn validated(schema: Value, content: Value) -> Result<Response> {
 fn output_is_validated_and_the_error_has_the_path() {
     let schema = json!({"$defs": {"n": {"type": "integer"}}, "properties": {"years": {"items": {"$ref": "#/$defs/n"}}}});
     assert!(validated(schema.clone(), json!({"years": [1965]})).is_ok());
-    assert_fails!(
+    let error = assert_fails!(
         validated(schema, json!({"years": [1965, "x"]})),
         InvalidData,
         "/years/1"
     );
+    assert!(error.may_have_run());
 }
 
 #[test]

@@ -102,3 +102,17 @@ fn legacy_listeners_share_a_subscription_until_the_last_one_goes() {
         "a://b"
     );
 }
+
+#[test]
+fn a_modern_server_that_cannot_listen_honours_nothing_as_a_legacy_one_does() {
+    for version in [MODERN, LEGACY] {
+        let mut script = Script::connected(version, Config::default());
+        let call = script.start(Request::listen(Filter::new().prompts()));
+        if version == MODERN {
+            let request = script.expect("subscriptions/listen");
+            script.refuse(&request, -32601);
+        }
+        assert_eq!(honoured(script.events()), [Filter::new()]);
+        assert!(script.events().outcome(call).is_none() && script.client.poll_timeout().is_none());
+    }
+}

@@ -3,6 +3,7 @@
 mod cache;
 mod calls;
 mod decoding;
+mod deployments;
 mod examples;
 mod extensions;
 mod http;

@@ -203,3 +203,32 @@ fn rounds_that_ask_nothing_back_off_and_end_by_the_deadline() {
     script.wait(425);
     assert_fails!(script.events().done(call), Timeout, "call_timeout");
 }
+
+#[test]
+fn a_page_that_an_error_requires_is_offered_and_the_call_is_then_sent_again() {
+    let page = json!({"mode": "url", "elicitationId": "e", "url": "https://shop.example/pay", "message": "Pay"});
+    let required = |request: &Value| {
+        let error =
+            json!({"code": -32042, "message": "pay first", "data": {"elicitations": [page]}});
+        json!({"jsonrpc": "2.0", "id": request["id"], "error": error}).to_string()
+    };
+    let mut script = Script::connected(LEGACY, config(|config| config.urls = true));
+    let (call, first) = script.call();
+    script.feed(required(&first));
+    let ask = asked(&mut script);
+    script
+        .client
+        .answer(script.now, ask, Ok(Answer::Elicit(ElicitResult::consent())));
+    let too_early = script.expect("tools/call");
+    assert_eq!(too_early["params"].get("inputResponses"), None);
+    script.feed(required(&too_early));
+    script.expect_silence();
+    script.notify("elicitation/complete", json!({"elicitationId": "e"}));
+    script.serve("tools/call", text("paid"));
+    assert_eq!(script.events().text(call), "paid");
+
+    let mut script = with_forms(LEGACY);
+    let (call, request) = script.call();
+    script.feed(required(&request));
+    assert_fails!(script.events().done(call), Rpc, "-32042");
+}

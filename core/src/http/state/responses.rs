@@ -499,12 +499,15 @@ impl HttpState {
         }
     }
 
-    /// The error for a refusal. Only what is shown is masked.
+    /// The error for a refusal. It is masked after it has been parsed, and only in its texts.
     fn describe(&self, outbound: &Outbound, head: &Head, refusal: Refusal, body: &str) -> Error {
         let what = self.answered(outbound, head);
         let error = match refusal.rpc {
             Some(mut rpc) => {
                 rpc.message = self.mask(&rpc.message);
+                rpc.data = rpc
+                    .data
+                    .map(|data| data.map_strings(|text| self.mask(text)));
                 Error::from(rpc).context(what)
             }
             None if body.trim().is_empty() => Error::new(ErrorKind::Transport, what),
