@@ -29,7 +29,7 @@ impl Run {
             match transmit {
                 Transmit::Frame(frame) => {
                     assert!(self.connected, "a frame is sent to no connection");
-                    self.frames.push(self.ledger.sent(&frame, false));
+                    self.frames.push(self.ledger.sent(&frame, None));
                 }
                 other => (self.connected, self.frames) = (other == Transmit::Restart, Vec::new()),
             }
@@ -88,8 +88,7 @@ fn play(settings: u8, input: &[u8], split: u8) -> Vec<String> {
                     .iter()
                     .rev()
                     .take(unsent)
-                    .flatten()
-                    .for_each(|sent| run.ledger.excuse(sent.marker));
+                    .for_each(|sent| run.ledger.did_not_run(sent.as_ref()));
                 run.ledger.heard(&unfinished_line);
                 run.client
                     .handle_end(now, Error::new(ErrorKind::Transport, "it exited"), unsent);

@@ -114,20 +114,11 @@ fn outcome_of(
 pub fn results(input: &[u8]) {
     let [verb, result @ ..] = input else { return };
     let verb = usize::from(verb.wrapping_sub(b'0'));
-    let decode = |frame: &[u8]| outcome_of(&mut connected(config(0)), request(verb, 0), frame);
-    let quick = decode(&[br#"{"jsonrpc":"2.0","id":1,"result":"#, result, b"}"].concat());
-    if let Some(json) = str::from_utf8(result)
-        .ok()
-        .filter(|text| !text.contains("\\u") && text.len() < 250)
-        .and_then(|text| text.parse::<Json>().ok())
-    {
-        let careful = decode(format!(r#"{{"result":{json},"id":1,"jsonrpc":"2.0"}}"#).as_bytes());
-        assert_eq!(quick, careful, "the order of the members matters");
-        serde_json::from_str::<FormElicitation>(json.as_str())
-            .iter()
-            .for_each(|form| drop(form.fields()));
-    }
-    match quick {
+    let frame = [br#"{"jsonrpc":"2.0","id":1,"result":"#, result, b"}"].concat();
+    serde_json::from_slice::<FormElicitation>(result)
+        .iter()
+        .for_each(|form| drop(form.fields()));
+    match outcome_of(&mut connected(config(0)), request(verb, 0), &frame) {
         Some(Ok(Response::CallTool(result))) => {
             drop(result.structured::<serde_json::Value>());
             for block in &result.content {
@@ -157,6 +148,44 @@ pub fn results(input: &[u8]) {
             .iter()
             .for_each(|skill| assert!(skill.files().is_ok())),
         _ => {}
+    }
+}
+
+/// The first byte chooses the request, the second the limits, and the rest is a result.
+///
+/// A frame in one of the usual spellings is decoded the quick way if it can be. With a space before
+/// a comma it is always decoded the careful way. The outcome must be the same.
+pub fn decoders(input: &[u8]) {
+    let [verb, settings, result @ ..] = input else {
+        return;
+    };
+    let Some(result) = str::from_utf8(result)
+        .ok()
+        .and_then(|text| text.parse::<Json>().ok())
+    else {
+        return;
+    };
+    let decode = |frame: String| {
+        // Strict mode makes a difference of a warning that only one way gives.
+        let mut client = connected(config(usize::from(*settings) & 0b100100));
+        outcome_of(
+            &mut client,
+            request(usize::from(verb.wrapping_sub(b'0')), 0),
+            frame.as_bytes(),
+        )
+    };
+    let careful = decode(format!(r#"{{"jsonrpc":"2.0","id":1 ,"result":{result}}}"#));
+    for quick in [
+        format!(r#"{{"jsonrpc":"2.0", "id":1,"result":{result}}}"#),
+        format!(r#"{{"jsonrpc":"2.0","result":{result}, "id":1}}"#),
+        format!(r#"{{"id":1,"jsonrpc":"2.0","result": {result}}}"#),
+        format!(r#"{{"result":{result},"jsonrpc":"2.0","id": 1}}"#),
+    ] {
+        assert_eq!(
+            decode(quick),
+            careful,
+            "the quick and the careful decoder disagree"
+        );
     }
 }
 

@@ -7,6 +7,7 @@ use sansmcp_core::http::{Chore, ChoreId, End, Endpoint, ExchangeId, HttpState, T
 use sansmcp_core::model::Json;
 use sansmcp_core::{Error, ErrorKind, Instant, Result, json};
 use serde_json::Value;
+use std::io::Write;
 
 const URL: &str = "https://shop.example/mcp";
 /// No input can spell it, so where it shows, the machine has put it.
@@ -98,7 +99,29 @@ struct Open {
     exchange: ExchangeId,
     path: String,
     sent: Option<Sent>,
-    has_head: bool,
+    status: Option<u16>,
+    body: Vec<u8>,
+}
+
+impl Open {
+    /// Whether a whole response is a refusal that does not name the request, as no tool's error can be.
+    fn is_refused_unread(&self) -> bool {
+        let text = String::from_utf8_lossy(&self.body);
+        let events = text
+            .lines()
+            .filter_map(|line| line.strip_prefix("data:"))
+            .filter(|_| text.starts_with("data:") && text.lines().count() < 3);
+        let names_request = |json: &str| {
+            let message: Value = serde_json::from_str(json).unwrap_or_default();
+            message["method"].is_null()
+                && self
+                    .sent
+                    .as_ref()
+                    .is_some_and(|sent| message["id"] == sent.id)
+        };
+        matches!(self.status, Some(400 | 401 | 403 | 404 | 405))
+            && !events.chain([&*text]).any(names_request)
+    }
 }
 
 struct Run {
@@ -110,7 +133,6 @@ struct Run {
     chore: Option<(ChoreId, Chore)>,
     stored: Option<String>,
     signs_in: bool,
-    heard: Vec<u8>,
 }
 
 /// A good document of the sign-in, with the members of `changes` in place of its own.
@@ -169,9 +191,14 @@ impl Run {
                     exchange, request, ..
                 } => {
                     self.check_request(&request);
+                    let mirrored = request
+                        .headers()
+                        .iter()
+                        .filter(|(name, _)| name.as_str().starts_with("mcp-param-"));
+                    let mirrored = Some(format!("{:?}", mirrored.collect::<Vec<_>>()));
                     let is_frame = request.body().starts_with(br#"{"jsonrpc""#);
                     let sent = is_frame
-                        .then(|| self.ledger.sent(request.body(), true))
+                        .then(|| self.ledger.sent(request.body(), mirrored))
                         .flatten();
                     self.open.insert(
                         0,
@@ -179,7 +206,8 @@ impl Run {
                             exchange,
                             path: request.uri().path().into(),
                             sent,
-                            has_head: false,
+                            status: None,
+                            body: Vec::new(),
                         },
                     );
                 }
@@ -220,41 +248,51 @@ impl Run {
                 head.headers_mut().append(name, value);
             }
         }
-        if !open.has_head && matches!(status, 307 | 400 | 401 | 403 | 404) {
-            self.ledger
-                .excuse(open.sent.as_ref().and_then(|sent| sent.marker));
+        let is_challenge =
+            matches!(status, 401 | 403) && head.headers().contains_key("www-authenticate");
+        if open.status.is_none() && (status == 307 || is_challenge) {
+            self.ledger.did_not_run(open.sent.as_ref());
         }
-        self.open
-            .iter_mut()
-            .filter(|other| other.exchange == open.exchange)
-            .for_each(|open| open.has_head = true);
+        self.current(open)
+            .into_iter()
+            .for_each(|open| _ = open.status.get_or_insert(status));
         self.machine.handle_head(self.now, open.exchange, head);
     }
 
-    fn body(&mut self, open: &Open, bytes: &[u8], split: u8) {
-        self.heard.extend(bytes);
-        self.ledger.heard(&self.heard);
+    /// The entry of which `open` is a copy.
+    fn current(&mut self, open: &Open) -> Option<&mut Open> {
+        self.open
+            .iter_mut()
+            .find(|other| other.exchange == open.exchange)
+    }
+
+    /// `plain` is what `bytes` stand for, if they are compressed.
+    fn body(&mut self, open: &Open, bytes: &[u8], plain: &[u8], split: u8) {
+        if let Some(open) = self.current(open).filter(|open| open.status.is_some()) {
+            open.body.extend(bytes);
+            let heard = [&open.body, plain].concat();
+            self.ledger.heard(&heard);
+        }
         pieces(bytes, split)
             .for_each(|piece| self.machine.handle_body(self.now, open.exchange, piece));
     }
 
     fn end(&mut self, open: &Open, choice: usize) {
+        let Some(open) = self.current(open).cloned() else {
+            return;
+        };
         let error = Error::new(ErrorKind::Transport, "reset");
-        if choice % 3 == 2 && !open.has_head {
-            self.ledger
-                .excuse(open.sent.as_ref().and_then(|sent| sent.marker));
+        let (end, did_not_run) = match choice % 3 {
+            0 => (End::Complete, open.is_refused_unread()),
+            1 => (End::Broken(error), false),
+            _ => (End::Unsent(error), open.status.is_none()),
+        };
+        if did_not_run {
+            self.ledger.did_not_run(open.sent.as_ref());
         }
-        self.ledger.heard(&self.heard);
+        self.ledger.heard(&open.body);
         self.open.retain(|other| other.exchange != open.exchange);
-        let end = [
-            End::Complete,
-            End::Broken(error.clone()),
-            End::Unsent(error),
-        ]
-        .into_iter()
-        .nth(choice % 3);
-        self.machine
-            .handle_end(self.now, open.exchange, end.unwrap());
+        self.machine.handle_end(self.now, open.exchange, end);
     }
 
     fn answer_well(&mut self, open: &Open, changes: &[u8], split: u8) {
@@ -266,12 +304,12 @@ impl Run {
                     good_result(method)
                 )
             }
-            None if self.signs_in && !open.has_head && !open.path.starts_with("/mcp") => {
+            None if self.signs_in && open.status.is_none() && !open.path.starts_with("/mcp") => {
                 document(&open.path, changes).to_string()
             }
             None => String::new(),
         };
-        self.body(open, body.as_bytes(), split);
+        self.body(open, body.as_bytes(), b"", split);
         self.end(open, 0);
     }
 
@@ -301,7 +339,7 @@ fn play(endpoint: Endpoint, signs_in: bool, settings: u8, input: &[u8], split: u
         config(settings.wrapping_sub(b'0').into()),
         endpoint,
     );
-    let (ledger, now, heard) = (Ledger::default(), Instant::ZERO, Vec::new());
+    let (ledger, now) = (Ledger::default(), Instant::ZERO);
     let first = machine.start(now, request(20, 0));
     let mut run = Run {
         machine,
@@ -311,7 +349,6 @@ fn play(endpoint: Endpoint, signs_in: bool, settings: u8, input: &[u8], split: u
         chore: None,
         stored: None,
         signs_in,
-        heard,
     };
     run.ledger.open.push(first);
     run.drain();
@@ -339,16 +376,17 @@ fn play(endpoint: Endpoint, signs_in: bool, settings: u8, input: &[u8], split: u
             (b'A'..=b'N', Some(open)) => {
                 run.head(&open, STATUSES[usize::from(letter - b'A')], payload)
             }
-            (_, Some(open)) => run.body(
-                &open,
-                &fill(
-                    payload,
-                    open.sent
-                        .as_ref()
-                        .map_or(run.ledger.recent(0).id, |sent| sent.id),
-                ),
-                split,
-            ),
+            (_, Some(open)) => {
+                let id = open
+                    .sent
+                    .as_ref()
+                    .map_or(run.ledger.recent(0).id, |sent| sent.id);
+                let plain = fill(payload, id);
+                match letter {
+                    b'z' => run.body(&open, &gzip(&plain), &plain, split),
+                    _ => run.body(&open, &plain, b"", split),
+                }
+            }
             _ => {}
         }
         run.drain();
@@ -362,4 +400,12 @@ fn play(endpoint: Endpoint, signs_in: bool, settings: u8, input: &[u8], split: u
         "an exchange or a timer outlives the close"
     );
     run.ledger.trace
+}
+
+fn gzip(plain: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder
+        .write_all(plain)
+        .and_then(|()| encoder.finish())
+        .unwrap()
 }

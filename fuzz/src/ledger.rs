@@ -38,6 +38,7 @@ pub fn config(choice: usize) -> Config {
             limits.pages,
             limits.cache_bytes,
         ) = (400, 8, 3, 1500);
+        limits.entries = 12;
         (
             limits.input_rounds,
             limits.open_questions,
@@ -82,14 +83,14 @@ pub fn request(choice: usize, marker: usize) -> Request {
 
 /// A good result for a request, so that the fuzzer gets deep without spelling each out.
 pub fn good_result(method: &str) -> String {
-    let capabilities = r#""capabilities":{"tools":{"listChanged":true},"resources":{"subscribe":true},"logging":{},"extensions":{"io.modelcontextprotocol/skills":{}}}"#;
+    let capabilities = r#""capabilities":{"tools":{"listChanged":true},"resources":{"subscribe":true},"logging":{},"tasks":{"requests":{"tools":{"call":{}}}},"extensions":{"io.modelcontextprotocol/skills":{}}}"#;
     let members = match method {
         "server/discover" => &format!(r#""supportedVersions":["2026-07-28"],{capabilities}"#),
         "initialize" => &format!(
             r#""protocolVersion":"2025-11-25","serverInfo":{{"name":"a","version":"1"}},{capabilities}"#
         ),
         "tools/list" => {
-            r#""tools":[{"name":"a","inputSchema":{"properties":{"text":{"type":"string","x-mcp-header":"T"}}}}]"#
+            r#""tools":[{"name":"a","inputSchema":{"properties":{"text":{"type":"string","x-mcp-header":"T"}}},"execution":{"taskSupport":"optional"}}]"#
         }
         "resources/read" => r#""contents":[]"#,
         _ => r#""content":[]"#,
@@ -105,21 +106,33 @@ pub struct Sent {
     pub marker: Option<usize>,
 }
 
+/// A tool call on the wire, and what has been heard since.
+#[derive(Default)]
+struct Attempt {
+    /// Its revision and its mirrored headers.
+    terms: String,
+    did_not_run: bool,
+    input_required: bool,
+    url_required: bool,
+    terms_objected_to: bool,
+}
+
 #[derive(Default)]
 pub struct Ledger {
     pub open: Vec<CallId>,
     pub asks: Vec<(AskId, Question)>,
     pub requests: Vec<Sent>,
-    /// By marker: whether that tool call may be sent again.
-    excused: BTreeMap<usize, bool>,
+    /// The last attempt at each tool call, by its marker.
+    attempts: BTreeMap<usize, Attempt>,
     pub closed: bool,
     /// All that came out, to compare runs by.
     pub trace: Vec<String>,
 }
 
 impl Ledger {
-    /// Checks a frame of the client's, and gives it if it is a request. `again` says that it is the same one, repeated.
-    pub fn sent(&mut self, frame: &[u8], again: bool) -> Option<Sent> {
+    /// Checks a frame of the client's, and gives it if it is a request. Over HTTP it has its
+    /// `mirrored` headers, and may be the same one again.
+    pub fn sent(&mut self, frame: &[u8], mirrored: Option<String>) -> Option<Sent> {
         assert!(
             !frame.contains(&b'\n') && !frame.contains(&b'\r'),
             "a frame has a line break"
@@ -138,37 +151,61 @@ impl Ledger {
         let params: JsonObject = message.get("params").unwrap().parse().unwrap();
         let id = message.get("id")?.parse().unwrap();
         assert!(
-            again || self.requests.iter().all(|earlier| earlier.id != id),
+            mirrored.is_some() || self.requests.iter().all(|earlier| earlier.id != id),
             "an id is used twice"
         );
         let marker = params
             .get("arguments")
             .and_then(|arguments| arguments.get("marker")?.parse().ok());
         if let Some(marker) = marker {
-            assert_ne!(
-                self.excused.insert(marker, false),
-                Some(false),
-                "a tool call that may have run is sent again"
+            let version = params
+                .get("_meta")
+                .and_then(|meta| meta.get("io.modelcontextprotocol/protocolVersion"));
+            let terms = format!("{version:?} {mirrored:?}");
+            let has_input = params
+                .get("inputResponses")
+                .or(params.get("requestState"))
+                .is_some();
+            if let Some(last) = self.attempts.get(&marker) {
+                let is_proven = last.did_not_run
+                    || (last.input_required && has_input)
+                    || (last.url_required && version.is_none())
+                    || (last.terms_objected_to && last.terms != terms);
+                assert!(is_proven, "a tool call that may have run is sent again");
+            }
+            self.attempts.insert(
+                marker,
+                Attempt {
+                    terms,
+                    ..Attempt::default()
+                },
             );
         }
         self.requests.push(Sent { id, method, marker });
         self.requests.last().cloned()
     }
 
-    pub fn excuse(&mut self, marker: Option<usize>) {
-        self.excused.extend(marker.map(|marker| (marker, true)));
+    /// Takes the proof that a request did not run.
+    pub fn did_not_run(&mut self, sent: Option<&Sent>) {
+        if let Some(attempt) = sent.and_then(|sent| self.attempts.get_mut(&sent.marker?)) {
+            attempt.did_not_run = true;
+        }
     }
 
-    /// Whatever may ask for another round, or refuse for a version or headers, excuses a repeat.
+    /// Takes note of what may be a server's call for the request to be sent anew. An escape or an
+    /// exponent may spell anything.
     pub fn heard(&mut self, bytes: &[u8]) {
         let text = String::from_utf8_lossy(bytes).replace('.', "");
-        if ["input_required", "\\u", "32022", "32020"]
-            .iter()
-            .any(|sign| text.contains(sign))
-        {
-            self.excused
-                .values_mut()
-                .for_each(|excused| *excused = true);
+        let has = |signs: &[&str]| {
+            signs
+                .iter()
+                .chain(&["\\u", "e4", "E4"])
+                .any(|sign| text.contains(sign))
+        };
+        for attempt in self.attempts.values_mut() {
+            attempt.input_required |= has(&["input_required"]);
+            attempt.url_required |= has(&["32042"]);
+            attempt.terms_objected_to |= has(&["32020", "32022"]);
         }
     }
 

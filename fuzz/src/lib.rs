@@ -6,7 +6,7 @@ mod http;
 mod ledger;
 
 pub use client::client;
-pub use decoding::{lines, results, schemas, sse};
+pub use decoding::{decoders, lines, results, schemas, sse};
 pub use http::{http, oauth};
 
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
