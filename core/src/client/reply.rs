@@ -38,7 +38,7 @@ impl Reply {
         let mut notes = Notes::quick(limits.depth.saturating_sub(TYPED_DEPTH), limits.entries);
         let response = shape.read(result, &mut notes).ok()?;
         let may_be_deep = notes.saw_deep_value || limits.depth <= TYPED_DEPTH;
-        if may_be_deep && nests_deeper(frame.as_bytes(), limits.depth) {
+        if notes.saw_broken_value || (may_be_deep && nests_deeper(frame.as_bytes(), limits.depth)) {
             return None;
         }
         Some(Self {

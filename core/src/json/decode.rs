@@ -8,6 +8,7 @@
 //! members that no type knows, are counted against a limit. What stays raw is one entry.
 
 use super::depth::nests_deeper;
+use super::repair::has_half_pair;
 use crate::prelude::*;
 use crate::text::reason;
 use core::fmt::{self, Write};
@@ -53,6 +54,8 @@ pub(crate) struct Notes {
     /// serde_json limits the depth of what it decodes, but not of what stays raw.
     raw_depth: Option<usize>,
     pub(crate) saw_deep_value: bool,
+    /// Nor does it refuse half a surrogate pair there.
+    pub(crate) saw_broken_value: bool,
     /// How many entries have been read.
     pub(crate) entries: usize,
     max_entries: Option<usize>,
@@ -86,9 +89,10 @@ impl Notes {
 
     #[inline]
     pub(crate) fn keep_raw(&mut self, json: &str) {
-        self.saw_deep_value |= self
-            .raw_depth
-            .is_some_and(|depth| nests_deeper(json.as_bytes(), depth));
+        if let Some(depth) = self.raw_depth {
+            self.saw_deep_value |= nests_deeper(json.as_bytes(), depth);
+            self.saw_broken_value |= has_half_pair(json);
+        }
     }
 
     #[cold]

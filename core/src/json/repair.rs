@@ -58,6 +58,13 @@ pub(crate) fn mend(text: &str) -> Option<(String, &'static str)> {
     Some((mended, fault))
 }
 
+/// Whether `json`, which is valid otherwise, has half a surrogate pair.
+#[inline]
+pub(crate) fn has_half_pair(json: &str) -> bool {
+    let is_surrogate = |at: usize| matches!(code_unit(&json[at..]), Some(0xd800..0xe000));
+    memchr::memchr_iter(b'\\', json.as_bytes()).any(is_surrogate) && mend(json).is_some()
+}
+
 /// The value of a `\uXXXX` escape at the start of `text`.
 pub(crate) fn code_unit(text: impl AsRef<[u8]>) -> Option<u32> {
     let digits = text.as_ref().strip_prefix(b"\\u")?.get(..4)?;

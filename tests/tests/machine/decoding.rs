@@ -58,7 +58,8 @@ fn harmless_variety_is_read_without_a_warning() {
 
 #[test]
 fn what_has_one_reading_is_accepted_with_a_warning_and_refused_in_strict_mode() {
-    let frames: [Vec<u8>; 11] = [
+    let frames: [Vec<u8>; 12] = [
+        with_result(r#"{"content":[{"type":"text","text":"hi"}],"structuredContent":["\ud83d"]}"#),
         with_result(r#"{"content":[{"type":"text","text":"hi","annotations":null}],"isError":null}"#),
         with_result(r#"{"content":{"type":"text","text":"hi"}}"#),
         with_result(r#"{"content":["hi"],"isError":"false"}"#),
