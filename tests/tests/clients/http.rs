@@ -333,6 +333,8 @@ async fn a_proxy_forwards_plain_requests_and_tunnels_tls<F: Flavor>() {
     assert_eq!(
         seen.take(),
         [
+            // The probe, the list of tools and the call.
+            format!("POST {plain}"),
             format!("POST {plain}"),
             format!("POST {plain}"),
             format!("CONNECT {}", secure.address)
