@@ -21,7 +21,8 @@ pub(super) struct Catalog {
     max_bytes: usize,
     /// Counts changes of the list. An entry from an earlier generation may be out of date.
     generation: u64,
-    is_listing: bool,
+    /// The generation in which its own listing began, while that is under way.
+    listing: Option<u64>,
     /// A listing of its own has ended in this generation, well or not.
     has_listed: bool,
 }
@@ -39,7 +40,7 @@ struct Entry {
     task_support: TaskSupport,
     #[cfg(feature = "validate")]
     output: Option<crate::validate::OutputSchema>,
-    generation: u64,
+    generation: Option<u64>,
 }
 
 /// 2025-11-25, Tasks, "Tool-Level Negotiation".
@@ -91,7 +92,7 @@ impl Catalog {
         let is_known = self
             .tools
             .get(&call.subject)
-            .is_some_and(|entry| entry.generation == self.generation);
+            .is_some_and(|entry| entry.generation == Some(self.generation));
         let is_typed = call.verb.runs_tool();
         if is_known {
             return None;
@@ -108,16 +109,25 @@ impl Catalog {
 
     /// Says whether a listing is to be started, which it is unless one is under way.
     pub(super) fn begin_listing(&mut self) -> bool {
-        !core::mem::replace(&mut self.is_listing, true)
+        let is_first = self.listing.is_none();
+        self.listing.get_or_insert(self.generation);
+        is_first
     }
 
     pub(super) fn end_listing(&mut self) {
-        (self.is_listing, self.has_listed) = (false, true);
+        self.has_listed = self.listing.take() == Some(self.generation);
     }
 
     /// Remembers a page of so many `bytes`. Takes out of it the tools whose `x-mcp-header` is
     /// invalid, as 2026-07-28, Streamable HTTP, "Schema Extension" asks, with a note for each.
-    pub(super) fn learn(&mut self, tools: &mut Vec<Tool>, bytes: usize, notes: &mut Vec<String>) {
+    /// A page that a change has overtaken is not `current`: it is better than none, but is asked for again.
+    pub(super) fn learn(
+        &mut self,
+        tools: &mut Vec<Tool>,
+        bytes: usize,
+        is_current: bool,
+        notes: &mut Vec<String>,
+    ) {
         if !self.is_in_use() {
             return;
         }
@@ -126,7 +136,7 @@ impl Catalog {
         if self.bytes > self.max_bytes {
             (self.tools, self.bytes, self.has_listed) = (BTreeMap::new(), bytes, false);
         }
-        tools.retain(|tool| match self.entry_for(tool) {
+        tools.retain(|tool| match self.entry_for(tool, is_current) {
             Ok(entry) => {
                 self.tools.insert(tool.name.clone(), entry);
                 true
@@ -142,7 +152,7 @@ impl Catalog {
         });
     }
 
-    fn entry_for(&self, tool: &Tool) -> Result<Entry, String> {
+    fn entry_for(&self, tool: &Tool, is_current: bool) -> Result<Entry, String> {
         let support = tool
             .extra
             .get("execution")
@@ -164,7 +174,7 @@ impl Catalog {
                 .as_ref()
                 .filter(|_| self.uses.validation)
                 .map(crate::validate::OutputSchema::new),
-            generation: self.generation,
+            generation: is_current.then_some(self.generation),
         })
     }
 
@@ -241,6 +251,7 @@ mod tests {
         catalog.learn(
             &mut vec![serde_json::from_str(tool).unwrap()],
             1,
+            true,
             &mut Vec::new(),
         );
     }

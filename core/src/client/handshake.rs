@@ -42,6 +42,8 @@ pub(super) struct Handshake {
     /// The running server has been sent a probe.
     has_probed: bool,
     probes_out: u8,
+    /// The server has turned the modern era down, and not merely failed on the probe or ignored it.
+    is_legacy_only: bool,
     /// It has gone back from `initialize` to the probe, which it does only once.
     has_returned: bool,
     /// An answer to the probe that came while `initialize` was out.
@@ -110,6 +112,8 @@ pub(super) struct Agreement {
     pub(super) connection: Connection,
     /// What was forgiven in the result that it rests on.
     pub(super) notes: Vec<String>,
+    /// The server has turned the modern era down.
+    pub(super) is_legacy_only: bool,
 }
 
 impl Handshake {
@@ -135,6 +139,7 @@ impl Handshake {
             },
             has_probed: false,
             probes_out: 0,
+            is_legacy_only: false,
             has_returned: false,
             late_discovery: None,
             refusal: None,
@@ -158,6 +163,7 @@ impl Handshake {
     ) -> Verdict {
         self.probes_out = self.probes_out.saturating_sub(1);
         let Common { modern, legacy } = self.mode.common(&discovery.supported_versions);
+        self.is_legacy_only = modern.is_none();
         match (&self.step, modern, legacy) {
             (Step::Initializing { .. }, ..) if !self.over_http || modern.is_none() => {
                 self.late_discovery = Some((discovery, notes));
@@ -186,6 +192,9 @@ impl Handshake {
         }
         let offered = offered_in(&failure.error);
         let Common { modern, legacy } = self.mode.common(&offered);
+        let is_objection =
+            failure.cause == Cause::Rejected && failure.code() != Some(RpcError::INTERNAL_ERROR);
+        self.is_legacy_only = modern.is_none() && (is_objection || failure.fate == Fate::Refused);
         match (modern, legacy) {
             (Some(version), _) if self.spend_retry() => self.probe(now, version),
             (_, Some(version)) if !self.has_returned => self.initialize(version),
@@ -236,7 +245,8 @@ impl Handshake {
             instructions,
             discovery: None,
         };
-        let legacy = Agreement::new(connection, method::INITIALIZE, notes);
+        let mut legacy = Agreement::new(connection, method::INITIALIZE, notes);
+        legacy.is_legacy_only = self.is_legacy_only;
         if self.over_http && self.probes_out > 0 && !self.has_returned {
             self.step = Step::AwaitingProbe {
                 until: now + PATIENCE,
@@ -525,7 +535,11 @@ impl Agreement {
             .iter()
             .map(|note| format!("{method}: {note}"))
             .collect();
-        Box::new(Self { connection, notes })
+        Box::new(Self {
+            connection,
+            notes,
+            is_legacy_only: false,
+        })
     }
 
     pub(super) fn modern(

@@ -190,6 +190,13 @@ impl Channel {
     }
 }
 
+impl Cause {
+    /// Whether the same request may well succeed a little later.
+    pub(crate) fn may_pass(self) -> bool {
+        matches!(self, Self::Interrupted | Self::Busy(_))
+    }
+}
+
 impl Failure {
     pub(crate) fn new(error: Error, fate: Fate, cause: Cause) -> Self {
         Self { error, fate, cause }

@@ -9,6 +9,7 @@ use super::declaration::{initialize_params, standing_meta};
 use super::event::Connection;
 use super::handshake::{Agreement, Decoded, Handshake, Verdict};
 use super::link::{Cause, Failure, Opening};
+use super::version::Basis;
 use crate::error::{Error, ErrorKind, Fate};
 use crate::json::decode::{Decode, generously};
 use crate::model::{Json, JsonObject, LogLevel, ProtocolVersion};
@@ -34,8 +35,7 @@ pub(super) struct Negotiator {
     connection: Option<Connection>,
     /// The serialised `_meta` that every request has in the agreed revision.
     standing_meta: Vec<u8>,
-    /// The revision comes from a saved discovery result, and no call has borne it out yet.
-    is_assumed: bool,
+    basis: Basis,
     was_ever_ready: bool,
     ready_since: Option<Instant>,
     /// Connections lost in a row, without a result for a call between them.
@@ -51,6 +51,7 @@ enum Phase {
     },
     Ready,
     /// The session may be gone. The next call waits for a ping to find out.
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
     Doubted,
     Checking {
         until: Instant,
@@ -111,7 +112,7 @@ impl Negotiator {
             phase: Phase::Down { until: now },
             connection: None,
             standing_meta: Vec::new(),
-            is_assumed: false,
+            basis: Basis::Agreed,
             was_ever_ready: false,
             ready_since: None,
             losses: 0,
@@ -130,7 +131,7 @@ impl Negotiator {
         }) {
             Some((version, saved)) => {
                 negotiator.agree(now, *Agreement::modern(version, saved, Vec::new()));
-                negotiator.is_assumed = true;
+                negotiator.basis = Basis::Assumed;
             }
             None => negotiator.negotiate(now),
         }
@@ -154,8 +155,8 @@ impl Negotiator {
     }
 
     #[inline]
-    pub(super) fn is_assumed(&self) -> bool {
-        self.is_assumed
+    pub(super) fn basis(&self) -> Basis {
+        self.basis
     }
 
     #[inline]
@@ -277,7 +278,9 @@ impl Negotiator {
     #[inline]
     pub(super) fn on_call_answered(&mut self) {
         self.losses = 0;
-        self.is_assumed = false;
+        if self.basis == Basis::Assumed {
+            self.basis = Basis::Agreed;
+        }
     }
 
     /// The refusal of a request of this revision says that the server may no longer speak it.
@@ -287,6 +290,7 @@ impl Negotiator {
         }
     }
 
+    #[cfg(any(feature = "http", test))]
     pub(super) fn doubt_session(&mut self) {
         if matches!(self.phase, Phase::Ready) {
             self.phase = Phase::Doubted;
@@ -455,14 +459,24 @@ impl Negotiator {
         });
     }
 
-    fn agree(&mut self, now: Instant, Agreement { connection, notes }: Agreement) {
+    fn agree(&mut self, now: Instant, agreement: Agreement) {
+        let Agreement {
+            connection,
+            notes,
+            is_legacy_only,
+        } = agreement;
         if let Some(note) = notes.first().filter(|_| self.config.strict) {
             return self.fail(now, Error::strict(note));
         }
         self.effects.extend(notes.into_iter().map(Effect::Advice));
         let version = connection.protocol_version;
         let takes_level = !version.is_modern() && connection.capabilities.logging.is_some();
-        (self.connection, self.is_assumed) = (Some(connection), false);
+        self.connection = Some(connection);
+        self.basis = if is_legacy_only {
+            Basis::LegacyOnly
+        } else {
+            Basis::Agreed
+        };
         self.write_standing_meta();
         self.effects.push_back(Effect::Agreed);
         match self.config.log_level.as_ref().filter(|_| takes_level) {

@@ -2,6 +2,7 @@
 
 use super::link::{Route, Sender};
 use super::request::{Request, Signature, Verb, routed_by};
+use super::version::Basis;
 use crate::model::{Json, JsonObject, ProtocolVersion, key};
 use crate::prelude::*;
 use crate::wire::RequestId;
@@ -31,8 +32,7 @@ pub(super) struct Params<'a> {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Terms {
     pub(super) version: ProtocolVersion,
-    /// The revision comes from a saved discovery result.
-    pub(super) is_assumed: bool,
+    pub(super) basis: Basis,
     /// The arguments that go beside the frame too, where any can.
     pub(super) mirrored: Option<Vec<(String, String)>>,
     /// The tool is to be run as a task of 2025-11-25.
@@ -152,7 +152,7 @@ impl Terms {
     pub(super) fn of(version: ProtocolVersion) -> Self {
         Self {
             version,
-            is_assumed: false,
+            basis: Basis::Agreed,
             mirrored: None,
             as_task: false,
             allows_progress: true,

@@ -39,6 +39,16 @@ impl FromStr for Mode {
     }
 }
 
+/// What the revision in force rests on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Basis {
+    /// A saved discovery result, which no call has borne out yet.
+    Assumed,
+    Agreed,
+    /// It was agreed after the server had turned the modern era down.
+    LegacyOnly,
+}
+
 /// The newest revision of each era that a server offers and the mode allows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Common {

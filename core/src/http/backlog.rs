@@ -1,6 +1,7 @@
 //! What waits to be sent: for its time, for a token, for the end of the handshake, or for room.
 //!
-//! All that is sent passes through here, so that one place decides when it goes.
+//! Every message and stream passes through here, so that one place decides when it goes. Only the
+//! steps of a sign-in and the DELETE of a session do not, since those must not wait for a token.
 
 use super::outbound::{Outbound, Purpose};
 use crate::prelude::*;
@@ -89,6 +90,16 @@ impl Backlog {
     /// Takes out the requests, which are yet to be sent.
     pub(super) fn take_requests(&mut self) -> Vec<Outbound> {
         mem::take(&mut self.requests).into()
+    }
+
+    /// What waits to be sent for `request`: the request itself, or the resumption of its stream.
+    pub(super) fn of_request(&self, request: RequestId) -> Option<&Outbound> {
+        let mut waiting = self
+            .requests
+            .iter()
+            .chain(&self.streams)
+            .chain(self.delayed.values());
+        waiting.find(|outbound| outbound.purpose.request() == Some(request))
     }
 
     pub(super) fn forget_request(&mut self, request: RequestId) {

@@ -75,6 +75,10 @@ impl Exchanges {
         self.by_request.get(&request).copied()
     }
 
+    pub(super) fn get(&self, id: ExchangeId) -> Option<&Exchange> {
+        self.open.get(id).map(|exchange| &**exchange)
+    }
+
     pub(super) fn ids_where(&self, test: impl Fn(&Exchange) -> bool) -> Vec<ExchangeId> {
         self.open.keys_where(|exchange| test(exchange))
     }

@@ -1,13 +1,14 @@
 //! Something to be sent. It may take several exchanges: after a redirect, or with a new token.
 
-use super::cursor::Cursor;
+use super::cursor::{Cursor, stream_ended};
 use super::session::SessionId;
-use crate::client::link::{Channel, Notice, Opening, Route};
+use crate::client::link::{Cause, Channel, Failure, Notice, Opening, Route};
 use crate::error::{Error, Fate};
 use crate::model::method;
 use crate::prelude::*;
 use crate::wire::RequestId;
 use bytes::Bytes;
+use core::time::Duration;
 use http::Uri;
 
 #[derive(Debug)]
@@ -61,6 +62,41 @@ impl Outbound {
         Self::new(purpose, Vec::new())
     }
 
+    /// The GET for the rest of a request's stream, which has ended cleanly or by `broken`, and the
+    /// wait before that. Or else the failure of the request.
+    pub(super) fn into_resumption(
+        self,
+        broken: Option<Error>,
+    ) -> Result<(Duration, Self), Failure> {
+        let Self {
+            purpose,
+            session,
+            mut cursor,
+            ..
+        } = self;
+        let wait = cursor.next_wait(broken.as_ref().and_then(Error::retry_after));
+        match (purpose, wait.filter(|_| cursor.last_event().is_some())) {
+            // A modern server takes the end of a stream for a cancellation, and has nothing to resume.
+            (Purpose::Request(route) | Purpose::Resume(route), Some(wait))
+                if !route.is_modern() =>
+            {
+                Ok((
+                    wait,
+                    Self {
+                        session,
+                        cursor,
+                        ..Self::without_body(Purpose::Resume(route))
+                    },
+                ))
+            }
+            _ => Err(Failure::new(
+                stream_ended("before its response, the stream", broken),
+                Fate::Unknown,
+                Cause::Interrupted,
+            )),
+        }
+    }
+
     /// Whether it may go out, after what became of its earlier exchanges.
     pub(super) fn may_be_sent(&self) -> bool {
         self.fate.allows_resend(self.purpose.is_repeatable())
@@ -100,6 +136,10 @@ impl Purpose {
 
     pub(super) fn is_initialized(&self) -> bool {
         matches!(self, Self::Notice(notice) if notice.method.as_deref() == Some(method::INITIALIZED))
+    }
+
+    pub(super) fn is_cancellation(&self) -> bool {
+        matches!(self, Self::Notice(notice) if notice.method.as_deref() == Some(method::CANCELLED))
     }
 
     /// Whether it belongs to a session, if there is one.

@@ -4,8 +4,11 @@
 //! [`SessionId`], so a late refusal is not held against the next session, and a stream is resumed
 //! where it began.
 
+use super::cursor::Cursor;
+use crate::client::link::Cause;
 use crate::model::ProtocolVersion;
 use crate::time::Instant;
+use crate::wire::RequestId;
 use core::time::Duration;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
@@ -18,6 +21,9 @@ pub(super) struct Session {
     current: SessionId,
     /// `notifications/initialized` is not yet taken, so requests wait, until then at most.
     initializing: Option<Instant>,
+    /// The latest request to have joined any session, and the latest to have joined an earlier one.
+    latest_request: Option<RequestId>,
+    latest_of_earlier: Option<RequestId>,
 }
 
 /// Names one session, also if the server gave it no id, or the id of an earlier one.
@@ -32,6 +38,17 @@ pub(super) struct SessionId {
 impl Session {
     pub(super) fn current(&self) -> &SessionId {
         &self.current
+    }
+
+    /// The session for something that goes out for the first time, such as this `request`.
+    pub(super) fn join(&mut self, request: Option<RequestId>) -> SessionId {
+        self.latest_request = self.latest_request.max(request);
+        self.current.clone()
+    }
+
+    /// Whether `request` went out in a session that is over.
+    pub(super) fn has_outlived(&self, request: RequestId) -> bool {
+        Some(request) <= self.latest_of_earlier
     }
 
     pub(super) fn is_current(&self, session: &SessionId) -> bool {
@@ -56,6 +73,22 @@ impl Session {
         self.initializing = Some(now + INITIALIZED_TIMEOUT);
     }
 
+    /// `notifications/initialized` has failed. Gives the wait before it is sent again, if it is
+    /// to be: two of it do no harm.
+    pub(super) fn on_initialized_failed(
+        &mut self,
+        attempts: &mut Cursor,
+        cause: Cause,
+    ) -> Option<Duration> {
+        let wait = attempts
+            .next_wait(None)
+            .filter(|_| cause.may_pass() && self.holds_requests());
+        if wait.is_none() {
+            self.stop_waiting();
+        }
+        wait
+    }
+
     pub(super) fn stop_waiting(&mut self) {
         self.initializing = None;
     }
@@ -65,9 +98,12 @@ impl Session {
     }
 
     pub(super) fn end(&mut self) {
-        let number = self.current.number + 1;
-        *self = Self::default();
-        self.current.number = number;
+        self.current = SessionId {
+            number: self.current.number + 1,
+            ..SessionId::default()
+        };
+        self.initializing = None;
+        self.latest_of_earlier = self.latest_request;
     }
 
     pub(super) fn due(&self) -> Option<Instant> {

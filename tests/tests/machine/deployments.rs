@@ -3,7 +3,7 @@
 use crate::http_script::*;
 use crate::script::*;
 use sansmcp::machine::http::{End, Endpoint};
-use sansmcp::machine::{Config, Event, Request};
+use sansmcp::machine::{CallId, Config, Event, Request};
 use sansmcp::model::ElicitResult;
 use sansmcp::{Answer, Mode, json};
 use sansmcp_tests::assert_fails;
@@ -212,22 +212,22 @@ fn an_answer_is_delivered_whatever_has_become_of_its_session() {
     assert_eq!(script.events().text(call), "late");
 }
 
-#[test]
-fn what_belongs_to_a_call_stays_in_that_calls_session() {
+/// A call of the session `s1` with a question open, while the client has gone on to `s2`.
+fn asked_in_an_earlier_session() -> (HttpScript, CallId, Sent, impl FnOnce(&mut HttpScript)) {
     let mut script = HttpScript::new(config(|config| {
         (config.mode, config.forms) = (Mode::Legacy, true)
     }));
     let get = script.shake_hands("s1");
     script.reply(&get, 405, "", "");
-    let (_, sent) = script.call();
-    let form = json!({"jsonrpc": "2.0", "id": 0, "method": "elicitation/create", "params": {"message": "", "requestedSchema": {}}});
+    let (call, sent) = script.call();
+    let params = json!({"message": "", "requestedSchema": {}});
+    let form = json!({"jsonrpc": "2.0", "id": 0, "method": "elicitation/create", "params": params});
     script.head(&sent, 200, EVENTS);
     script.body(&sent, &format!("id: e1\ndata: {form}\n\n"));
     lose_session(&mut script);
     let get = script.shake_hands("s2");
     script.reply(&get, 405, "", "");
     script.serve("ping", json!({}));
-
     let ask = script.events().pick(|event| {
         if let Event::Ask { ask, .. } = event {
             Some(*ask)
@@ -235,13 +235,60 @@ fn what_belongs_to_a_call_stays_in_that_calls_session() {
             None
         }
     })[0];
-    script
-        .machine
-        .answer(script.now, ask, Ok(Answer::Elicit(ElicitResult::decline())));
-    assert_eq!(script.expect("POST").header("mcp-session-id"), "s1");
+    let answer = move |script: &mut HttpScript| {
+        script
+            .machine
+            .answer(script.now, ask, Ok(Answer::Elicit(ElicitResult::decline())))
+    };
+    (script, call, sent, answer)
+}
+
+#[test]
+fn what_belongs_to_a_call_stays_in_that_calls_session() {
+    let (mut script, _, sent, answer) = asked_in_an_earlier_session();
     script.fail(&sent, End::Broken);
+    answer(&mut script);
+    assert_eq!(script.expect("POST").header("mcp-session-id"), "s1");
     script.wait(100);
     assert_eq!(script.expect("GET").header("mcp-session-id"), "s1");
+}
+
+#[test]
+fn and_never_reaches_the_next_one() {
+    let (mut script, call, _, answer) = asked_in_an_earlier_session();
+    script.machine.cancel(script.now, call);
+    assert_eq!(
+        script
+            .expect("notifications/cancelled")
+            .header("mcp-session-id"),
+        "s1"
+    );
+    answer(&mut script);
+    script.expect_silence();
+}
+
+#[test]
+fn a_call_that_the_server_never_got_is_not_cancelled_there() {
+    let mut script = HttpScript::new(config(|config| config.mode = Mode::Legacy));
+    script.serve("initialize", initialized(LEGACY));
+    let (notice, _get) = (
+        script.expect("notifications/initialized"),
+        script.expect("GET"),
+    );
+    let call = script.start(Request::call_tool("echo", ()));
+    script.machine.cancel(script.now, call);
+    script.reply(&notice, 202, "", "");
+    script.expect_silence();
+}
+
+#[test]
+fn a_call_that_was_only_accepted_fails_with_the_stream_that_was_to_answer_it() {
+    let (mut script, get) = HttpScript::legacy_with_get();
+    let (call, sent) = script.call();
+    script.reply(&sent, 202, "", "");
+    assert!(script.events().outcome(call).is_none());
+    script.reply(&get, 405, "", "");
+    assert!(assert_fails!(script.events().done(call), Transport, "GET stream").may_have_run());
 }
 
 #[test]

@@ -138,6 +138,16 @@ fn output_is_validated_and_the_error_has_the_path() {
 }
 
 #[test]
+fn a_schema_that_a_change_overtook_is_asked_for_again() {
+    let mut script = Script::connected(MODERN, config(|config| config.validate_output = true));
+    script.start(Request::list_tools());
+    script.notify("tools/list_changed", json!({}));
+    script.serve("tools/list", tools(&["a"]));
+    script.start(Request::call_tool("a", ()));
+    script.expect("tools/list");
+}
+
+#[test]
 fn a_hostile_schema_is_refused_and_nothing_is_fetched() {
     let doubling = (0..60).map(|level| {
         (

@@ -16,6 +16,7 @@ use crate::client::params::{Params, Terms};
 use crate::client::reply::Reply;
 use crate::client::request::{Request, Signature, Verb};
 use crate::client::response::Response;
+use crate::client::version::Basis;
 use crate::error::{Error, Fate, Result, RpcError};
 use crate::model::{self, Json, Progress, ProtocolVersion, ResultType, method};
 use crate::prelude::*;
@@ -81,7 +82,12 @@ impl Call {
             deadline: Deadline::new(now, Timeouts::of(&request, limits)),
             request,
             owner,
-            fate: Fate::Unsent,
+            // A task is there because its tool has run.
+            fate: if resumed.is_some() {
+                Fate::Answered
+            } else {
+                Fate::Unsent
+            },
             failures: 0,
             terms: None,
             parts: resumed.map(|task| {
@@ -187,7 +193,12 @@ impl Call {
     pub(super) fn adopt(&mut self, terms: Terms) -> Result<()> {
         let objection = self.parts.as_mut().and_then(|parts| parts.objection.take());
         if let (Some(objection), Some(old)) = (objection, &self.terms) {
-            let was_right = old.version != terms.version || old.mirrored != terms.mirrored;
+            let was_right = match objection.code() {
+                Some(RpcError::HEADER_MISMATCH) => {
+                    terms.mirrored.is_some() && terms.mirrored != old.mirrored
+                }
+                _ => terms.basis == Basis::LegacyOnly,
+            };
             let fate = if was_right {
                 Fate::Refused
             } else {
@@ -477,10 +488,11 @@ impl Call {
             return true;
         }
         let names_version = code == Some(RpcError::UNSUPPORTED_PROTOCOL_VERSION);
-        if names_version || terms.is_assumed {
+        if names_version || terms.basis == Basis::Assumed {
             cx.effects.push_back(Effect::DoubtVersion(terms.version));
         }
-        names_version || (terms.is_assumed && failure.fate.allows_resend(self.is_repeatable()))
+        names_version
+            || (terms.basis == Basis::Assumed && failure.fate.allows_resend(self.is_repeatable()))
     }
 
     /// Takes a rejection that says what to do, if this is one.

@@ -1,6 +1,7 @@
 use super::*;
 use crate::client::link::Cause;
 use crate::client::response::Shape;
+use crate::client::version::Basis;
 use crate::error::{ErrorKind, Fate};
 use crate::model::ProtocolVersion::{self, V2025_11_25, V2026_07_28};
 
@@ -113,16 +114,25 @@ fn an_objection_to_the_terms_counts_only_if_the_terms_then_change() {
     };
     for (code, changed) in [
         (-32020, terms(V2026_07_28, "new")),
-        (-32022, terms(V2025_11_25, "old")),
+        (
+            -32022,
+            Terms {
+                basis: Basis::LegacyOnly,
+                ..Terms::of(V2025_11_25)
+            },
+        ),
     ] {
         let refused = || {
             let mut lone = Lone::sent(Request::call_tool("a", ()), terms(V2026_07_28, "old"));
             lone.fail(RpcError::new(code, "no"), Fate::Answered, Cause::Rejected);
             lone
         };
-        let mut lone = refused();
-        assert_eq!(lone.send(terms(V2026_07_28, "old")), None);
-        assert!(lone.error().may_have_run());
+        // The second is a fallback after a probe that merely failed.
+        for unproven in [terms(V2026_07_28, "old"), Terms::of(V2025_11_25)] {
+            let mut lone = refused();
+            assert_eq!(lone.send(unproven), None);
+            assert!(lone.error().may_have_run());
+        }
 
         let mut lone = refused();
         assert_eq!(lone.send(changed).as_deref(), Some("tools/call"));

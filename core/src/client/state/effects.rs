@@ -233,7 +233,7 @@ impl ClientState {
         };
         let mut terms = Terms {
             version,
-            is_assumed: self.negotiator.is_assumed(),
+            basis: self.negotiator.basis(),
             mirrored: None,
             as_task: false,
             allows_progress: self.config.progress,

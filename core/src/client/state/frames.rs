@@ -7,6 +7,7 @@ use crate::client::link::{Cause, Channel, Failure, Sender};
 use crate::client::questions::Source;
 use crate::client::reply::{Reply, check_depth, unusable};
 use crate::client::response::Response;
+use crate::client::version::Basis;
 use crate::error::{Error, Fate, Result, RpcError};
 use crate::json::decode::{Decode, generously};
 use crate::model::{Change, Json, JsonObject, Notification, Progress, key, method};
@@ -175,18 +176,21 @@ impl ClientState {
 
     /// Keeps a list or a resource for later calls.
     fn remember(&mut self, now: Instant, call: CallId, reply: &mut Reply) {
+        let Some(call) = self.calls.get(call) else {
+            return;
+        };
+        let is_current = call
+            .terms()
+            .is_some_and(|terms| terms.cache_epoch == self.cache.epoch());
         if let Response::Tools(page) = &mut reply.response {
             self.catalog
-                .learn(&mut page.tools, reply.bytes, &mut reply.notes);
+                .learn(&mut page.tools, reply.bytes, is_current, &mut reply.notes);
         }
-        if let Some(call) = self
-            .calls
-            .get(call)
-            .filter(|_| reply.notes.is_empty() || !self.config.strict)
-            && let Some(key) = cache::Key::of(&call.params(false), call.depends_on_input())
-            && let Some(terms) = call.terms()
+        let is_refused = self.config.strict && !reply.notes.is_empty();
+        if let Some(key) = cache::Key::of(&call.params(false), call.depends_on_input())
+            .filter(|_| is_current && !is_refused)
         {
-            self.cache.store(now, key, terms.cache_epoch, reply);
+            self.cache.store(now, key, reply);
         }
     }
 
@@ -200,7 +204,8 @@ impl ClientState {
 
     fn on_call_failure(&mut self, now: Instant, call: CallId, failure: Failure) {
         // A server that is only assumed to be modern may not know the method for another reason.
-        match !self.negotiator.is_assumed() && self.listeners.on_failure(call, &failure) {
+        match self.negotiator.basis() != Basis::Assumed && self.listeners.on_failure(call, &failure)
+        {
             true => self.calls.open_listener(now, call),
             false => self.calls.on_failure(now, call, failure),
         }

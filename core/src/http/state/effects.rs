@@ -4,13 +4,11 @@ use super::{HttpState, Transmit};
 use crate::client::link::{Cause, Failure, Notice, Outgoing, PushStatus, Report};
 use crate::error::{Error, ErrorKind, Fate};
 use crate::http::backlog::{Backlog, Gates};
-use crate::http::cursor::stream_ended;
 use crate::http::exchanges::{Exchange, ExchangeId, Progress};
 use crate::http::outbound::{Outbound, Purpose};
 use crate::http::shutdown::{self, Shutdown};
 use crate::http::sse_transport::Loss;
 use crate::http::{credentials, push};
-use crate::model::method;
 use crate::prelude::*;
 use crate::text::excerpt;
 use crate::time::Instant;
@@ -44,10 +42,10 @@ impl HttpState {
     fn on_outgoing(&mut self, now: Instant, outgoing: Outgoing) {
         match outgoing {
             Outgoing::Request { frame, route } => {
-                let outbound = route.map(|route| Outbound::new(Purpose::Request(route), frame));
-                outbound
-                    .into_iter()
-                    .for_each(|outbound| self.backlog.push(outbound));
+                if let Some(route) = route {
+                    self.backlog
+                        .push(Outbound::new(Purpose::Request(route), frame));
+                }
             }
             Outgoing::Notice { frame, notice } => self.on_notice(now, frame, notice),
             Outgoing::Answered(request) | Outgoing::Abandoned(request) => {
@@ -84,10 +82,28 @@ impl HttpState {
         }
         let (version, about) = (notice.version, notice.about);
         let mut outbound = Outbound::new(Purpose::Notice(notice), frame);
-        // It belongs to the session of the request that it is about, which may be an earlier one.
-        let exchange = about.and_then(|request| self.exchanges.of_request(request));
-        let exchange = exchange.and_then(|exchange| self.exchanges.get_mut(exchange));
-        outbound.session = exchange.and_then(|exchange| exchange.outbound.session.clone());
+        // It belongs to the session of the request that it is about. In another, its id would mean
+        // something else.
+        if let Some(request) = about {
+            let exchange = self
+                .exchanges
+                .of_request(request)
+                .and_then(|id| self.exchanges.get(id));
+            match (exchange, self.backlog.of_request(request)) {
+                (Some(Exchange { outbound: own, .. }), _) => outbound.session = own.session.clone(),
+                // The server does not have a request that waits here.
+                (
+                    None,
+                    Some(Outbound {
+                        purpose: Purpose::Request(_),
+                        ..
+                    }),
+                ) => return,
+                (None, Some(resumption)) => outbound.session = resumption.session.clone(),
+                (None, None) if self.session.has_outlived(request) => return,
+                (None, None) => {}
+            }
+        }
         if outbound.purpose.is_initialized() {
             self.session.on_initialized_sent(now, version);
             match self.sse.is_in_use() {
@@ -143,7 +159,16 @@ impl HttpState {
                 };
                 self.backlog.push_after(now, wait, get);
             }
-            push::Effect::Status(status) => self.client.handle_report(now, Report::Push(status)),
+            push::Effect::Status(status) => {
+                if let PushStatus::GivenUp(why) | PushStatus::Absent(why) = &status {
+                    self.fail_accepted(
+                        now,
+                        &why.clone()
+                            .context("the response was to come on the GET stream"),
+                    );
+                }
+                self.client.handle_report(now, Report::Push(status));
+            }
         }
     }
 
@@ -174,10 +199,8 @@ impl HttpState {
                 Failure::new(error, Fate::Unsent, Cause::Barred),
             );
         }
-        if outbound.purpose.joins_session() {
-            outbound
-                .session
-                .get_or_insert_with(|| self.session.current().clone());
+        if outbound.purpose.joins_session() && outbound.session.is_none() {
+            outbound.session = Some(self.session.join(outbound.purpose.request()));
         }
         let mut request = self.target.write(now, &outbound, self.sse.endpoint());
         if let Err(error) = self.credentials.authorize(&mut request) {
@@ -232,12 +255,14 @@ impl HttpState {
     /// Tells whoever waits for `outbound` that its exchange has failed.
     pub(super) fn fail(&mut self, now: Instant, mut outbound: Outbound, mut failure: Failure) {
         failure.fate = failure.fate.max(outbound.fate);
-        let may_pass = matches!(failure.cause, Cause::Interrupted | Cause::Busy(_));
+
         match &outbound.purpose {
             Purpose::Request(route) => self
                 .client
                 .handle_report(now, Report::Failed(route.id, failure)),
-            Purpose::Resume(_) if may_pass => self.resume(now, outbound, Some(failure.error)),
+            Purpose::Resume(_) if failure.cause.may_pass() => {
+                self.resume(now, outbound, Some(failure.error))
+            }
             Purpose::Resume(route) => {
                 let why = format!(
                     "the stream broke off and cannot be resumed: {}",
@@ -255,19 +280,16 @@ impl HttpState {
             Purpose::SseTransport => self.on_sse_end(now, failure.error, failure.cause),
             Purpose::Notice(notice) => {
                 let method = notice.method.as_deref();
-                if outbound.purpose.is_initialized() && self.is_in_current_session(&outbound) {
-                    // A server may refuse every call until it has this, and two of it do no harm.
-                    let wait = outbound
-                        .cursor
-                        .next_wait(None)
-                        .filter(|_| may_pass && self.session.holds_requests());
-                    match wait {
-                        Some(wait) => return self.backlog.push_after(now, wait, outbound),
-                        None => self.session.stop_waiting(),
-                    }
+                if outbound.purpose.is_initialized()
+                    && self.is_in_current_session(&outbound)
+                    && let Some(wait) = self
+                        .session
+                        .on_initialized_failed(&mut outbound.cursor, failure.cause)
+                {
+                    return self.backlog.push_after(now, wait, outbound);
                 }
                 // A server may well have finished with what is being cancelled.
-                if self.shutdown.is_none() && method != Some(method::CANCELLED) {
+                if self.shutdown.is_none() && !outbound.purpose.is_cancellation() {
                     let what = excerpt(method.unwrap_or("a response"));
                     self.advise(
                         now,
@@ -282,34 +304,15 @@ impl HttpState {
 
     /// The stream of a request has ended before its response, cleanly or by `broken`.
     pub(super) fn resume(&mut self, now: Instant, outbound: Outbound, broken: Option<Error>) {
-        let Outbound {
-            purpose,
-            session,
-            mut cursor,
-            ..
-        } = outbound;
-        let (Purpose::Request(route) | Purpose::Resume(route)) = purpose else {
+        let Some(request) = outbound.purpose.request() else {
             return;
         };
-        // A modern server takes the end of a stream for a cancellation, and has nothing to resume.
-        let can_resume = cursor.last_event().is_some() && !route.is_modern();
-        let retry_after = broken.as_ref().and_then(Error::retry_after);
-        if let Some(wait) = cursor.next_wait(retry_after).filter(|_| can_resume) {
-            let get = Outbound {
-                session,
-                cursor,
-                ..Outbound::without_body(Purpose::Resume(route))
-            };
-            return self.backlog.push_after(now, wait, get);
+        match outbound.into_resumption(broken) {
+            Ok((wait, resumption)) => self.backlog.push_after(now, wait, resumption),
+            Err(failure) => self
+                .client
+                .handle_report(now, Report::Failed(request, failure)),
         }
-        let error = stream_ended("before its response, the stream", broken);
-        self.client.handle_report(
-            now,
-            Report::Failed(
-                route.id,
-                Failure::new(error, Fate::Unknown, Cause::Interrupted),
-            ),
-        );
     }
 
     pub(super) fn on_sse_end(&mut self, now: Instant, why: Error, cause: Cause) {
@@ -332,6 +335,8 @@ impl HttpState {
             .is_none_or(|session| self.session.is_current(session))
     }
 
+    /// The client answers this with `Disconnect`. The session is forgotten here already, so that
+    /// what fails with it says `why`.
     pub(super) fn lose_session(&mut self, now: Instant, why: Error) {
         self.client
             .handle_report(now, Report::SessionLost(why.clone()));
@@ -346,13 +351,22 @@ impl HttpState {
         self.discard(|purpose| matches!(purpose, Purpose::Push | Purpose::SseTransport));
         self.backlog
             .forget(|outbound| matches!(outbound.purpose, Purpose::Notice(_)));
-        let lost = |fate| Failure::new(why.clone(), fate, Cause::ConnectionLost);
         for outbound in self.backlog.take_requests() {
-            self.fail(now, outbound, lost(Fate::Unsent));
+            self.fail(
+                now,
+                outbound,
+                Failure::new(why.clone(), Fate::Unsent, Cause::ConnectionLost),
+            );
         }
+        self.fail_accepted(now, why);
+    }
+
+    /// The stream is gone on which the requests that were only accepted were to be answered.
+    fn fail_accepted(&mut self, now: Instant, why: &Error) {
         for request in self.exchanges.take_accepted() {
+            let failure = Failure::new(why.clone(), Fate::Unknown, Cause::ConnectionLost);
             self.client
-                .handle_report(now, Report::Failed(request, lost(Fate::Unknown)));
+                .handle_report(now, Report::Failed(request, failure));
         }
     }
 

@@ -453,8 +453,11 @@ impl HttpState {
     ) {
         let error = error.with_kind(ErrorKind::Unauthorized);
         outbound.denials += 1;
-        // Only what the application waits for is worth a sign-in.
-        let matters = !matches!(outbound.purpose, Purpose::Push) || self.push.has_opened();
+        // Nobody is to sign in for a cancellation, nor for a GET stream that the server may not have.
+        let matters = match &outbound.purpose {
+            Purpose::Push => self.push.has_opened(),
+            purpose => !purpose.is_cancellation(),
+        };
         let remedy = match matters {
             true => self
                 .credentials
