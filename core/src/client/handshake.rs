@@ -502,7 +502,9 @@ impl Handshake {
         failure: &Failure,
     ) -> Option<Verdict> {
         let rest = match (failure.cause, failure.fate) {
-            (Cause::Barred | Cause::ConnectionLost, _) | (Cause::Interrupted, Fate::Unsent) => None,
+            (Cause::Permanent | Cause::ConnectionLost, _) | (Cause::Interrupted, Fate::Unsent) => {
+                None
+            }
             (Cause::Busy(asked), _) => Some(asked.unwrap_or(2 * SHORTEST_REST).max(SHORTEST_REST)),
             // Some servers drop the connection for a method that they do not know.
             (Cause::Interrupted, _) if !version.is_modern() => Some(SHORTEST_REST),

@@ -138,7 +138,7 @@ pub(crate) enum Cause {
     /// The server objected to the request.
     Rejected,
     /// The server or a gateway did not serve it.
-    Failed,
+    NotServed,
     /// It has a response, of which nothing can be made.
     Unusable,
     /// The server or a gateway cannot serve it just now, and may say for how long.
@@ -148,7 +148,7 @@ pub(crate) enum Cause {
     /// The connection or session that it was written for is over.
     ConnectionLost,
     /// Credentials, a redirect or a limit stand in its way, and will again.
-    Barred,
+    Permanent,
 }
 
 impl Sender {

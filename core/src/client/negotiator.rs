@@ -46,7 +46,7 @@ pub(super) struct Negotiator {
 enum Phase {
     Negotiating(Box<Handshake>),
     /// A legacy revision is agreed, and the log level is being set.
-    Settling {
+    SettingLogLevel {
         until: Instant,
     },
     Ready,
@@ -102,6 +102,12 @@ pub(super) enum Admission {
     /// Not before [`Effect::Ready`] or [`Effect::Confirmed`].
     Later,
     Never(Error),
+}
+
+/// The end of the client.
+pub(super) struct Closed {
+    /// None if it was asked for.
+    pub(super) why: Option<Error>,
 }
 
 impl Negotiator {
@@ -165,7 +171,10 @@ impl Negotiator {
     }
 
     pub(super) fn is_negotiating(&self) -> bool {
-        matches!(self.phase, Phase::Negotiating(_) | Phase::Settling { .. })
+        matches!(
+            self.phase,
+            Phase::Negotiating(_) | Phase::SettingLogLevel { .. }
+        )
     }
 
     pub(super) fn is_connected(&self) -> bool {
@@ -306,7 +315,7 @@ impl Negotiator {
                 self.follow(now, verdict);
             }
             // Once may be chance, as in a rolling restart.
-            Phase::Settling { .. } if self.config.restartable && self.losses == 0 => {
+            Phase::SettingLogLevel { .. } if self.config.restartable && self.losses == 0 => {
                 self.losses += 1;
                 self.effects.extend([
                     Effect::Disconnect {
@@ -317,7 +326,7 @@ impl Negotiator {
                 ]);
                 self.negotiate(now);
             }
-            Phase::Settling { .. } => self.fail(now, why.context("cannot connect")),
+            Phase::SettingLogLevel { .. } => self.fail(now, why.context("cannot connect")),
             _ if self.config.restartable => {
                 let next = if self.over_http {
                     "starting a new one"
@@ -359,15 +368,15 @@ impl Negotiator {
         }
     }
 
-    /// Ends the closing, once all has been tidied up. Gives its reason, unless it was asked for.
+    /// Ends the closing, if one is under way, once all has been tidied up.
     #[inline]
-    pub(super) fn finish_closing(&mut self) -> Option<Option<Error>> {
+    pub(super) fn finish_closing(&mut self) -> Option<Closed> {
         let Phase::Closing { why, .. } = &mut self.phase else {
             return None;
         };
         let why = why.take();
         self.phase = Phase::Closed { why: why.clone() };
-        Some(why)
+        Some(Closed { why })
     }
 
     /// `is_wanted` says that there is a call.
@@ -375,7 +384,7 @@ impl Negotiator {
     pub(super) fn due(&self, is_wanted: bool) -> Option<Instant> {
         match &self.phase {
             Phase::Negotiating(handshake) => Some(handshake.due()),
-            Phase::Settling { until } | Phase::Checking { until } => Some(*until),
+            Phase::SettingLogLevel { until } | Phase::Checking { until } => Some(*until),
             Phase::Down { until } if is_wanted => Some(*until),
             _ => None,
         }
@@ -387,7 +396,7 @@ impl Negotiator {
                 let verdict = handshake.handle_timeout(now);
                 self.follow(now, verdict);
             }
-            Phase::Settling { until } | Phase::Checking { until } if *until <= now => {
+            Phase::SettingLogLevel { until } | Phase::Checking { until } if *until <= now => {
                 self.stop_waiting(
                     now,
                     Some(Error::new(
@@ -407,7 +416,7 @@ impl Negotiator {
 
     pub(super) fn phase_name(&self) -> &'static str {
         match self.phase {
-            Phase::Negotiating(_) | Phase::Settling { .. } => "negotiating",
+            Phase::Negotiating(_) | Phase::SettingLogLevel { .. } => "negotiating",
             Phase::Ready | Phase::Doubted | Phase::Checking { .. } => "ready",
             Phase::Down { .. } => "down",
             Phase::Closing { .. } | Phase::Closed { .. } => "closed",
@@ -481,7 +490,7 @@ impl Negotiator {
         self.effects.push_back(Effect::Agreed);
         match self.config.log_level.as_ref().filter(|_| takes_level) {
             Some(level) => {
-                self.phase = Phase::Settling {
+                self.phase = Phase::SettingLogLevel {
                     until: now + PATIENCE,
                 };
                 self.send(
@@ -503,7 +512,7 @@ impl Negotiator {
     /// `logging/setLevel` or `ping` is over. Any answer to a ping shows that the session is there.
     fn stop_waiting(&mut self, now: Instant, failure: Option<Error>) {
         match self.phase {
-            Phase::Settling { .. } => {
+            Phase::SettingLogLevel { .. } => {
                 self.effects.extend(
                     failure
                         .map(|error| Effect::Advice(format!("cannot set the log level: {error}"))),
@@ -672,7 +681,10 @@ mod tests {
         negotiator.close();
         assert!(matches!(negotiator.admit(NOW, false), Admission::Never(_)));
         assert!(matches!(negotiator.admit(NOW, true), Admission::Granted(_)));
-        assert!(matches!(negotiator.finish_closing(), Some(None)));
+        assert!(matches!(
+            negotiator.finish_closing(),
+            Some(Closed { why: None })
+        ));
         assert!(matches!(negotiator.admit(NOW, true), Admission::Never(_)));
     }
 }

@@ -102,17 +102,19 @@ impl Reply {
         })
     }
 
-    /// Notes what a result lacks of its revision, and takes out what must not reach the caller.
-    /// Says whether it is a complete one, and no call for input or task.
+    /// Whether it is a complete result, and no call for input or task.
     #[inline]
-    pub(super) fn review(&mut self, is_modern: bool) -> bool {
-        match self.response.envelope() {
-            None | Some((Some(ResultType::Complete), _)) => {}
-            Some((None, _)) if !is_modern => {}
-            Some((None, _)) => self
-                .notes
-                .push("the result has no `resultType`; read as complete".into()),
-            Some((Some(_), _)) => return false,
+    pub(super) fn is_complete(&mut self) -> bool {
+        let result_type = self.response.envelope().and_then(|(kind, _)| kind);
+        matches!(result_type, None | Some(ResultType::Complete))
+    }
+
+    /// Notes what a complete result lacks of its revision, and drops the skills that are unsound.
+    #[inline]
+    pub(super) fn check_complete(&mut self, is_modern: bool) {
+        if is_modern && matches!(self.response.envelope(), Some((None, _))) {
+            self.notes
+                .push("the result has no `resultType`; read as complete".into());
         }
         if is_modern && matches!(self.response.cache_hints(), Some((None, _) | (_, None))) {
             self.notes
@@ -124,7 +126,6 @@ impl Reply {
             page.skills
                 .retain(|skill| skill.files().map_err(&mut skip).is_ok());
         }
-        true
     }
 }
 
@@ -195,8 +196,11 @@ mod tests {
         ] {
             let mut reply =
                 Reply::quickly(Shape::CallTool, result, result, &Limits::default()).unwrap();
+            if is_complete {
+                reply.check_complete(is_modern);
+            }
             assert_eq!(
-                (reply.review(is_modern), reply.notes.len()),
+                (reply.is_complete(), reply.notes.len()),
                 (is_complete, notes),
                 "{result}"
             );

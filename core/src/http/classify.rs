@@ -94,7 +94,7 @@ pub(super) fn classify(sent: Sent, received: Received<'_>) -> Verdict {
         (409, _) if sent.request.is_none() => (Reason::Other(Cause::Busy(retry_after)), fate),
         (400 | 406 | 412 | 415 | 422 | 426, _) => (Reason::Other(Cause::Rejected), fate),
         _ if rpc.is_some() => (Reason::Other(Cause::Rejected), fate),
-        _ => (Reason::Other(Cause::Failed), fate),
+        _ => (Reason::Other(Cause::NotServed), fate),
     };
     Verdict::Refusal(Refusal {
         reason,

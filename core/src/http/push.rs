@@ -119,7 +119,7 @@ impl PushStream {
             _ if error.http_status() == Some(400) && !cursor.has_failed() => {
                 self.on_end(now, cursor, Some(error))
             }
-            Cause::Barred if self.has_opened => self.give_up(error, true),
+            Cause::Permanent if self.has_opened => self.give_up(error, true),
             _ => {
                 self.close();
                 self.effects
@@ -224,7 +224,7 @@ mod tests {
     #[test]
     fn a_server_that_has_none_is_not_asked_again() {
         let mut push = opening();
-        push.on_failure(NOW, Cursor::default(), failure(Cause::Failed));
+        push.on_failure(NOW, Cursor::default(), failure(Cause::NotServed));
         assert!(matches!(
             push.poll_effect(),
             Some(Effect::Status(PushStatus::Absent(_)))

@@ -103,7 +103,7 @@ impl SseTransport {
         };
         self.0 = State::RuledOut;
         // Such as an endpoint on another origin: that says more than the first refusal does.
-        let is_barred = cause == Cause::Barred;
+        let is_barred = cause == Cause::Permanent;
         Loss::WrongGuess(
             initialize,
             if is_barred {
@@ -138,7 +138,7 @@ mod tests {
 
     fn trying() -> SseTransport {
         let mut transport = SseTransport::default();
-        let failure = Failure::new(Error::protocol("first"), Fate::Refused, Cause::Failed);
+        let failure = Failure::new(Error::protocol("first"), Fate::Refused, Cause::NotServed);
         transport.try_for(Instant::ZERO, RequestId(2), failure);
         transport
     }
@@ -147,7 +147,7 @@ mod tests {
     fn a_wrong_guess_gives_the_first_refusal_back_and_is_made_once_a_handshake() {
         let mut transport = trying();
         assert!(transport.holds_posts());
-        let loss = transport.on_end(Error::protocol("second"), Cause::Failed);
+        let loss = transport.on_end(Error::protocol("second"), Cause::NotServed);
         assert!(
             matches!(loss, Loss::WrongGuess(RequestId(2), failure) if failure.error.to_string() == "first")
         );

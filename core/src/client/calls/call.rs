@@ -37,12 +37,12 @@ pub(in crate::client) struct Call {
     failures: u32,
     /// What its last request was written under.
     terms: Option<Terms>,
-    parts: Option<Box<Parts>>,
+    sequence: Option<Box<Sequence>>,
 }
 
 /// What only a call of more than one request needs, kept apart so that the usual one is small.
 #[derive(Default)]
-struct Parts {
+struct Sequence {
     pages: Pages,
     rounds: Rounds,
     task: Option<Task>,
@@ -90,10 +90,10 @@ impl Call {
             },
             failures: 0,
             terms: None,
-            parts: resumed.map(|task| {
-                Box::new(Parts {
+            sequence: resumed.map(|task| {
+                Box::new(Sequence {
                     task: Some(task),
-                    ..Parts::default()
+                    ..Sequence::default()
                 })
             }),
         }
@@ -127,8 +127,8 @@ impl Call {
             },
             None => request.signature(),
         };
-        let parts = self
-            .parts
+        let sequence = self
+            .sequence
             .as_ref()
             .filter(|_| task.is_none_or(|task| task.step() == Step::Update));
         Params {
@@ -136,11 +136,11 @@ impl Call {
             subject: task.map_or(&request.subject, Task::id),
             request,
             is_about_task: task.is_some(),
-            cursor: parts
-                .and_then(|parts| parts.pages.cursor())
+            cursor: sequence
+                .and_then(|sequence| sequence.pages.cursor())
                 .or(request.first_cursor()),
-            input_responses: parts.and_then(|parts| parts.rounds.responses()),
-            request_state: parts.and_then(|parts| parts.rounds.state()),
+            input_responses: sequence.and_then(|sequence| sequence.rounds.responses()),
+            request_state: sequence.and_then(|sequence| sequence.rounds.state()),
         }
     }
 
@@ -160,20 +160,20 @@ impl Call {
     }
 
     pub(in crate::client) fn depends_on_input(&self) -> bool {
-        self.parts
+        self.sequence
             .as_ref()
-            .is_some_and(|parts| parts.rounds.have_begun())
+            .is_some_and(|sequence| sequence.rounds.have_begun())
     }
 
     #[inline]
     pub(super) fn task(&self) -> Option<&Task> {
-        self.parts.as_ref()?.task.as_ref()
+        self.sequence.as_ref()?.task.as_ref()
     }
 
     pub(super) fn has_offered_page(&self, elicitation: &str) -> bool {
-        self.parts
+        self.sequence
             .as_ref()
-            .is_some_and(|parts| parts.rounds.has_offered(elicitation))
+            .is_some_and(|sequence| sequence.rounds.has_offered(elicitation))
     }
 
     #[inline]
@@ -190,8 +190,11 @@ impl Call {
     /// A tool can raise the codes for a wrong revision or wrong headers itself. They prove that it
     /// did not run only if the revision or the headers then turn out to have been wrong.
     #[inline]
-    pub(super) fn adopt(&mut self, terms: Terms) -> Result<()> {
-        let objection = self.parts.as_mut().and_then(|parts| parts.objection.take());
+    pub(super) fn commit_to(&mut self, terms: Terms) -> Result<()> {
+        let objection = self
+            .sequence
+            .as_mut()
+            .and_then(|sequence| sequence.objection.take());
         if let (Some(objection), Some(old)) = (objection, &self.terms) {
             let was_right = match objection.code() {
                 Some(RpcError::HEADER_MISMATCH) => {
@@ -229,7 +232,7 @@ impl Call {
 
     pub(super) fn on_patience_over(&mut self) -> Next {
         self.failures += 1;
-        self.parts().task.iter_mut().for_each(Task::poll_next);
+        self.poll_task_next();
         AT_ONCE
     }
 
@@ -259,7 +262,7 @@ impl Call {
             }
             Some((Some(ResultType::InputRequired), members)) if verb.takes_input() => {
                 let round = self
-                    .parts()
+                    .sequence()
                     .rounds
                     .on_input_required(mem::take(members), cx.limits);
                 self.begin_round(round)
@@ -278,7 +281,7 @@ impl Call {
     /// Takes the result of its current request from the cache.
     pub(super) fn on_cached(&mut self, cx: &mut Context<'_>, reply: Reply) -> Next {
         if matches!(self.request.verb, Verb::ListAll(_)) {
-            self.parts().pages.mark_stale();
+            self.sequence().pages.mark_stale();
         }
         self.on_result(cx, reply)
     }
@@ -321,7 +324,7 @@ impl Call {
     }
 
     fn on_page(&mut self, cx: &mut Context<'_>, page: Response, bytes: usize) -> Next {
-        let pages = &mut self.parts.get_or_insert_default().pages;
+        let pages = &mut self.sequence.get_or_insert_default().pages;
         match pages.turn(page, bytes, self.request.first_cursor(), cx.limits) {
             Ok(Turn::Next) => AT_ONCE,
             Ok(Turn::Done(listing, notes)) => Next::End(self.forgive(cx, notes).map(|()| listing)),
@@ -343,7 +346,7 @@ impl Call {
         key: String,
         answer: Result<Json, RpcError>,
     ) -> Option<Next> {
-        match self.parts().rounds.on_answer(key, answer) {
+        match self.sequence().rounds.on_answer(key, answer) {
             Ok(is_last) => is_last.then_some(AT_ONCE),
             Err(error) => Some(Next::GiveUp(error.context(self.method()))),
         }
@@ -358,14 +361,14 @@ impl Call {
             Ok(state) => state,
             Err(error) => return Next::GiveUp(error),
         };
-        self.parts().task = Some(Task::new(state.task_id.clone(), Some(request)));
+        self.sequence().task = Some(Task::new(state.task_id.clone(), Some(request)));
         self.on_task_state(cx, state, false)
     }
 
     fn on_reply_about_task(&mut self, cx: &mut Context<'_>, reply: Reply) -> Next {
         match (self.task().map(Task::step), &reply.response) {
             (Some(Step::Update), _) => {
-                self.parts().task.iter_mut().for_each(Task::poll_next);
+                self.poll_task_next();
                 Next::Send(task::SHORTEST_INTERVAL)
             }
             (step, Response::Raw(state)) => match self.decode_task(cx, state) {
@@ -389,14 +392,14 @@ impl Call {
             self.on_task_message(cx, &state);
         }
         let is_legacy = !self.is_modern();
-        let Some(task) = &mut self.parts().task else {
+        let Some(task) = &mut self.sequence().task else {
             return AT_ONCE;
         };
         let (next, wait) = match task.on_state(state, is_whole, is_legacy, cx.limits.entries) {
             task::Verdict::Done(outcome) => return self.on_task_done(cx, outcome),
             task::Verdict::Continue(wait) => (Next::Send(wait), wait),
             task::Verdict::Ask(requests) => {
-                let round = self.parts().rounds.ask(&requests, cx.limits);
+                let round = self.sequence().rounds.ask(&requests, cx.limits);
                 (self.begin_round(round), Duration::ZERO)
             }
         };
@@ -416,7 +419,7 @@ impl Call {
     /// Reports the status message of its task, if that is new.
     pub(super) fn on_task_message(&mut self, cx: &mut Context<'_>, state: &model::Task) {
         if let Some(progress) = self
-            .parts()
+            .sequence()
             .task
             .as_mut()
             .and_then(|task| task.progress_in(state))
@@ -431,6 +434,12 @@ impl Call {
             |error| Next::End(Err(error)),
             |reply| self.on_result(cx, reply),
         )
+    }
+
+    fn poll_task_next(&mut self) {
+        if let Some(task) = &mut self.sequence().task {
+            task.poll_next();
+        }
     }
 
     fn decode_task(&mut self, cx: &mut Context<'_>, state: &Json) -> Result<model::Task> {
@@ -451,13 +460,13 @@ impl Call {
     pub(super) fn on_failure(&mut self, cx: &mut Context<'_>, failure: Failure) -> Next {
         self.failures = self.failures.saturating_add(1);
         if self.raise_doubts(cx, &failure)
-            && !mem::replace(&mut self.parts().has_had_objection, true)
+            && !mem::replace(&mut self.sequence().has_had_objection, true)
         {
-            self.parts().objection = Some(failure);
+            self.sequence().objection = Some(failure);
             return AT_ONCE;
         }
         self.record(failure.fate);
-        if let Some(next) = self.mend(cx, &failure) {
+        if let Some(next) = self.recover(cx, &failure) {
             return next;
         }
         match (
@@ -477,7 +486,7 @@ impl Call {
         let Some(terms) = self
             .terms
             .as_ref()
-            .filter(|_| matches!(failure.cause, Cause::Rejected | Cause::Failed))
+            .filter(|_| matches!(failure.cause, Cause::Rejected | Cause::NotServed))
         else {
             return false;
         };
@@ -496,15 +505,15 @@ impl Call {
     }
 
     /// Takes a rejection that says what to do, if this is one.
-    fn mend(&mut self, cx: &mut Context<'_>, failure: &Failure) -> Option<Next> {
+    fn recover(&mut self, cx: &mut Context<'_>, failure: &Failure) -> Option<Next> {
         let verb = self.request.verb;
         let has_cursor = self.params(false).cursor.is_some();
         match failure.cause {
-            Cause::ConnectionLost if has_cursor => self.parts().pages.mark_stale(),
-            Cause::Rejected | Cause::Failed if has_cursor => {
+            Cause::ConnectionLost if has_cursor => self.sequence().pages.mark_stale(),
+            Cause::Rejected | Cause::NotServed if has_cursor => {
                 cx.effects
                     .push_back(Effect::DiscardPages(verb.signature().method));
-                return self.parts().pages.restart().then_some(AT_ONCE);
+                return self.sequence().pages.restart().then_some(AT_ONCE);
             }
             Cause::Rejected
                 if self
@@ -522,7 +531,7 @@ impl Call {
                     && self.task().is_none()
                 {
                     let round = self
-                        .parts()
+                        .sequence()
                         .rounds
                         .on_url_required(&failure.error, cx.limits)?;
                     self.failures = 0;
@@ -549,9 +558,9 @@ impl Call {
     /// The error for having passed its deadline.
     pub(super) fn timeout_error(&self, limits: &Limits) -> Error {
         let url_error = self
-            .parts
+            .sequence
             .as_ref()
-            .and_then(|parts| parts.rounds.url_error());
+            .and_then(|sequence| sequence.rounds.url_error());
         let timeouts = Timeouts::of(&self.request, limits);
         match url_error {
             Some(error) => error
@@ -581,9 +590,9 @@ impl Call {
     pub(super) fn finish(self, result: Result<Response>) -> (Request, Result<Response>) {
         let result = result.map_err(|error| {
             let objection = self
-                .parts
+                .sequence
                 .as_ref()
-                .and_then(|parts| parts.objection.as_ref());
+                .and_then(|sequence| sequence.objection.as_ref());
             let unproven = objection
                 .filter(|_| self.request.verb.has_side_effects())
                 .map(|objection| objection.fate);
@@ -638,7 +647,7 @@ impl Call {
             .is_some_and(|terms| terms.version.is_modern())
     }
 
-    fn parts(&mut self) -> &mut Parts {
-        self.parts.get_or_insert_default()
+    fn sequence(&mut self) -> &mut Sequence {
+        self.sequence.get_or_insert_default()
     }
 }

@@ -106,7 +106,9 @@ impl Calls {
             .and_then(|options| options.invalid.take());
         let call = Call::new(now, request, owner, &self.limits);
         let timer = call.deadline().due();
-        timer.into_iter().for_each(|due| self.timers.set(due, id));
+        if let Some(due) = timer {
+            self.timers.set(due, id);
+        }
         self.entries.push(
             id,
             Entry {
@@ -161,7 +163,7 @@ impl Calls {
         terms: Terms,
     ) -> Option<&Call> {
         let entry = self.entries.get_mut(id)?;
-        if let Err(error) = entry.call.adopt(terms) {
+        if let Err(error) = entry.call.commit_to(terms) {
             self.end(id, Err(error));
             return None;
         }
@@ -338,18 +340,16 @@ impl Calls {
 
     /// Stops a call's clock, while a question that it may be waiting on is open.
     pub(super) fn hold(&mut self, now: Instant, id: CallId) {
-        self.entries
-            .get_mut(id)
-            .into_iter()
-            .for_each(|entry| entry.call.deadline_mut().hold(now));
+        if let Some(entry) = self.entries.get_mut(id) {
+            entry.call.deadline_mut().hold(now);
+        }
         self.rearm(id);
     }
 
     pub(super) fn release(&mut self, now: Instant, id: CallId) {
-        self.entries
-            .get_mut(id)
-            .into_iter()
-            .for_each(|entry| entry.call.deadline_mut().release(now));
+        if let Some(entry) = self.entries.get_mut(id) {
+            entry.call.deadline_mut().release(now);
+        }
         self.arm(id);
     }
 
@@ -560,10 +560,9 @@ impl Calls {
 
     /// Sets a call's timer anew, so that one whose clock has stopped wakes nobody.
     fn rearm(&mut self, id: CallId) {
-        self.entries
-            .get_mut(id)
-            .into_iter()
-            .for_each(|entry| entry.timer = None);
+        if let Some(entry) = self.entries.get_mut(id) {
+            entry.timer = None;
+        }
         self.arm(id);
     }
 

@@ -29,7 +29,11 @@ pub(super) fn delay(failure: &Failure, repeatable: bool, failures: u32) -> Optio
                 asked.max(FIRST_BACKOFF)
             }))
         }
-        Cause::Busy(_) | Cause::Rejected | Cause::Failed | Cause::Unusable | Cause::Barred => None,
+        Cause::Busy(_)
+        | Cause::Rejected
+        | Cause::NotServed
+        | Cause::Unusable
+        | Cause::Permanent => None,
     }
 }
 
@@ -40,11 +44,11 @@ pub(super) fn delay_for_task(failure: &Failure, failures: u32) -> Option<Duratio
     match failure.cause {
         Cause::ConnectionLost => Some(Duration::ZERO),
         Cause::Busy(asked) => Some(asked.unwrap_or_default().max(wait)),
-        Cause::Interrupted | Cause::Failed => Some(wait),
+        Cause::Interrupted | Cause::NotServed => Some(wait),
         Cause::Rejected if failure.code() == Some(RpcError::INTERNAL_ERROR) => {
             (failures <= MAX_RETRIES).then_some(wait)
         }
-        Cause::Rejected | Cause::Unusable | Cause::Barred => None,
+        Cause::Rejected | Cause::Unusable | Cause::Permanent => None,
     }
 }
 
@@ -55,12 +59,12 @@ mod tests {
 
     const CAUSES: [Cause; 7] = [
         Cause::Rejected,
-        Cause::Failed,
+        Cause::NotServed,
         Cause::Unusable,
         Cause::Busy(None),
         Cause::Interrupted,
         Cause::ConnectionLost,
-        Cause::Barred,
+        Cause::Permanent,
     ];
 
     fn failure(fate: Fate, cause: Cause) -> Failure {

@@ -102,7 +102,7 @@ fn an_attempt_that_may_have_run_is_not_forgotten_by_a_later_one() {
     );
     lone.fail(Error::protocol("reset"), Fate::Unknown, Cause::Interrupted);
     lone.send(Terms::of(V2026_07_28));
-    lone.fail(Error::protocol("denied"), Fate::Refused, Cause::Barred);
+    lone.fail(Error::protocol("denied"), Fate::Refused, Cause::Permanent);
     assert!(lone.error().may_have_run());
 }
 
@@ -136,7 +136,7 @@ fn an_objection_to_the_terms_counts_only_if_the_terms_then_change() {
 
         let mut lone = refused();
         assert_eq!(lone.send(changed).as_deref(), Some("tools/call"));
-        lone.fail(Error::protocol("denied"), Fate::Refused, Cause::Barred);
+        lone.fail(Error::protocol("denied"), Fate::Refused, Cause::Permanent);
         assert!(!lone.error().may_have_run());
     }
 }
@@ -151,7 +151,11 @@ fn a_task_is_polled_through_an_outage_and_then_left_to_be_resumed() {
             lone.send(Terms::of(V2026_07_28)).as_deref(),
             Some("tasks/get")
         );
-        lone.fail(Error::protocol("restarting"), Fate::Unknown, Cause::Failed);
+        lone.fail(
+            Error::protocol("restarting"),
+            Fate::Unknown,
+            Cause::NotServed,
+        );
     }
     let error = lone.error();
     assert!(lone.now > Instant::ZERO + 58 * SECOND && error.may_have_run());

@@ -7,7 +7,7 @@ use crate::client::catalog::{Need, Uses};
 use crate::client::event::{CallId, Direction, Event, Warning};
 use crate::client::link::{Notice, Opening, Outgoing, Route, Sender};
 use crate::client::listeners::{self, Listeners};
-use crate::client::negotiator::{self, Admission};
+use crate::client::negotiator::{self, Admission, Closed};
 use crate::client::params::Terms;
 use crate::client::questions::{self, Source};
 use crate::client::request::{CachePolicy, Request, Verb};
@@ -23,7 +23,9 @@ use serde_json::json;
 impl ClientState {
     /// The one loop. Nothing that it calls comes back to it.
     ///
-    /// The connection goes first, so that a call never acts on one that is over.
+    /// The order is one of priority, and starts over after each effect. The connection goes first,
+    /// so that a call never acts on one that is over. Questions and listeners come before calls,
+    /// which they hold and start. Closing ends only when no part has anything left to send.
     pub(super) fn settle(&mut self, now: Instant) {
         loop {
             if let Some(effect) = self.negotiator.poll_effect() {
@@ -34,7 +36,7 @@ impl ClientState {
                 self.on_listeners_effect(now, effect);
             } else if let Some(effect) = self.calls.poll_effect() {
                 self.on_calls_effect(now, effect);
-            } else if let Some(why) = self.negotiator.finish_closing() {
+            } else if let Some(Closed { why }) = self.negotiator.finish_closing() {
                 self.on_closed(why);
             } else if self.calls.len() == 0 || !self.negotiator.reconnect(now) {
                 return;
@@ -130,7 +132,9 @@ impl ClientState {
                 held,
                 question,
             } => {
-                held.iter().for_each(|call| self.calls.hold(now, *call));
+                for call in &held {
+                    self.calls.hold(now, *call);
+                }
                 let call = if let [only] = held[..] {
                     self.calls.public(only)
                 } else {
@@ -142,9 +146,11 @@ impl ClientState {
                     question,
                 });
             }
-            Released(held) => held
-                .into_iter()
-                .for_each(|call| self.calls.release(now, call)),
+            Released(held) => {
+                for call in held {
+                    self.calls.release(now, call);
+                }
+            }
             Answered(Source::Request { id, within }, answer) => {
                 self.send_response(
                     &id,
@@ -180,11 +186,11 @@ impl ClientState {
             } => self.tidy_up(now, Request::subscribe_resource(uri)),
             Unsubscribe(uri) => self.tidy_up(now, Request::unsubscribe_resource(uri)),
             OpenPush => self.rpc.tell(Outgoing::OpenPush),
-            Established(call) => self
-                .calls
-                .on_listening(call)
-                .into_iter()
-                .for_each(|id| self.rpc.set_standing(id)),
+            Established(call) => {
+                if let Some(request) = self.calls.on_listening(call) {
+                    self.rpc.set_standing(request);
+                }
+            }
             Lost(call, why) => self.calls.give_up(call, why),
             Event(event) => self.events.push_back(event),
             Advice(call, advice) => self.warn(Some(call), advice),

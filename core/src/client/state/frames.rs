@@ -122,7 +122,7 @@ impl ClientState {
                     self.negotiator.on_failure(
                         now,
                         opening,
-                        Failure::new(error.clone(), Fate::Unknown, Cause::Barred),
+                        Failure::new(error.clone(), Fate::Unknown, Cause::Permanent),
                     );
                 }
             }
@@ -160,10 +160,11 @@ impl ClientState {
         match (self.rpc.remove(request), &reply.response) {
             (Some(Sender::Call(call)), _) => {
                 self.negotiator.on_call_answered();
-                if reply.review(self.negotiator.is_modern())
-                    && reply.response.cache_hints().is_some()
-                {
-                    self.remember(now, call, &mut reply);
+                if reply.is_complete() {
+                    reply.check_complete(self.negotiator.is_modern());
+                    if reply.response.cache_hints().is_some() {
+                        self.remember(now, call, &mut reply);
+                    }
                 }
                 self.calls.on_reply(now, call, request, reply);
             }
@@ -240,8 +241,9 @@ impl ClientState {
             (Ok(()), None) => self.on_notification(now, method, request.params, call),
             (Err(error), id) => {
                 let refusal = RpcError::new(RpcError::INVALID_PARAMS, error.to_string());
-                id.into_iter()
-                    .for_each(|id| self.send_response(id, within, Err(&refusal)));
+                if let Some(id) = id {
+                    self.send_response(id, within, Err(&refusal));
+                }
                 Err(error)
             }
         };

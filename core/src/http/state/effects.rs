@@ -143,7 +143,7 @@ impl HttpState {
                     self.fail(
                         now,
                         outbound,
-                        Failure::new(error.clone(), Fate::Unsent, Cause::Barred),
+                        Failure::new(error.clone(), Fate::Unsent, Cause::Permanent),
                     );
                 }
             }
@@ -196,7 +196,7 @@ impl HttpState {
             return self.fail(
                 now,
                 outbound,
-                Failure::new(error, Fate::Unsent, Cause::Barred),
+                Failure::new(error, Fate::Unsent, Cause::Permanent),
             );
         }
         if outbound.purpose.joins_session() && outbound.session.is_none() {
@@ -207,7 +207,7 @@ impl HttpState {
             return self.fail(
                 now,
                 outbound,
-                Failure::new(error, Fate::Unsent, Cause::Barred),
+                Failure::new(error, Fate::Unsent, Cause::Permanent),
             );
         }
         // A request has its call's deadline, and a stream needs none.

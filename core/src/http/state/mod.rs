@@ -199,7 +199,11 @@ impl HttpState {
             machine.push.handle_timeout(now);
             machine.backlog.handle_timeout(now);
             if machine.sse.due().is_some_and(|due| due <= now) {
-                machine.on_sse_end(now, silence("the stream named no endpoint"), Cause::Failed);
+                machine.on_sse_end(
+                    now,
+                    silence("the stream named no endpoint"),
+                    Cause::NotServed,
+                );
             }
             while let Some(exchange) = machine.exchanges.expired(now) {
                 let why = silence("the server did not answer in time");

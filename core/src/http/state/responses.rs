@@ -110,7 +110,7 @@ impl HttpState {
                     let why = Error::new(ErrorKind::Limit, "the response is larger than 1 MiB");
                     self.cut(now, id, why, Cause::Interrupted);
                 }
-                (Item::Undecodable(why), _) => self.cut(now, id, why, Cause::Barred),
+                (Item::Undecodable(why), _) => self.cut(now, id, why, Cause::Permanent),
             }
             if request.is_some_and(|request| !self.client.awaits(request)) {
                 self.exchanges.drain(now, id);
@@ -148,7 +148,7 @@ impl HttpState {
                 "endpoint event",
             ) {
                 Ok(endpoint) => self.sse.on_endpoint(endpoint),
-                Err(error) => self.on_sse_end(now, error, Cause::Barred),
+                Err(error) => self.on_sse_end(now, error, Cause::Permanent),
             }
         } else if (purpose.is_opening(Opening::Probe) || purpose.is_opening(Opening::Initialize))
             && !self.sse.is_in_use()
@@ -162,7 +162,7 @@ impl HttpState {
             self.fail_or_try_sse(
                 now,
                 exchange.outbound,
-                Failure::new(error, Fate::Refused, Cause::Failed),
+                Failure::new(error, Fate::Refused, Cause::NotServed),
             );
         }
     }
@@ -280,7 +280,7 @@ impl HttpState {
             }
         }
         match (&outbound.purpose, failure) {
-            (_, Some(failure)) if failure.cause == Cause::Barred => {
+            (_, Some(failure)) if failure.cause == Cause::Permanent => {
                 self.on_broken(now, outbound, failure)
             }
             (Purpose::Request(route) | Purpose::Resume(route), _)
@@ -341,7 +341,7 @@ impl HttpState {
         self.fail(
             now,
             outbound,
-            Failure::new(error, Fate::Unknown, Cause::Failed),
+            Failure::new(error, Fate::Unknown, Cause::NotServed),
         );
     }
 
@@ -378,7 +378,7 @@ impl HttpState {
         };
         let (reason, fate) = (refusal.reason, refusal.fate);
         let undecodable = broken
-            .filter(|broken| broken.cause == Cause::Barred)
+            .filter(|broken| broken.cause == Cause::Permanent)
             .map(|broken| broken.error.to_string());
         let error = self.describe(
             &outbound,
@@ -395,7 +395,7 @@ impl HttpState {
                 {
                     Ok(()) => self.backlog.push(outbound),
                     Err(error) => {
-                        self.fail(now, outbound, Failure::new(error, fate, Cause::Barred))
+                        self.fail(now, outbound, Failure::new(error, fate, Cause::Permanent))
                     }
                 }
             }
@@ -417,7 +417,7 @@ impl HttpState {
                 }
             }
             Reason::SessionLost => {
-                self.fail(now, outbound, Failure::new(error, fate, Cause::Failed))
+                self.fail(now, outbound, Failure::new(error, fate, Cause::NotServed))
             }
             Reason::SessionInDoubt => {
                 if self.is_in_current_session(&outbound) {
@@ -474,7 +474,7 @@ impl HttpState {
                 self.fail(
                     now,
                     outbound,
-                    Failure::new(error, Fate::Refused, Cause::Barred),
+                    Failure::new(error, Fate::Refused, Cause::Permanent),
                 );
             }
         }
