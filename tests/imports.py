@@ -13,7 +13,7 @@ from pathlib import Path
 
 Module = tuple[str, ...]
 USE = re.compile(r"^\s*(pub(?:\([\w :]+\))? )?use ([^;]+);", re.MULTILINE)
-INLINE_PATH = re.compile(r"(?<![\w:])[a-z_]+(?:::\w+)+")
+INLINE_PATH = re.compile(r"(?<![\w:])(?<!pub\(in )[a-z_]+(?:::\w+)+")
 
 
 def modules(root: Path) -> dict[Module, str]:

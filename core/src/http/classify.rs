@@ -48,6 +48,8 @@ pub(super) struct Refusal {
     pub(super) fate: Fate,
     pub(super) rpc: Option<RpcError>,
     pub(super) retry_after: Option<Duration>,
+    /// An HTTP+SSE server refuses a POST so (2025-11-25, Transports, "Backwards Compatibility").
+    pub(super) suggests_sse: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -101,6 +103,7 @@ pub(super) fn classify(sent: Sent, received: Received<'_>) -> Verdict {
         fate,
         rpc,
         retry_after,
+        suggests_sse: matches!(status, 400 | 404 | 405) && fate == Fate::Refused,
     })
 }
 

@@ -6,6 +6,7 @@
 mod call;
 mod deadline;
 mod effect;
+mod entry;
 mod pages;
 mod retry;
 mod rounds;
@@ -28,12 +29,13 @@ use crate::error::{Error, Result, RpcError};
 use crate::id_map::IdMap;
 use crate::model::{Json, Progress};
 use crate::prelude::*;
-use crate::time::{Instant, earliest};
+use crate::time::Instant;
 use crate::wire::RequestId;
 use alloc::collections::VecDeque;
 use call::{Context, Next};
 use core::time::Duration;
 use deadline::Timeouts;
+use entry::{Entry, Stage};
 use timers::Timers;
 
 const MAX_ORPHANS: usize = 256;
@@ -49,37 +51,6 @@ pub(super) struct Calls {
     /// In strict mode, a fault that no call was there to take. The next one does.
     violation: Option<Error>,
     effects: VecDeque<Effect>,
-}
-
-struct Entry {
-    call: Call,
-    stage: Stage,
-    /// When its timer fires. That may be before it is due, and is never after.
-    timer: Option<Instant>,
-    /// It has waited for the list of tools since its last failure.
-    has_awaited_tools: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    /// It is ready to send, and waits for its turn or for the connection.
-    Queued,
-    /// `request` is awaited, but given up at `until`.
-    Sent {
-        request: RequestId,
-        until: Option<Instant>,
-    },
-    Sleeping {
-        until: Instant,
-    },
-    /// It waits for the list of tools, but goes without at `until`.
-    AwaitingTools {
-        until: Option<Instant>,
-    },
-    /// It waits for the host's answers.
-    Asking,
-    /// It is a listener with no request of its own.
-    Listening,
 }
 
 impl Calls {
@@ -574,27 +545,5 @@ impl Calls {
                 .is_some_and(|entry| entry.timer == Some(due))
         };
         self.timers.prune(self.entries.len(), is_live);
-    }
-}
-
-impl Entry {
-    #[inline]
-    fn unanswered(&self) -> Option<RequestId> {
-        match self.stage {
-            Stage::Sent { request, .. } => Some(request),
-            _ => None,
-        }
-    }
-
-    fn due(&self) -> Option<Instant> {
-        let deadline = self.call.deadline();
-        let stage = match self.stage {
-            // The question may have come on this request's stream.
-            Stage::Sent { until, .. } => until.filter(|_| !deadline.is_held()),
-            Stage::AwaitingTools { until } => until,
-            Stage::Sleeping { until } => Some(until),
-            Stage::Queued | Stage::Asking | Stage::Listening => None,
-        };
-        earliest(stage, deadline.due())
     }
 }

@@ -1,7 +1,8 @@
 //! [`HttpState`], which only routes between its parts. This file has its entry points; `effects`
-//! hands out what the parts ask for, and `responses` what comes from the server.
+//! hands out what the parts ask for, and `responses` and `refusals` what comes from the server.
 
 mod effects;
+mod refusals;
 mod responses;
 
 use super::backlog::Backlog;

@@ -4,7 +4,6 @@ use super::{End, HttpState};
 use crate::client::link::{Cause, Channel, Failure, Opening, Report};
 use crate::error::{Error, ErrorKind, Fate};
 use crate::http::body::{Body, Item, Rest, declares_events, events_in};
-use crate::http::classify::{Reason, Received, Refusal, Sent, Verdict, classify};
 use crate::http::coding;
 use crate::http::cursor::stream_ended;
 use crate::http::exchanges::{DRAIN, Exchange, ExchangeId, Progress};
@@ -298,7 +297,7 @@ impl HttpState {
     }
 
     /// Takes a successful response that is no stream.
-    fn on_whole(&mut self, now: Instant, outbound: Outbound, head: &Head, body: &[u8]) {
+    pub(super) fn on_whole(&mut self, now: Instant, outbound: Outbound, head: &Head, body: &[u8]) {
         let start = body
             .strip_prefix(b"\xef\xbb\xbf")
             .unwrap_or(body)
@@ -345,181 +344,7 @@ impl HttpState {
         );
     }
 
-    /// `broken` says why the body is not whole, if it is not.
-    fn on_refusal(
-        &mut self,
-        now: Instant,
-        mut outbound: Outbound,
-        token: u64,
-        head: &Head,
-        body: &str,
-        broken: Option<Failure>,
-    ) {
-        let session = outbound.session.as_ref();
-        let sent = Sent {
-            request: outbound
-                .purpose
-                .request()
-                .filter(|_| matches!(outbound.purpose, Purpose::Request(_))),
-            in_session: session
-                .is_some_and(|session| session.header.is_some() || self.sse.is_in_use()),
-            repeatable: outbound.purpose.is_repeatable(),
-        };
-        let refusal = match classify(
-            sent,
-            Received {
-                head,
-                body,
-                is_partial: broken.is_some(),
-            },
-        ) {
-            Verdict::Result(frame) => return self.on_whole(now, outbound, head, frame.as_bytes()),
-            Verdict::Refusal(refusal) => refusal,
-        };
-        let (reason, fate) = (refusal.reason, refusal.fate);
-        let undecodable = broken
-            .filter(|broken| broken.cause == Cause::Permanent)
-            .map(|broken| broken.error.to_string());
-        let error = self.describe(
-            &outbound,
-            head,
-            refusal,
-            undecodable.as_deref().unwrap_or(body),
-        );
-        outbound.fate = outbound.fate.max(fate);
-        match reason {
-            Reason::Redirect => {
-                match self
-                    .target
-                    .follow(&mut outbound, self.sse.endpoint(), head, error)
-                {
-                    Ok(()) => self.backlog.push(outbound),
-                    Err(error) => {
-                        self.fail(now, outbound, Failure::new(error, fate, Cause::Permanent))
-                    }
-                }
-            }
-            Reason::Denied => self.on_denied(now, outbound, token, head, error),
-            Reason::SessionLost if self.can_tell_of_session(&outbound.purpose) => {
-                let is_push = matches!(outbound.purpose, Purpose::Push);
-                if self.is_in_current_session(&outbound) {
-                    self.lose_session(
-                        now,
-                        Error::new(ErrorKind::Transport, "the server has ended the session"),
-                    );
-                }
-                if !is_push {
-                    self.fail(
-                        now,
-                        outbound,
-                        Failure::new(error, fate, Cause::ConnectionLost),
-                    );
-                }
-            }
-            Reason::SessionLost => {
-                self.fail(now, outbound, Failure::new(error, fate, Cause::NotServed))
-            }
-            Reason::SessionInDoubt => {
-                if self.is_in_current_session(&outbound) {
-                    self.client.handle_report(now, Report::SessionInDoubt);
-                }
-                self.fail(now, outbound, Failure::new(error, fate, Cause::Rejected));
-            }
-            Reason::Other(cause)
-                if matches!(head.status().as_u16(), 400 | 404 | 405) && fate == Fate::Refused =>
-            {
-                self.fail_or_try_sse(now, outbound, Failure::new(error, fate, cause));
-            }
-            Reason::Other(cause) => self.fail(now, outbound, Failure::new(error, fate, cause)),
-        }
-    }
-
-    /// Many servers answer every notification, GET or DELETE with 404, in a session that is fine.
-    fn can_tell_of_session(&self, purpose: &Purpose) -> bool {
-        match purpose {
-            Purpose::Request(_) => true,
-            Purpose::Push => self.push.has_opened(),
-            _ => false,
-        }
-    }
-
-    fn on_denied(
-        &mut self,
-        now: Instant,
-        mut outbound: Outbound,
-        token: u64,
-        head: &Head,
-        error: Error,
-    ) {
-        let error = error.with_kind(ErrorKind::Unauthorized);
-        outbound.denials += 1;
-        // Nobody is to sign in for a cancellation, nor for a GET stream that the server may not have.
-        let matters = match &outbound.purpose {
-            Purpose::Push => self.push.has_opened(),
-            purpose => !purpose.is_cancellation(),
-        };
-        let remedy = match matters {
-            true => self
-                .credentials
-                .on_denied(now, token, head, outbound.denials),
-            false => Err(None),
-        };
-        match remedy {
-            Ok(()) => self.backlog.push(Outbound {
-                denial: Some(error),
-                ..outbound
-            }),
-            Err(why) => {
-                let error = why.into_iter().fold(error, Error::context);
-                self.fail(
-                    now,
-                    outbound,
-                    Failure::new(error, Fate::Refused, Cause::Permanent),
-                );
-            }
-        }
-    }
-
-    /// A refusal of `initialize` that does not object to its revision may come from an HTTP+SSE server.
-    fn fail_or_try_sse(&mut self, now: Instant, outbound: Outbound, failure: Failure) {
-        let initialize = outbound
-            .purpose
-            .request()
-            .filter(|_| outbound.purpose.is_opening(Opening::Initialize));
-        match initialize.filter(|_| {
-            self.sse.is_untried() && !failure.is_modern() && !failure.objects_to_version()
-        }) {
-            Some(initialize) => {
-                self.sse.try_for(now, initialize, failure);
-                self.backlog.push(Outbound {
-                    uri: None,
-                    ..outbound
-                });
-                self.backlog
-                    .push(Outbound::without_body(Purpose::SseTransport));
-            }
-            None => self.fail(now, outbound, failure),
-        }
-    }
-
-    /// The error for a refusal. It is masked after it has been parsed, and only in its texts.
-    fn describe(&self, outbound: &Outbound, head: &Head, refusal: Refusal, body: &str) -> Error {
-        let what = self.answered(outbound, head);
-        let error = match refusal.rpc {
-            Some(mut rpc) => {
-                rpc.message = self.mask(&rpc.message);
-                rpc.data = rpc
-                    .data
-                    .map(|data| data.map_strings(|text| self.mask(text)));
-                Error::from(rpc).context(what)
-            }
-            None if body.trim().is_empty() => Error::new(ErrorKind::Transport, what),
-            None => Error::new(ErrorKind::Transport, excerpt(self.mask(body))).context(what),
-        };
-        error.with_http(head.status().as_u16(), refusal.retry_after)
-    }
-
-    fn answered(&self, outbound: &Outbound, head: &Head) -> String {
+    pub(super) fn answered(&self, outbound: &Outbound, head: &Head) -> String {
         format!("{} answered HTTP {}", self.shown(outbound), head.status())
     }
 
@@ -527,7 +352,7 @@ impl HttpState {
         url::shown(self.target.uri_of(outbound, self.sse.endpoint()))
     }
 
-    fn mask(&self, text: &str) -> String {
+    pub(super) fn mask(&self, text: &str) -> String {
         self.target.mask(text, self.credentials.token())
     }
 }

@@ -3,22 +3,23 @@
 //! A call is one or more requests: pages, rounds of questions, polls of a task, retries. Each
 //! method takes what happened and gives the [`Next`] thing for the call; `Calls` carries that out.
 
+mod failure;
+mod following;
+
 use super::deadline::{Deadline, Timeouts};
 use super::effect::{Effect, Owner};
 use super::pages::{Pages, Turn};
-use super::retry;
 use super::rounds::{Round, Rounds};
-use super::task::{self, Step, Task};
+use super::task::{Step, Task};
 use crate::client::config::Limits;
 use crate::client::event::{CallId, InputRequest};
-use crate::client::link::{Cause, Failure};
+use crate::client::link::Failure;
 use crate::client::params::{Params, Terms};
 use crate::client::reply::Reply;
 use crate::client::request::{Request, Signature, Verb};
 use crate::client::response::Response;
-use crate::client::version::Basis;
 use crate::error::{Error, Fate, Result, RpcError};
-use crate::model::{self, Json, Progress, ProtocolVersion, ResultType, method};
+use crate::model::{Json, Progress, ResultType, method};
 use crate::prelude::*;
 use crate::text::excerpt;
 use crate::time::Instant;
@@ -185,57 +186,6 @@ impl Call {
         &mut self.deadline
     }
 
-    /// Its request is about to be written under `terms`. Fails if it must not be.
-    ///
-    /// A tool can raise the codes for a wrong revision or wrong headers itself. They prove that it
-    /// did not run only if the revision or the headers then turn out to have been wrong.
-    #[inline]
-    pub(super) fn commit_to(&mut self, terms: Terms) -> Result<()> {
-        let objection = self
-            .sequence
-            .as_mut()
-            .and_then(|sequence| sequence.objection.take());
-        if let (Some(objection), Some(old)) = (objection, &self.terms) {
-            let was_right = match objection.code() {
-                Some(RpcError::HEADER_MISMATCH) => {
-                    terms.mirrored.is_some() && terms.mirrored != old.mirrored
-                }
-                _ => terms.basis == Basis::LegacyOnly,
-            };
-            let fate = if was_right {
-                Fate::Refused
-            } else {
-                objection.fate
-            };
-            self.record(fate);
-            if !fate.allows_resend(self.is_repeatable()) {
-                return Err(objection.error);
-            }
-        }
-        self.terms = Some(terms);
-        Ok(())
-    }
-
-    /// How long a request about its task is waited for before the task is polled again. One that
-    /// hangs in an outage must not use up the call's time, nor one that the server holds open.
-    #[inline]
-    pub(super) fn patience(&self, limits: &Limits) -> Option<Duration> {
-        let may_be_given_up = match self.task()?.step() {
-            Step::Poll => self.failures == 0,
-            Step::Fetch { has_ended } => !has_ended,
-            Step::Update => false,
-        };
-        may_be_given_up
-            .then(|| limits.call_timeout / 4)
-            .filter(|patience| !patience.is_zero())
-    }
-
-    pub(super) fn on_patience_over(&mut self) -> Next {
-        self.failures += 1;
-        self.poll_task_next();
-        AT_ONCE
-    }
-
     /// Takes the result of `request`.
     #[inline]
     pub(super) fn on_reply(
@@ -352,206 +302,11 @@ impl Call {
         }
     }
 
-    fn on_task_made(&mut self, cx: &mut Context<'_>, request: RequestId, state: &Json) -> Next {
-        self.record(Fate::Unknown);
-        let state = match self.decode_task(cx, state) {
-            Ok(state) if self.request.verb == Verb::StartTool => {
-                return Next::End(Ok(Response::Task(Box::new(state))));
-            }
-            Ok(state) => state,
-            Err(error) => return Next::GiveUp(error),
-        };
-        self.sequence().task = Some(Task::new(state.task_id.clone(), Some(request)));
-        self.on_task_state(cx, state, false)
-    }
-
-    fn on_reply_about_task(&mut self, cx: &mut Context<'_>, reply: Reply) -> Next {
-        match (self.task().map(Task::step), &reply.response) {
-            (Some(Step::Update), _) => {
-                self.poll_task_next();
-                Next::Send(task::SHORTEST_INTERVAL)
-            }
-            (step, Response::Raw(state)) => match self.decode_task(cx, state) {
-                Ok(state) if step.is_some() => self.on_task_state(cx, state, true),
-                Ok(state) => Next::End(Ok(Response::Task(Box::new(state)))),
-                Err(error) => Next::GiveUp(error),
-            },
-            _ => self.on_task_done(cx, Ok(reply)),
-        }
-    }
-
-    /// Takes the state of its task, from a poll if `is_whole`.
-    pub(super) fn on_task_state(
-        &mut self,
-        cx: &mut Context<'_>,
-        state: model::Task,
-        is_whole: bool,
-    ) -> Next {
-        self.fate = Fate::Unknown;
-        if !task::has_ended(&state) {
-            self.on_task_message(cx, &state);
-        }
-        let is_legacy = !self.is_modern();
-        let Some(task) = &mut self.sequence().task else {
-            return AT_ONCE;
-        };
-        let (next, wait) = match task.on_state(state, is_whole, is_legacy, cx.limits.entries) {
-            task::Verdict::Done(outcome) => return self.on_task_done(cx, outcome),
-            task::Verdict::Continue(wait) => (Next::Send(wait), wait),
-            task::Verdict::Ask(requests) => {
-                let round = self.sequence().rounds.ask(&requests, cx.limits);
-                (self.begin_round(round), Duration::ZERO)
-            }
-        };
-        // A task that answers polls is alive. Only a caller's own timeout asks for more than that.
-        if self
-            .request
-            .options
-            .as_ref()
-            .is_none_or(|options| options.timeout.is_none())
-        {
-            self.deadline
-                .extend(cx.now, wait.saturating_add(cx.limits.call_timeout));
-        }
-        next
-    }
-
-    /// Reports the status message of its task, if that is new.
-    pub(super) fn on_task_message(&mut self, cx: &mut Context<'_>, state: &model::Task) {
-        if let Some(progress) = self
-            .sequence()
-            .task
-            .as_mut()
-            .and_then(|task| task.progress_in(state))
-        {
-            self.on_progress(cx, progress);
-        }
-    }
-
-    fn on_task_done(&mut self, cx: &mut Context<'_>, outcome: Result<Reply>) -> Next {
-        self.fate = Fate::Answered;
-        outcome.map_or_else(
-            |error| Next::End(Err(error)),
-            |reply| self.on_result(cx, reply),
-        )
-    }
-
-    fn poll_task_next(&mut self) {
-        if let Some(task) = &mut self.sequence().task {
-            task.poll_next();
-        }
-    }
-
-    fn decode_task(&mut self, cx: &mut Context<'_>, state: &Json) -> Result<model::Task> {
-        let (state, notes) = task::decode(state.as_str(), cx.limits.entries)
-            .map_err(|error| error.context(self.method()))?;
-        self.forgive(cx, notes).map(|()| state)
-    }
-
     pub(super) fn on_progress(&mut self, cx: &mut Context<'_>, progress: Progress) {
         self.deadline
             .extend(cx.now, Timeouts::of(&self.request, cx.limits).idle);
         if self.owner == Owner::Application {
             cx.effects.push_back(Effect::Progress(cx.id, progress));
-        }
-    }
-
-    /// Takes the failure of its request.
-    pub(super) fn on_failure(&mut self, cx: &mut Context<'_>, failure: Failure) -> Next {
-        self.failures = self.failures.saturating_add(1);
-        if self.raise_doubts(cx, &failure)
-            && !mem::replace(&mut self.sequence().has_had_objection, true)
-        {
-            self.sequence().objection = Some(failure);
-            return AT_ONCE;
-        }
-        self.record(failure.fate);
-        if let Some(next) = self.recover(cx, &failure) {
-            return next;
-        }
-        match (
-            self.retry_delay(&failure)
-                .filter(|wait| self.deadline.allows(cx.now, *wait)),
-            failure.cause,
-        ) {
-            (Some(wait), _) => Next::Send(wait),
-            (None, Cause::Unusable) => self.cannot_use(failure.error),
-            (None, _) => Next::End(Err(failure.error)),
-        }
-    }
-
-    /// Has the terms of its request looked at again, if `failure` may be about them. Says whether
-    /// the request is worth writing anew then.
-    fn raise_doubts(&self, cx: &mut Context<'_>, failure: &Failure) -> bool {
-        let Some(terms) = self
-            .terms
-            .as_ref()
-            .filter(|_| matches!(failure.cause, Cause::Rejected | Cause::NotServed))
-        else {
-            return false;
-        };
-        // In a legacy revision these codes are a server's own to use.
-        let code = failure.code().filter(|_| terms.version.is_modern());
-        if code == Some(RpcError::HEADER_MISMATCH) && terms.mirrored.is_some() {
-            cx.effects.push_back(Effect::DoubtTools);
-            return true;
-        }
-        let names_version = code == Some(RpcError::UNSUPPORTED_PROTOCOL_VERSION);
-        if names_version || terms.basis == Basis::Assumed {
-            cx.effects.push_back(Effect::DoubtVersion(terms.version));
-        }
-        names_version
-            || (terms.basis == Basis::Assumed && failure.fate.allows_resend(self.is_repeatable()))
-    }
-
-    /// Takes a rejection that says what to do, if this is one.
-    fn recover(&mut self, cx: &mut Context<'_>, failure: &Failure) -> Option<Next> {
-        let verb = self.request.verb;
-        let has_cursor = self.params(false).cursor.is_some();
-        match failure.cause {
-            Cause::ConnectionLost if has_cursor => self.sequence().pages.mark_stale(),
-            Cause::Rejected | Cause::NotServed if has_cursor => {
-                cx.effects
-                    .push_back(Effect::DiscardPages(verb.signature().method));
-                return self.sequence().pages.restart().then_some(AT_ONCE);
-            }
-            Cause::Rejected
-                if self
-                    .task()
-                    .is_some_and(|task| matches!(task.step(), Step::Fetch { .. })) =>
-            {
-                // This is the error that the tool itself ended with.
-                self.fate = Fate::Answered;
-                return Some(Next::End(Err(failure.error.clone())));
-            }
-            Cause::Rejected if failure.code() == Some(RpcError::URL_ELICITATION_REQUIRED) => {
-                let version = self.terms.as_ref()?.version;
-                if version == ProtocolVersion::V2025_11_25
-                    && verb.takes_input()
-                    && self.task().is_none()
-                {
-                    let round = self
-                        .sequence()
-                        .rounds
-                        .on_url_required(&failure.error, cx.limits)?;
-                    self.failures = 0;
-                    return Some(self.begin_round(round));
-                }
-            }
-            _ => {}
-        }
-        None
-    }
-
-    fn retry_delay(&self, failure: &Failure) -> Option<Duration> {
-        let is_lost = failure.cause == Cause::ConnectionLost;
-        match (self.owner, self.request.verb) {
-            // What these are for is done anew on the next connection, or needs no doing there.
-            (Owner::Listeners | Owner::Nobody, _) if is_lost => None,
-            (_, Verb::Listen) if is_lost => Some(Duration::ZERO),
-            (_, Verb::Listen) if self.deadline.is_lifted() => None,
-            _ if self.task().is_some() => retry::delay_for_task(failure, self.failures),
-            _ => retry::delay(failure, self.is_repeatable(), self.failures),
         }
     }
 
@@ -570,19 +325,6 @@ impl Call {
                 .deadline
                 .error(self.request.signature().method, timeouts),
         }
-    }
-
-    /// The task to cancel if the call is given up for `why`.
-    pub(super) fn orphaned_task(&self, why: &Error) -> Option<String> {
-        use crate::error::ErrorKind::{Cancelled, Timeout};
-        let cancels = match why.kind() {
-            Cancelled => true,
-            // Its server has been away, so it is left to be resumed by the id in the error.
-            Timeout if self.failures > 0 => false,
-            // One that was only resumed belongs to whoever holds its id.
-            _ => self.request.verb == Verb::CallTool,
-        };
-        self.task().filter(|_| cancels).map(|task| task.id().into())
     }
 
     /// Adds to its error what became of it.
