@@ -157,11 +157,11 @@ impl Verb {
     }
 
     #[cfg(feature = "skills")]
-    pub(super) fn is_of_skills_extension(self) -> bool {
+    pub(super) fn lacks_skills_extension(self, server: &crate::model::ServerCapabilities) -> bool {
         matches!(
             self.signature().method,
             method::LIST_SKILLS | method::GET_SKILL
-        )
+        ) && server.extensions.get(crate::model::key::SKILLS).is_none()
     }
 }
 

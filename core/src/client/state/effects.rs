@@ -287,18 +287,10 @@ impl ClientState {
                 Ok(Response::Empty)
             }
             #[cfg(feature = "skills")]
-            verb if verb.is_of_skills_extension()
-                && connection
-                    .capabilities
-                    .extensions
-                    .get(crate::model::key::SKILLS)
-                    .is_none() =>
-            {
-                Err(Error::new(
-                    ErrorKind::Negotiation,
-                    "the server does not declare the Skills extension",
-                ))
-            }
+            verb if verb.lacks_skills_extension(&connection.capabilities) => Err(Error::new(
+                ErrorKind::Negotiation,
+                "the server does not declare the Skills extension",
+            )),
             _ if request.cache != CachePolicy::Use || self.cache.is_empty() => return false,
             _ => {
                 let key = cache::Key::of(&call.params(is_modern), call.depends_on_input());
