@@ -16,6 +16,7 @@ mod lifecycle;
 pub(crate) mod method;
 mod notifications;
 mod prompts;
+mod prose;
 mod resources;
 mod sampling;
 #[cfg(feature = "skills")]

@@ -1,6 +1,6 @@
 use super::common::display_name;
 use super::content::joined_text;
-use super::{Content, Icon, Json};
+use super::{Content, Icon, Json, JsonObject, prose};
 use crate::error::{Error, Result};
 use crate::prelude::*;
 use crate::text::excerpt;
@@ -107,6 +107,14 @@ impl Tool {
         }
     }
 
+    /// Sets the claims about its behaviour.
+    pub fn with_annotations(self, annotations: ToolAnnotations) -> Self {
+        Self {
+            annotations: Some(annotations),
+            ..self
+        }
+    }
+
     /// Derives the schema of the arguments from `T`.
     #[cfg(feature = "schemars")]
     pub fn with_input<T: schemars::JsonSchema>(self) -> Self {
@@ -132,6 +140,40 @@ impl Tool {
     }
 }
 
+impl ToolAnnotations {
+    /// Sets whether it changes nothing.
+    pub fn with_read_only(self, hint: bool) -> Self {
+        Self {
+            read_only_hint: Some(hint),
+            ..self
+        }
+    }
+
+    /// Sets whether its changes may destroy something.
+    pub fn with_destructive(self, hint: bool) -> Self {
+        Self {
+            destructive_hint: Some(hint),
+            ..self
+        }
+    }
+
+    /// Sets whether a second call with the same arguments changes nothing more.
+    pub fn with_idempotent(self, hint: bool) -> Self {
+        Self {
+            idempotent_hint: Some(hint),
+            ..self
+        }
+    }
+
+    /// Sets whether it reaches things outside the server.
+    pub fn with_open_world(self, hint: bool) -> Self {
+        Self {
+            open_world_hint: Some(hint),
+            ..self
+        }
+    }
+}
+
 impl CallToolResult {
     /// A successful result with these blocks.
     pub fn new(content: impl IntoIterator<Item = Content>) -> Self {
@@ -154,6 +196,60 @@ impl CallToolResult {
         joined_text(&self.content)
     }
 
+    /// The whole result as text for a model. It is never empty.
+    ///
+    /// Text stands as it is, and each other block as a line in brackets that says what it is. The
+    /// structured content is added if there is no text, which by the specification repeats it.
+    ///
+    /// ```
+    /// use sansmcp_core::model::{CallToolResult, Content, MediaContent};
+    ///
+    /// let result = CallToolResult::new([Content::Image(MediaContent::new([0; 70], "image/png"))]);
+    /// assert_eq!(result.text_for_model(), "[image: image/png, 70 bytes]");
+    /// ```
+    pub fn text_for_model(&self) -> String {
+        prose::of_result(
+            &self.content,
+            self.structured_content.as_ref(),
+            self.is_error,
+        )
+    }
+
+    /// Like [`structured`](Self::structured), for a tool that gives a plain value or a list.
+    ///
+    /// Python servers wrap that as `{"result": …}`, and older ones give it as bare text. This reads
+    /// it with or without the wrapping.
+    ///
+    /// ```
+    /// use sansmcp_core::{json, model::CallToolResult};
+    ///
+    /// let mut result = CallToolResult::default();
+    /// result.structured_content = Some(json!({"result": [1, 2]}).into());
+    /// assert_eq!(result.value::<Vec<u8>>()?, [1, 2]);
+    /// # Ok::<(), sansmcp_core::Error>(())
+    /// ```
+    pub fn value<T: DeserializeOwned>(&self) -> Result<T> {
+        let Some(json) = &self.structured_content else {
+            let is_text =
+                !self.is_error && self.content.iter().any(|block| block.as_text().is_some());
+            return self.structured().or_else(|error| match is_text {
+                true => Json::of(&self.text()).parse().map_err(|_| error),
+                false => Err(error),
+            });
+        };
+        let wrapper = json
+            .parse::<JsonObject>()
+            .ok()
+            .filter(|object| object.len() == 1);
+        match wrapper.as_ref().and_then(|wrapper| wrapper.get("result")) {
+            // A `T` may itself have that one member.
+            Some(inner) => inner
+                .parse()
+                .or_else(|error| json.parse().map_err(|_| error)),
+            None => json.parse(),
+        }
+    }
+
     /// Decodes the structured content as a `T`.
     ///
     /// Revisions before 2025-06-18 have no structured content, so where there is none, text that
@@ -171,5 +267,48 @@ impl CallToolResult {
                 .map_err(|_| Error::data("the result has no structured content"))?
                 .parse(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use alloc::collections::BTreeMap;
+
+    fn result(json: &str) -> CallToolResult {
+        serde_json::from_str(json).unwrap()
+    }
+
+    #[test]
+    fn a_value_is_read_with_or_without_its_wrapping() {
+        let wrapped = result(r#"{"content":[],"structuredContent":{"result":5}}"#);
+        assert_eq!(wrapped.value::<u8>().unwrap(), 5);
+        assert_eq!(
+            wrapped.value::<BTreeMap<String, u8>>().unwrap()["result"],
+            5
+        );
+        assert!(wrapped.value::<String>().is_err());
+        assert_eq!(
+            result(r#"{"content":[],"structuredContent":5}"#)
+                .value::<u8>()
+                .unwrap(),
+            5
+        );
+        let none = result(r#"{"content":[],"structuredContent":{"result":null}}"#);
+        assert_eq!(none.value::<Option<u8>>().unwrap(), None);
+        let more = result(r#"{"content":[],"structuredContent":{"result":5,"unit":"m"}}"#);
+        assert!(more.value::<u8>().is_err());
+    }
+
+    #[test]
+    fn bare_text_is_a_value_unless_the_tool_failed() {
+        let five = CallToolResult::new([Content::text("5")]);
+        assert_eq!(five.value::<u8>().unwrap(), 5);
+        assert_eq!(five.value::<String>().unwrap(), "5");
+        assert!(CallToolResult::default().value::<String>().is_err());
+        let error = CallToolResult::error("no stock")
+            .value::<String>()
+            .unwrap_err();
+        assert!(error.to_string().contains("the tool failed"), "{error}");
     }
 }
