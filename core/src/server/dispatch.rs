@@ -370,6 +370,8 @@ impl Server {
                 }
             }
             Said::Change(change) => self.announce(&change),
+            Said::AddTool(tool, handler) => self.put_tool(*tool, handler),
+            Said::RemoveTool(name) => self.tools.retain(|(tool, _)| tool.name != name),
         }
     }
 

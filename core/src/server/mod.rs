@@ -31,9 +31,9 @@ use crate::time::Instant;
 use alloc::collections::{BTreeSet, VecDeque};
 use core::fmt;
 use pending::{Pending, Ticket};
+use reply::{Handler, erase, invalid_params};
 use serde::de::DeserializeOwned;
 
-type Handler = Box<dyn FnMut(&mut Context, &Json) -> Result<Reply, HandlerError> + Send>;
 type Completer = Box<dyn FnMut(&Completing) -> Vec<String> + Send>;
 
 /// A server made of closures. Hand it to a client, or drive it like a [`ClientState`](crate::ClientState):
@@ -135,15 +135,19 @@ impl Server {
         }
     }
 
-    /// Adds a tool.
+    /// Adds a tool. While the server runs, [`Context::add_tool`] does.
     pub fn tool<A: DeserializeOwned>(
         mut self,
         tool: Tool,
         handler: impl FnMut(&mut Context, A) -> Result<Reply, HandlerError> + Send + 'static,
     ) -> Self {
-        self.tools.retain(|(old, _)| old.name != tool.name);
-        self.tools.push((tool, erase(handler, |why| why.into())));
+        self.put_tool(tool, erase(handler, Into::into));
         self
+    }
+
+    fn put_tool(&mut self, tool: Tool, handler: Handler) {
+        self.tools.retain(|(old, _)| old.name != tool.name);
+        self.tools.push((tool, handler));
     }
 
     /// Adds a resource. Its handler has no arguments.
@@ -231,30 +235,6 @@ impl Server {
     pub fn is_busy(&self) -> bool {
         self.pending.is_busy()
     }
-}
-
-fn invalid_params(why: String) -> HandlerError {
-    Box::new(RpcError::new(RpcError::INVALID_PARAMS, why))
-}
-
-/// Wraps a handler so that it decodes its own arguments; `refuse` says what bad ones are.
-fn erase<A: DeserializeOwned>(
-    mut handler: impl FnMut(&mut Context, A) -> Result<Reply, HandlerError> + Send + 'static,
-    refuse: fn(String) -> HandlerError,
-) -> Handler {
-    Box::new(move |context, arguments| {
-        let decoded = serde_json::from_str(arguments.as_str())
-            .or_else(|error| serde_json::from_str("null").map_err(|_| error));
-        handler(
-            context,
-            decoded.map_err(|error| {
-                refuse(format!(
-                    "Invalid arguments: {}",
-                    crate::text::reason(&error)
-                ))
-            })?,
-        )
-    })
 }
 
 impl fmt::Debug for Server {

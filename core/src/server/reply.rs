@@ -8,10 +8,12 @@ use core::fmt;
 use core::pin::Pin;
 use core::time::Duration;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 /// Why a handler failed. `?` makes one from any error, and `.into()` from a string.
 pub type HandlerError = Box<dyn core::error::Error + Send + Sync>;
 
+pub(super) type Handler = Box<dyn FnMut(&mut Context, &Json) -> Result<Reply, HandlerError> + Send>;
 pub(super) type Outcome = Result<Reply, HandlerError>;
 pub(super) type Then = Box<dyn FnOnce(&mut Context) -> Outcome + Send>;
 pub(super) type ThenWithAnswer = Box<dyn FnOnce(&mut Context, Answer) -> Outcome + Send>;
@@ -98,18 +100,18 @@ impl fmt::Debug for Reply {
 }
 
 /// The request that a handler serves, and its way of speaking to the client before it replies.
-#[derive(Debug)]
 pub struct Context {
     pub(super) version: ProtocolVersion,
     pub(super) meta: JsonObject,
     pub(super) said: Vec<Said>,
 }
 
-#[derive(Debug)]
 pub(super) enum Said {
     Progress(Progress),
     Log(LogMessage),
     Change(Change),
+    AddTool(Box<Tool>, Handler),
+    RemoveTool(String),
 }
 
 impl Context {
@@ -146,6 +148,32 @@ impl Context {
     pub fn announce(&mut self, change: Change) {
         self.said.push(Said::Change(change));
     }
+
+    /// Adds a tool, or replaces the one of its name, and announces that the tools have changed.
+    pub fn add_tool<A: DeserializeOwned>(
+        &mut self,
+        tool: Tool,
+        handler: impl FnMut(&mut Context, A) -> Result<Reply, HandlerError> + Send + 'static,
+    ) {
+        self.said
+            .push(Said::AddTool(Box::new(tool), erase(handler, Into::into)));
+        self.announce(Change::Tools);
+    }
+
+    /// Removes a tool, and announces that the tools have changed.
+    pub fn remove_tool(&mut self, name: &str) {
+        self.said.push(Said::RemoveTool(name.into()));
+        self.announce(Change::Tools);
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("version", &self.version)
+            .field("meta", &self.meta)
+            .finish_non_exhaustive()
+    }
 }
 
 /// An argument that a client wants completed.
@@ -160,4 +188,28 @@ pub struct Completing {
     pub value: String,
     /// The arguments that are already filled in.
     pub filled: BTreeMap<String, String>,
+}
+
+pub(super) fn invalid_params(why: String) -> HandlerError {
+    Box::new(RpcError::new(RpcError::INVALID_PARAMS, why))
+}
+
+/// Wraps a handler so that it decodes its own arguments; `refuse` says what bad ones are.
+pub(super) fn erase<A: DeserializeOwned>(
+    mut handler: impl FnMut(&mut Context, A) -> Result<Reply, HandlerError> + Send + 'static,
+    refuse: fn(String) -> HandlerError,
+) -> Handler {
+    Box::new(move |context, arguments| {
+        let decoded = serde_json::from_str(arguments.as_str())
+            .or_else(|error| serde_json::from_str("null").map_err(|_| error));
+        handler(
+            context,
+            decoded.map_err(|error| {
+                refuse(format!(
+                    "Invalid arguments: {}",
+                    crate::text::reason(&error)
+                ))
+            })?,
+        )
+    })
 }
