@@ -14,7 +14,7 @@ use std::sync::Arc;
 /// | From | Connects to |
 /// | --- | --- |
 /// | `&str`, `String` | the server at that URL |
-/// | [`Command`] | a subprocess, which is started again if it dies |
+/// | [`Command`], or that of std | a subprocess, which is started again if it dies |
 /// | [`Server`] | a server in this process |
 /// | `TcpStream`, `UnixStream`, [`stream`](Self::stream) | a byte stream with a frame on each line |
 /// | [`Channel`] | whatever is at the other end of a channel of frames |
@@ -66,6 +66,12 @@ impl From<String> for Target {
 impl From<Command> for Target {
     fn from(command: Command) -> Self {
         Self(Kind::Command(Box::new(command)))
+    }
+}
+
+impl From<std::process::Command> for Target {
+    fn from(command: std::process::Command) -> Self {
+        Command::from(command).into()
     }
 }
 

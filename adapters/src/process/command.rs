@@ -1,5 +1,5 @@
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{self, Stdio};
 use std::{env, fmt};
 
@@ -46,6 +46,8 @@ pub struct Command {
     pub(super) program: OsString,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
+    /// Variables that are not passed on from this process.
+    withheld: Vec<OsString>,
     inherit_env: bool,
     pub(super) dir: Option<PathBuf>,
 }
@@ -57,6 +59,7 @@ impl Command {
             program: program.as_ref().into(),
             args: Vec::new(),
             env: Vec::new(),
+            withheld: Vec::new(),
             inherit_env: false,
             dir: None,
         }
@@ -108,6 +111,21 @@ impl Command {
         }
     }
 
+    /// The program.
+    pub fn get_program(&self) -> &OsStr {
+        &self.program
+    }
+
+    /// The arguments.
+    pub fn get_args(&self) -> impl ExactSizeIterator<Item = &OsStr> {
+        self.args.iter().map(|arg| &**arg)
+    }
+
+    /// The working directory, if one has been set.
+    pub fn get_current_dir(&self) -> Option<&Path> {
+        self.dir.as_deref()
+    }
+
     /// The variables that have been set.
     pub fn get_envs(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
         self.env.iter().map(|(name, value)| (&**name, &**value))
@@ -120,6 +138,9 @@ impl Command {
             command
                 .env_clear()
                 .envs(names.filter_map(|name| Some((name, env::var_os(name)?))));
+        }
+        for name in &self.withheld {
+            command.env_remove(name);
         }
         command.args(&self.args).envs(self.env.iter().cloned());
         command
@@ -155,6 +176,35 @@ impl Command {
             .unwrap_or_default();
         which::which_in(&self.program, path, dir)
             .map_or_else(|_| self.program.clone(), PathBuf::into_os_string)
+    }
+}
+
+/// Takes the program, the arguments, the directory and the variables that were set or removed. std
+/// tells of no other setting. As with any `Command`, other variables need [`inherit_env`](Command::inherit_env).
+impl From<&process::Command> for Command {
+    fn from(command: &process::Command) -> Self {
+        let mut own = Self::new(command.get_program()).args(command.get_args());
+        own.dir = command.get_current_dir().map(Into::into);
+        for (name, value) in command.get_envs() {
+            match value {
+                Some(value) => own = own.env(name, value),
+                None => own.withheld.push(name.into()),
+            }
+        }
+        own
+    }
+}
+
+/// For a chain of std's setters, which give `&mut`.
+impl From<&mut process::Command> for Command {
+    fn from(command: &mut process::Command) -> Self {
+        Self::from(&*command)
+    }
+}
+
+impl From<process::Command> for Command {
+    fn from(command: process::Command) -> Self {
+        Self::from(&command)
     }
 }
 
