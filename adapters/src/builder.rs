@@ -6,7 +6,7 @@ use sansmcp_core::model::{
     DiscoverResult, Implementation, Json, LogLevel, LogMessage, Notification,
 };
 use sansmcp_core::{
-    ClientState, Config, Direction, Error, ErrorKind, Limits, Mode, Result, Warning,
+    ClientState, Config, Direction, Error, ErrorKind, Limits, Mode, Result, Status, Warning,
 };
 use std::fmt;
 use std::marker::PhantomData;
@@ -30,6 +30,7 @@ pub struct Builder<F: Flavor> {
     hooks: Hooks,
     clock: Option<ManualClock>,
     reveal_errors: bool,
+    restarts: bool,
     handle: Option<CancelHandle>,
     #[cfg(feature = "http")]
     pub(crate) http: crate::net::Settings,
@@ -45,6 +46,7 @@ impl<F: Flavor> Builder<F> {
             hooks: Hooks::default(),
             clock: None,
             reveal_errors: false,
+            restarts: true,
             handle: None,
             #[cfg(feature = "http")]
             http: crate::net::Settings::default(),
@@ -116,6 +118,12 @@ impl<F: Flavor> Builder<F> {
         self.set(|builder| builder.config.tasks = false)
     }
 
+    /// Closes the client when its subprocess dies, and does not start that again. Nor is one
+    /// started again that dies of the probe, which then needs [`Mode::Legacy`].
+    pub fn without_restart(self) -> Self {
+        self.set(|builder| builder.restarts = false)
+    }
+
     /// Declares a further extension, with its settings.
     pub fn extension(self, name: &str, settings: impl Into<Json>) -> Self {
         self.set(|builder| builder.config.extensions.insert(name, settings))
@@ -146,6 +154,11 @@ impl<F: Flavor> Builder<F> {
         self.set(|builder| builder.hooks.warning = Some(Box::new(observer)))
     }
 
+    /// Observes each change of the client's [`status`](Client::status), from the first to the last.
+    pub fn on_status(self, observer: impl FnMut(Status) + Send + 'static) -> Self {
+        self.set(|builder| builder.hooks.status = Some(Box::new(observer)))
+    }
+
     /// Observes every frame that is sent or received.
     pub fn on_frame(self, observer: impl FnMut(Direction, &[u8]) + Send + 'static) -> Self {
         self.set(|builder| builder.hooks.frame = Some(Box::new(observer)))
@@ -173,7 +186,7 @@ impl<F: Flavor> Builder<F> {
         (config.forms, config.urls) = (handlers.form.is_some(), handlers.url.is_some());
         (config.sampling, config.roots) = (handlers.sampling.is_some(), handlers.roots.is_some());
         config.tap = hooks.frame.is_some();
-        config.restartable = matches!(target.0, Kind::Command(_));
+        config.restartable = self.restarts && matches!(target.0, Kind::Command(_));
         let clock = self.clock.map_or_else(Clock::real, Clock::Manual);
         let (now, limits) = (clock.now(), config.limits.clone());
         let drive = |link| {

@@ -4,8 +4,9 @@ use crate::{Client, Flavor};
 use sansmcp_core::model::Progress;
 use sansmcp_core::{CachePolicy, CallId, Error, ErrorKind, Request, Result};
 use serde::Serialize;
+use std::pin::Pin;
 use std::sync::{Arc, Mutex};
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 use std::{fmt, mem};
 
@@ -118,6 +119,26 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         self
     }
 
+    /// The call's id while it is under way, by which a handler knows it as its [`asker`](Client::asker).
+    pub fn id(&self) -> Option<CallId> {
+        match self.stage {
+            Stage::Started(call) => Some(call),
+            Stage::Fresh(_) | Stage::Over => None,
+        }
+    }
+
+    /// Gives the result if it is there, and never waits: for a loop that looks once a frame.
+    ///
+    /// It starts the call if need be, and passes on its progress. The result is given once; from
+    /// then on the call counts as cancelled.
+    pub fn try_wait(&mut self) -> Option<Result<T>> {
+        self.begin(false);
+        match self.poll_result(None) {
+            Poll::Ready(result) => Some(result),
+            Poll::Pending => None,
+        }
+    }
+
     /// Whether the result is there, so that waiting for it would take no time.
     pub fn is_finished(&self) -> bool {
         match self.stage {
@@ -182,6 +203,17 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
                 }
             }
         }
+    }
+}
+
+/// A call of any flavor can be awaited under any executor, so generic code finishes it that way.
+impl<T, F: Flavor> Future for Call<'_, T, F> {
+    type Output = Result<T>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        self.begin(false);
+        self.poll_result(Some(cx.waker()))
     }
 }
 

@@ -1,7 +1,7 @@
-use crate::driver::{Driver, News, on_machine};
+use crate::driver::{Asker, Driver, Link, Loan, News, on_machine};
 use crate::{Builder, Call, Listener, Target};
 use sansmcp_core::model::*;
-use sansmcp_core::{Error, ErrorKind, Request, Response, Result};
+use sansmcp_core::{Error, ErrorKind, Request, Response, Result, Status};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::fmt;
@@ -26,16 +26,24 @@ pub(crate) mod sealed {
 /// Each verb gives a [`Call`], which takes options and is then waited for or awaited.
 pub struct Client<F: Flavor> {
     pub(crate) driver: Arc<Driver>,
-    owner: Option<Arc<Owner>>,
+    hold: Arc<Hold>,
     flavor: PhantomData<F>,
 }
 
-struct Owner(Arc<Driver>);
+/// What the clones of a client share.
+enum Hold {
+    /// The connection ends with the last of them.
+    Owned(Arc<Driver>),
+    /// They were made for a handler.
+    Lent(Option<Asker>),
+}
 
-impl Drop for Owner {
+impl Drop for Hold {
     fn drop(&mut self) {
-        self.0.close();
-        (self.0.runtime.after_drop)(&self.0);
+        if let Self::Owned(driver) = self {
+            driver.close();
+            (driver.runtime.after_drop)(driver);
+        }
     }
 }
 
@@ -74,48 +82,82 @@ impl<F: Flavor> Client<F> {
 
     pub(crate) fn owning(driver: Arc<Driver>) -> Self {
         Self {
-            owner: Some(Arc::new(Owner(driver.clone()))),
-            ..Self::lent(driver)
-        }
-    }
-
-    /// A client that does not keep the connection alive.
-    pub(crate) fn lent(driver: Arc<Driver>) -> Self {
-        Self {
+            hold: Arc::new(Hold::Owned(driver.clone())),
             driver,
-            owner: None,
             flavor: PhantomData,
         }
     }
 
+    /// A client that does not keep the connection alive.
+    pub(crate) fn lent(Loan { driver, asker }: Loan) -> Self {
+        Self {
+            driver,
+            hold: Arc::new(Hold::Lent(asker)),
+            flavor: PhantomData,
+        }
+    }
+
+    /// How the client stands with its server just now. [`Builder::on_status`] watches it.
+    pub fn status(&self) -> Status {
+        self.driver
+            .with(|state| on_machine!(&state.link, machine => machine.status()))
+    }
+
+    /// The id of the server's process, while there is one. It changes with each restart.
+    pub fn process_id(&self) -> Option<u32> {
+        self.driver.with(|state| match &state.link {
+            Link::Frames(link) => link.process_id,
+            #[cfg(feature = "http")]
+            Link::Http(_) => None,
+        })
+    }
+
+    /// On the client that a handler is given: the call that its question belongs to.
+    ///
+    /// A legacy server on a byte stream does not say, so there it is known only while no other call is out.
+    pub fn asker(&self) -> Option<&Asker> {
+        match &*self.hold {
+            Hold::Owned(_) => None,
+            Hold::Lent(asker) => asker.as_ref(),
+        }
+    }
+
     /// The revision that was agreed on.
+    ///
+    /// A legacy server can have a handler run before it has answered `initialize`. That handler
+    /// gets the newest legacy revision here, and nothing from what follows.
     pub fn protocol_version(&self) -> ProtocolVersion {
         self.driver
             .connection(|connection| connection.protocol_version)
+            .unwrap_or(ProtocolVersion::V2025_11_25)
     }
 
     /// What the server says of itself, if it does.
     pub fn server_info(&self) -> Option<Implementation> {
         self.driver
             .connection(|connection| connection.server_info.clone())
+            .flatten()
     }
 
     /// What the server offers.
     pub fn server_capabilities(&self) -> ServerCapabilities {
         self.driver
             .connection(|connection| connection.capabilities.clone())
+            .unwrap_or_default()
     }
 
     /// How to use the server, for a model.
     pub fn instructions(&self) -> Option<String> {
         self.driver
             .connection(|connection| connection.instructions.clone())
+            .flatten()
     }
 
     /// A modern server's description of itself, to save as JSON for [`Builder::discovery`].
     pub fn discovery(&self) -> Option<DiscoverResult> {
         self.driver
             .connection(|connection| connection.discovery.clone())
+            .flatten()
     }
 
     listings! {
@@ -258,7 +300,7 @@ impl<F: Flavor> Clone for Client<F> {
     fn clone(&self) -> Self {
         Self {
             driver: self.driver.clone(),
-            owner: self.owner.clone(),
+            hold: self.hold.clone(),
             flavor: PhantomData,
         }
     }

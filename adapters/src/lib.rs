@@ -62,11 +62,13 @@ pub use builder::Builder;
 pub use call::{Call, CancelHandle};
 pub use client::{Client, Flavor};
 pub use clock::ManualClock;
+pub use driver::Asker;
 pub use listener::Listener;
 pub use process::Command;
 pub use sansmcp_core::{Answer, Question, json, model, server};
 pub use sansmcp_core::{
-    CachePolicy, Direction, Error, ErrorKind, Limits, Mode, Printable, Result, Warning,
+    CachePolicy, CallId, Direction, Error, ErrorKind, Limits, Mode, Printable, Result, Status,
+    Warning,
 };
 pub use target::Target;
 

@@ -83,7 +83,7 @@ pub mod wire;
 
 pub use client::{
     Answer, AskId, CachePolicy, CallId, ClientState, Config, Connection, Direction, Event, Limits,
-    Mode, Question, Request, Response, Transmit, Warning,
+    Mode, Question, Request, Response, Status, Transmit, Warning,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use serde_json::json;

@@ -12,7 +12,7 @@ pub(crate) mod stream;
 pub use serve::{serve, serve_stdio};
 
 use crate::client::sealed::Sealed;
-use crate::driver::{Driver, Runtime, Workers};
+use crate::driver::{Driver, Loan, Runtime, Workers};
 use crate::sync::{BoxFuture, block_for, block_on, thread_waker};
 use crate::{Builder, Call, Flavor, Listener, Target};
 use sansmcp_core::model::{
@@ -90,8 +90,8 @@ impl Client {
 /// A handler runs when its future is made, which is on its own thread.
 fn erase<Q, A: Send + 'static>(
     handler: impl Fn(&Client, Q) -> Result<A, HandlerError> + Send + Sync + 'static,
-) -> impl Fn(Arc<Driver>, Q) -> BoxFuture<Result<A, HandlerError>> + Send + Sync {
-    move |driver, question| Box::pin(ready(handler(&Client::lent(driver), question)))
+) -> impl Fn(Loan, Q) -> BoxFuture<Result<A, HandlerError>> + Send + Sync {
+    move |loan, question| Box::pin(ready(handler(&Client::lent(loan), question)))
 }
 
 impl Builder<Blocking> {

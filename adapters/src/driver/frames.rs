@@ -20,6 +20,8 @@ pub(crate) struct FrameLink {
     /// Whether what is being sent answers the server, and how many bytes of that kind wait.
     pub(super) reacting: bool,
     owed: usize,
+    /// That of the current connection, if it is to a subprocess.
+    pub(crate) process_id: Option<u32>,
 }
 
 impl FrameLink {
@@ -31,6 +33,7 @@ impl FrameLink {
             stop: None,
             reacting: false,
             owed: 0,
+            process_id: None,
         }
     }
 
@@ -61,6 +64,7 @@ impl FrameLink {
     }
 
     fn disconnect(&mut self, driver: &Driver) {
+        self.process_id = None;
         if let Some(outbox) = self.outbox.take() {
             outbox.close();
             // Without a thread to end it gently, a process is killed when the last `Stop` is dropped.
@@ -149,6 +153,14 @@ impl Wire {
             self.driver.workers.clean_up(move || stop())?;
         }
         Ok(())
+    }
+
+    pub(crate) fn set_process_id(&self, id: u32) {
+        self.driver.with(|state| {
+            if let Some(link) = self.link(state) {
+                link.process_id = Some(id);
+            }
+        });
     }
 
     #[cfg(unix)]

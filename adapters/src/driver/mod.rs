@@ -17,7 +17,8 @@ pub(crate) use frames::{FrameLink, Stop, Wire};
 pub(crate) use http::{Chores, HttpLink, Stack, Stacked};
 pub(crate) use observers::Hooks;
 pub(crate) use outbox::Outbox;
-pub(crate) use questions::Handlers;
+pub use questions::Asker;
+pub(crate) use questions::{Handlers, Loan};
 pub(crate) use slots::{News, Slots};
 pub(crate) use workers::Workers;
 
@@ -26,9 +27,11 @@ use crate::sync::{BoxFuture, Signal, Wakers, lock};
 use observers::{Note, Observers};
 use sansmcp_core::internal::IdMap;
 use sansmcp_core::{
-    AskId, CallId, Connection, Error, ErrorKind, Event, Instant, Limits, Request, Result, Warning,
+    AskId, CallId, Connection, Error, ErrorKind, Event, Instant, Limits, Request, Result, Status,
+    Warning,
 };
 use std::future::poll_fn;
+use std::mem::{Discriminant, discriminant};
 use std::ops::ControlFlow;
 use std::process::{ChildStdin, ChildStdout};
 use std::sync::{Arc, Mutex};
@@ -112,6 +115,8 @@ pub(crate) struct State {
     /// The questions whose handlers run, each with the signal that withdraws it.
     questions: IdMap<AskId, Signal>,
     ready: bool,
+    /// The kind of status that its observer was last told.
+    told: Option<Discriminant<Status>>,
     closed: Option<Result<()>>,
     status_wakers: Wakers,
     /// When the timekeeper will next tick of its own accord.
@@ -169,6 +174,7 @@ impl Driver {
             volunteer: None,
             questions: IdMap::default(),
             ready: false,
+            told: None,
             closed: None,
             status_wakers: Wakers::default(),
             tick_at: None,
@@ -223,6 +229,9 @@ impl Driver {
             Link::Http(link) => link.transmit(self, now, state.volunteer),
         }
         state.volunteer = None;
+        if self.observers.takes_status() {
+            self.tell_status(state);
+        }
         let mut answered = false;
         while let Some(event) = on_machine!(&mut state.link, machine => machine.poll_event()) {
             match event {
@@ -246,6 +255,14 @@ impl Driver {
         {
             state.tick_at = Some(due);
             woken.0.extend(state.timekeeper.clone());
+        }
+    }
+
+    #[inline(never)]
+    fn tell_status(&self, state: &mut State) {
+        let status = on_machine!(&state.link, machine => machine.status());
+        if state.told.replace(discriminant(&status)) != Some(discriminant(&status)) {
+            self.observers.post(Note::Status(status));
         }
     }
 
@@ -288,8 +305,17 @@ impl Driver {
                     return true;
                 }
             }
-            Event::Ask { ask, question, .. } => {
-                if let Err(refusal) = questions::ask(self, &mut state.questions, ask, *question) {
+            Event::Ask {
+                ask,
+                call,
+                tool,
+                question,
+                ..
+            } => {
+                let asker = call.map(|call| Asker { call, tool });
+                if let Err(refusal) =
+                    questions::ask(self, &mut state.questions, ask, asker, *question)
+                {
                     on_machine!(&mut state.link, machine => machine.answer(now, ask, Err(refusal)));
                     return true;
                 }
@@ -354,14 +380,9 @@ impl Driver {
         self.update(|state, now| on_machine!(&mut state.link, machine => machine.close(now)));
     }
 
-    /// Reads what negotiation found out.
-    pub(crate) fn connection<T>(&self, read: impl FnOnce(&Connection) -> T) -> T {
-        self.with(|state| {
-            read(
-                on_machine!(&state.link, machine => machine.connection())
-                    .expect("a client exists only once it is connected"),
-            )
-        })
+    /// Reads what negotiation found out. A handler may run before it has found anything.
+    pub(crate) fn connection<T>(&self, read: impl FnOnce(&Connection) -> T) -> Option<T> {
+        self.with(|state| on_machine!(&state.link, machine => machine.connection()).map(read))
     }
 
     /// Fires the timers that are due. Gives the time until the next, or `Break` when the client is

@@ -4,7 +4,7 @@
 use super::Driver;
 use crate::sync::{block_on, lock, panic_message};
 use sansmcp_core::model::{LogMessage, Notification};
-use sansmcp_core::{CallId, Direction, Printable, Result, Warning};
+use sansmcp_core::{CallId, Direction, Printable, Result, Status, Warning};
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -22,6 +22,7 @@ pub(crate) struct Hooks {
     pub(crate) warning: Hook<dyn FnMut(Warning) + Send>,
     pub(crate) frame: Hook<Tap>,
     pub(crate) stderr: Hook<Lines>,
+    pub(crate) status: Hook<dyn FnMut(Status) + Send>,
 }
 
 type Tap = dyn FnMut(Direction, &[u8]) + Send;
@@ -33,6 +34,7 @@ pub(super) enum Note {
     Warning(Warning),
     Frame(Direction, Vec<u8>),
     Stderr(String),
+    Status(Status),
     /// All that came before this call's result has been seen.
     Release(CallId),
 }
@@ -48,7 +50,7 @@ impl Note {
             }
             Self::Frame(_, frame) => frame.len(),
             Self::Stderr(line) => line.len(),
-            Self::Warning(_) | Self::Release(_) => 256,
+            Self::Warning(_) | Self::Status(_) | Self::Release(_) => 256,
         }
     }
 }
@@ -57,7 +59,7 @@ pub(super) struct Observers {
     /// Until the thread takes them.
     hooks: Mutex<Hooks>,
     /// Which of the hooks there are, in the order of their fields.
-    wanted: [bool; 5],
+    wanted: [bool; 6],
     thread: OnceLock<Thread>,
     queue: Mutex<Queue>,
 }
@@ -79,6 +81,7 @@ impl Observers {
             hooks.warning.is_some(),
             hooks.frame.is_some(),
             hooks.stderr.is_some(),
+            hooks.status.is_some(),
         ];
         Self {
             hooks: Mutex::new(hooks),
@@ -99,8 +102,13 @@ impl Observers {
         self.wanted[2]
     }
 
+    #[inline]
+    pub(super) fn takes_status(&self) -> bool {
+        self.wanted[5]
+    }
+
     pub(super) fn post(&self, note: Note) {
-        let [log, notification, _, frame, stderr] = self.wanted;
+        let [log, notification, _, frame, stderr, _] = self.wanted;
         match &note {
             Note::Stderr(line) if !stderr => return log::debug!("server: {}", Printable(line)),
             Note::Log(_) if !log => return,
@@ -188,6 +196,7 @@ fn tell(driver: &Driver, hooks: &mut Hooks, note: Note) -> Option<()> {
         Note::Warning(warning) => hooks.warning.as_mut()?(warning),
         Note::Frame(direction, frame) => hooks.frame.as_mut()?(direction, &frame),
         Note::Stderr(line) => hooks.stderr.as_mut()?(&line),
+        Note::Status(status) => hooks.status.as_mut()?(status),
         Note::Release(call) => {
             let wakers = driver.with(|state| {
                 let (caller, more) = state.slots.release(call);

@@ -7,11 +7,27 @@ use sansmcp_core::model::{
     ElicitResult, FormElicitation, Root, RpcError, SamplingRequest, SamplingResult, UrlElicitation,
 };
 use sansmcp_core::server::HandlerError;
-use sansmcp_core::{Answer, AskId, Question};
+use sansmcp_core::{Answer, AskId, CallId, Question};
 use std::sync::Arc;
 
+/// The call that a server's question belongs to; see [`Client::asker`](crate::Client::asker).
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Asker {
+    /// The [`id`](crate::Call::id) of the call.
+    pub call: CallId,
+    /// The tool that it runs, if it runs one.
+    pub tool: Option<String>,
+}
+
+/// What the client that a handler is given is made of.
+pub(crate) struct Loan {
+    pub(crate) driver: Arc<Driver>,
+    pub(crate) asker: Option<Asker>,
+}
+
 type Handler<Q, A> =
-    Option<Box<dyn Fn(Arc<Driver>, Q) -> BoxFuture<Result<A, HandlerError>> + Send + Sync>>;
+    Option<Box<dyn Fn(Loan, Q) -> BoxFuture<Result<A, HandlerError>> + Send + Sync>>;
 
 #[derive(Default)]
 pub(crate) struct Handlers {
@@ -21,8 +37,18 @@ pub(crate) struct Handlers {
     pub(crate) roots: Handler<(), Vec<Root>>,
 }
 
-async fn answer(driver: &Arc<Driver>, question: Question) -> Result<Answer, HandlerError> {
-    let (handlers, own) = (&driver.handlers, driver.clone());
+async fn answer(
+    driver: &Arc<Driver>,
+    asker: Option<Asker>,
+    question: Question,
+) -> Result<Answer, HandlerError> {
+    let (handlers, own) = (
+        &driver.handlers,
+        Loan {
+            driver: driver.clone(),
+            asker,
+        },
+    );
     let absent = || {
         RpcError::new(
             RpcError::METHOD_NOT_FOUND,
@@ -53,6 +79,7 @@ pub(super) fn ask(
     driver: &Arc<Driver>,
     running: &mut IdMap<AskId, Signal>,
     ask: AskId,
+    asker: Option<Asker>,
     question: Question,
 ) -> Result<(), RpcError> {
     let internal = |message: String| RpcError::new(RpcError::INTERNAL_ERROR, message);
@@ -66,7 +93,7 @@ pub(super) fn ask(
     let (own, signal) = (driver.clone(), withdrawn.clone());
     let task = async move {
         let answer = signal
-            .interrupt(catch_panic(answer(&own, question)))
+            .interrupt(catch_panic(answer(&own, asker, question)))
             .await
             .map(|outcome| match outcome {
                 Ok(Ok(answer)) => Ok(answer),

@@ -69,6 +69,7 @@ pub(crate) fn start(command: &Command, wire: Wire) -> Result<Stop> {
         return Err(transport_error(&process.name, "it has no pipes"));
     };
     let driver = &wire.driver;
+    wire.set_process_id(child.id());
 
     let (stderr, stop_reading) =
         tree::interruptible(stderr).map_err(|error| transport_error(&process.name, error))?;

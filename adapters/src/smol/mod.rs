@@ -21,9 +21,9 @@ mod http;
 mod stream;
 
 use crate::client::sealed::Sealed;
-use crate::driver::{Driver, Runtime, Workers};
+use crate::driver::{Driver, Loan, Runtime, Workers};
 use crate::sync::BoxFuture;
-use crate::{Builder, Call, Flavor, Listener, Target};
+use crate::{Builder, Flavor, Listener, Target};
 use sansmcp_core::Result;
 use sansmcp_core::model::{
     Change, ElicitResult, FormElicitation, Root, SamplingRequest, SamplingResult, UrlElicitation,
@@ -113,8 +113,8 @@ impl Client {
 
 fn erase<Q, A, T: Future<Output = Result<A, HandlerError>> + Send + 'static>(
     handler: impl Fn(Client, Q) -> T + Send + Sync + 'static,
-) -> impl Fn(Arc<Driver>, Q) -> BoxFuture<Result<A, HandlerError>> + Send + Sync {
-    move |driver, question| Box::pin(handler(Client::lent(driver), question))
+) -> impl Fn(Loan, Q) -> BoxFuture<Result<A, HandlerError>> + Send + Sync {
+    move |loan, question| Box::pin(handler(Client::lent(loan), question))
 }
 
 /// A handler's future is dropped if the server withdraws its question.
@@ -185,16 +185,6 @@ impl Builder<Async> {
                 .http
                 .tokens_from(move |refused| Box::pin(source(refused)))
         })
-    }
-}
-
-impl<T> Future for Call<'_, T, Async> {
-    type Output = Result<T>;
-
-    #[inline]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
-        self.begin(false);
-        self.poll_result(Some(cx.waker()))
     }
 }
 

@@ -22,6 +22,20 @@ impl CallId {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AskId(pub(super) u64);
 
+/// How a client stands with its server.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Status {
+    /// A revision is being agreed on.
+    Connecting,
+    /// Calls go out at once.
+    Ready,
+    /// The subprocess or the session was lost for this reason. The next call or a listener brings it back.
+    Restarting(Error),
+    /// It is closed for good, for this reason unless that was asked for.
+    Closed(Option<Error>),
+}
+
 /// Something for the application to know.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -53,6 +67,8 @@ pub enum Event {
         ask: AskId,
         /// The call that it belongs to, where that can be told.
         call: Option<CallId>,
+        /// The tool that this call runs, if it runs one.
+        tool: Option<String>,
         /// What is asked.
         question: Box<Question>,
     },

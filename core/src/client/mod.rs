@@ -31,7 +31,9 @@ mod response;
 mod version;
 
 pub use config::{Config, Limits};
-pub use event::{Answer, AskId, CallId, Connection, Direction, Event, Question, Transmit, Warning};
+pub use event::{
+    Answer, AskId, CallId, Connection, Direction, Event, Question, Status, Transmit, Warning,
+};
 pub use request::{CachePolicy, Request};
 pub use response::Response;
 pub use state::ClientState;

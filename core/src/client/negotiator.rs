@@ -6,7 +6,7 @@
 
 use super::config::Config;
 use super::declaration::{initialize_params, standing_meta};
-use super::event::Connection;
+use super::event::{Connection, Status};
 use super::handshake::{Agreement, Decoded, Handshake, Verdict};
 use super::link::{Cause, Failure, Opening};
 use super::version::Basis;
@@ -40,6 +40,8 @@ pub(super) struct Negotiator {
     ready_since: Option<Instant>,
     /// Connections lost in a row, without a result for a call between them.
     losses: u32,
+    /// Why the last connection ended, until the next is ready.
+    last_loss: Option<Error>,
     effects: VecDeque<Effect>,
 }
 
@@ -122,6 +124,7 @@ impl Negotiator {
             was_ever_ready: false,
             ready_since: None,
             losses: 0,
+            last_loss: None,
             effects: VecDeque::new(),
         };
         let saved = negotiator.config.discovery.take();
@@ -414,12 +417,14 @@ impl Negotiator {
         self.effects.pop_front()
     }
 
-    pub(super) fn phase_name(&self) -> &'static str {
-        match self.phase {
-            Phase::Negotiating(_) | Phase::SettingLogLevel { .. } => "negotiating",
-            Phase::Ready | Phase::Doubted | Phase::Checking { .. } => "ready",
-            Phase::Down { .. } => "down",
-            Phase::Closing { .. } | Phase::Closed { .. } => "closed",
+    pub(super) fn status(&self) -> Status {
+        match &self.phase {
+            Phase::Ready | Phase::Doubted | Phase::Checking { .. } => Status::Ready,
+            Phase::Closing { why, .. } | Phase::Closed { why } => Status::Closed(why.clone()),
+            Phase::Negotiating(_) | Phase::SettingLogLevel { .. } | Phase::Down { .. } => self
+                .last_loss
+                .clone()
+                .map_or(Status::Connecting, Status::Restarting),
         }
     }
 
@@ -529,6 +534,7 @@ impl Negotiator {
 
     fn become_ready(&mut self, now: Instant) {
         (self.phase, self.ready_since, self.was_ever_ready) = (Phase::Ready, Some(now), true);
+        self.last_loss = None;
         self.effects.push_back(Effect::Ready);
     }
 
@@ -543,6 +549,7 @@ impl Negotiator {
         };
         self.losses = self.losses.saturating_add(1);
         self.phase = Phase::Down { until: now + wait };
+        self.last_loss = Some(why.clone());
         self.effects.push_back(Effect::Disconnect {
             why,
             keeps_failing: self.losses > MAX_LOSSES,

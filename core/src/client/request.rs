@@ -417,6 +417,11 @@ impl Request {
             .unwrap_or_default()
     }
 
+    /// The tool that it runs, if it names one.
+    pub(super) fn tool(&self) -> Option<&str> {
+        matches!(self.verb, Verb::CallTool | Verb::StartTool).then_some(&*self.subject)
+    }
+
     /// Gives what was asked for of a skill, if `response` is that.
     #[cfg(feature = "skills")]
     pub(super) fn verify_skill(&self, response: Response) -> Result<Response> {

@@ -2,6 +2,7 @@
 
 mod config;
 mod contract;
+mod host;
 mod http;
 mod in_process;
 mod oauth;

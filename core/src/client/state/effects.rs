@@ -140,9 +140,11 @@ impl ClientState {
                 } else {
                     None
                 };
+                let tool = call.and_then(|call| self.calls.get(call)?.request().tool());
                 self.events.push_back(Event::Ask {
                     ask,
                     call,
+                    tool: tool.map(Into::into),
                     question,
                 });
             }

@@ -8,7 +8,7 @@ use super::cache::Cache;
 use super::calls::{Calls, Owner};
 use super::catalog::Catalog;
 use super::config::{Config, Limits};
-use super::event::{Answer, AskId, CallId, Connection, Event, Transmit};
+use super::event::{Answer, AskId, CallId, Connection, Event, Status, Transmit};
 use super::link::{Channel, Outgoing};
 use super::listeners::Listeners;
 use super::negotiator::Negotiator;
@@ -89,6 +89,11 @@ impl ClientState {
     /// What negotiation found out, from the first [`Event::Ready`] on.
     pub fn connection(&self) -> Option<&Connection> {
         self.negotiator.connection()
+    }
+
+    /// How the client stands with its server just now.
+    pub fn status(&self) -> Status {
+        self.negotiator.status()
     }
 
     /// Starts a call. Whatever happens, an [`Event::Done`] with this id ends it.
@@ -276,7 +281,7 @@ impl ClientState {
 impl fmt::Debug for ClientState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ClientState")
-            .field("phase", &self.negotiator.phase_name())
+            .field("status", &self.negotiator.status())
             .field("version", &self.negotiator.version())
             .field("calls", &self.calls.len())
             .finish_non_exhaustive()

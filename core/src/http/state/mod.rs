@@ -17,7 +17,7 @@ use super::sse_transport::SseTransport;
 use super::target::Target;
 use crate::client::link::Cause;
 use crate::client::{
-    Answer, AskId, CallId, ClientState, Config, Connection, Event, Limits, Request,
+    Answer, AskId, CallId, ClientState, Config, Connection, Event, Limits, Request, Status,
 };
 use crate::error::{Error, ErrorKind, Result, RpcError};
 use crate::prelude::*;
@@ -122,6 +122,11 @@ impl HttpState {
     /// See [`ClientState::connection`].
     pub fn connection(&self) -> Option<&Connection> {
         self.client.connection()
+    }
+
+    /// See [`ClientState::status`].
+    pub fn status(&self) -> Status {
+        self.client.status()
     }
 
     /// See [`ClientState::start`].

@@ -1,0 +1,193 @@
+//! What a host needs to know of its clients and calls.
+
+use crate::contract::text;
+use crate::{LAB_SERVER, Log};
+use sansmcp::model::*;
+use sansmcp::server::{Reply, Server};
+use sansmcp::{Builder, Client, Command, ManualClock, Mode, Status, channel, json};
+use sansmcp_tests::flavors::{Flavor, Go};
+use sansmcp_tests::lab::lab;
+use sansmcp_tests::{assert_fails, eventually, on_both_flavors};
+use std::time::Duration;
+
+fn watched<F: Flavor>() -> (Builder<F>, Log<Status>) {
+    let statuses = Log::new();
+    (
+        Client::builder(Command::new(LAB_SERVER)).on_status(statuses.sink()),
+        statuses,
+    )
+}
+
+async fn status_and_process_id_follow_a_restart<F: Flavor>() {
+    let (builder, statuses) = watched::<F>();
+    let client = builder.go().await.unwrap();
+    let first = client.process_id().unwrap();
+    assert_eq!(text(&client, "pid", json!({})).await, first.to_string());
+    assert!(matches!(client.status(), Status::Ready));
+
+    assert_fails!(client.call_tool("die", ()).go().await, Transport);
+    assert!(
+        matches!(client.status(), Status::Restarting(why) if why.to_string().contains("exited"))
+    );
+    assert_eq!(client.process_id(), None);
+
+    let second = text(&client, "pid", json!({})).await;
+    assert_eq!(client.process_id().unwrap().to_string(), second);
+    F::close(&client).await.unwrap();
+    assert_eq!(client.process_id(), None);
+    eventually("five are seen", || statuses.count() == 5);
+    use Status::*;
+    assert!(matches!(
+        statuses.take()[..],
+        [Connecting, Ready, Restarting(_), Ready, Closed(None)]
+    ));
+}
+
+async fn without_restart_a_death_closes_the_client<F: Flavor>() {
+    let client = watched::<F>().0.without_restart().go().await.unwrap();
+    assert_fails!(client.call_tool("die", ()).go().await, Transport);
+    assert!(
+        matches!(client.status(), Status::Closed(Some(why)) if why.to_string().contains("exited"))
+    );
+    assert_fails!(client.ping().go().await, Closed, "exited");
+}
+
+async fn a_call_is_looked_at_without_waiting<F: Flavor>() {
+    let (clock, later) = (ManualClock::new(), Duration::from_secs(1));
+    let server = Server::new("Sloth", "1").tool(Tool::new("think"), move |_, ()| {
+        Ok(Reply::after(later, |_| Ok(Reply::text("42"))))
+    });
+    let client = Client::<F>::builder(server)
+        .clock(&clock)
+        .go()
+        .await
+        .unwrap();
+    let mut call = client.call_tool("think", ());
+    assert!(call.id().is_none() && call.try_wait().is_none() && call.id().is_some());
+    clock.advance(later);
+    assert_eq!(call.try_wait().unwrap().unwrap().text(), "42");
+    assert_fails!(call.try_wait().unwrap(), Cancelled);
+}
+
+async fn generic_code_awaits_a_call<F: Flavor>() {
+    async fn pid(client: &Client<impl sansmcp::Flavor>) -> u32 {
+        client.call_tool("pid", ()).await.unwrap().value().unwrap()
+    }
+    let client = watched::<F>().0.go().await.unwrap();
+    for _ in 0..3 {
+        client.ping().go().await.unwrap();
+        assert_eq!(Some(pid(&client).await), client.process_id());
+    }
+}
+
+async fn a_handler_knows_which_call_asks<F: Flavor>() {
+    for mode in [Mode::Auto, Mode::Legacy] {
+        let askers = Log::new();
+        let sink = askers.sink();
+        let builder = F::on_roots(Client::builder(lab()).mode(mode), move |client| {
+            sink(client.asker().cloned());
+            async { Ok(Vec::new()) }
+        });
+        let client = builder.go().await.unwrap();
+        let call = client.call_tool("roots", ()).start();
+        let id = call.id();
+        call.go().await.unwrap();
+        let asker = askers.take().remove(0).unwrap();
+        assert_eq!(
+            (Some(asker.call), asker.tool.as_deref()),
+            (id, Some("roots"))
+        );
+        assert_eq!(client.asker(), None);
+    }
+}
+
+async fn a_handler_may_run_before_the_handshake_is_over<F: Flavor>() {
+    let (channel, peer) = channel::pair();
+    let builder = F::on_roots(
+        Client::builder(channel).mode(Mode::Legacy),
+        |client| async move {
+            assert!(client.server_info().is_none() && client.instructions().is_none());
+            assert!(
+                client.server_capabilities().tools.is_none()
+                    && !client.protocol_version().is_modern()
+            );
+            assert!(matches!(client.status(), Status::Connecting));
+            Ok(Vec::new())
+        },
+    );
+    let server = std::thread::spawn(move || {
+        peer.recv();
+        peer.send(r#"{"jsonrpc":"2.0","id":"r","method":"roots/list"}"#);
+        String::from_utf8(peer.recv().unwrap()).unwrap()
+    });
+    assert_fails!(builder.go().await, Transport);
+    let answer = server.join().unwrap();
+    assert!(answer.contains(r#""roots":[]"#), "{answer}");
+}
+
+async fn the_tools_of_a_server_change_while_it_runs<F: Flavor>() {
+    for mode in [Mode::Auto, Mode::Legacy] {
+        let server = Server::new("Vault", "1")
+            .ttl(Duration::from_secs(600))
+            .tool(Tool::new("unlock"), |context, ()| {
+                let peek = Tool::new("peek")
+                    .with_annotations(ToolAnnotations::default().with_read_only(true));
+                context.add_tool(peek, |_, ()| Ok(Reply::text("gold")));
+                context.remove_tool("unlock");
+                Ok(Reply::text("open"))
+            });
+        let client = Client::<F>::builder(server).mode(mode).go().await.unwrap();
+        let mut listener = client.listen(Filter::new().tools()).go().await.unwrap();
+        assert_eq!(
+            client.list_all_tools().go().await.unwrap()[0].name,
+            "unlock"
+        );
+        text(&client, "unlock", json!({})).await;
+        assert_eq!(
+            F::next(&mut listener).await.unwrap().unwrap(),
+            Change::Tools
+        );
+        let tools = client.list_all_tools().go().await.unwrap();
+        assert_eq!(
+            (
+                tools.len(),
+                tools[0].annotations.as_ref().unwrap().read_only_hint
+            ),
+            (1, Some(true))
+        );
+        assert_eq!(text(&client, "peek", json!({})).await, "gold");
+    }
+}
+
+#[test]
+fn a_command_of_std_keeps_what_was_set_and_removed() {
+    let dir = std::env::temp_dir();
+    let mut original = std::process::Command::new(LAB_SERVER);
+    original
+        .arg("2025-06-18")
+        .env("SHELF", "7")
+        .env_remove("PATH")
+        .current_dir(&dir);
+    let command = Command::from(&original);
+    assert_eq!(
+        (command.get_program(), command.get_current_dir()),
+        (original.get_program(), Some(&*dir))
+    );
+    assert!(command.get_args().eq(["2025-06-18"]));
+    let client = sansmcp::blocking::Client::connect(original).unwrap();
+    let variables: serde_json::Value = client.call_tool("env", ()).wait().unwrap().value().unwrap();
+    assert_eq!(
+        (&variables["SHELF"], variables.get("PATH")),
+        (&json!("7"), None)
+    );
+}
+
+on_both_flavors!(
+    status_and_process_id_follow_a_restart,
+    without_restart_a_death_closes_the_client,
+    a_call_is_looked_at_without_waiting,
+    generic_code_awaits_a_call,
+    a_handler_knows_which_call_asks,
+    a_handler_may_run_before_the_handshake_is_over,
+    the_tools_of_a_server_change_while_it_runs,
+);
