@@ -3,9 +3,10 @@
 //! A caller makes its own exchange if a connection is ready. Connecting cannot be interrupted and
 //! a slow body should not tie the caller to it, so those are left to a thread.
 
-use super::connection::{Control, agent};
+use super::connection::agent;
+use super::socket::Control;
 use crate::driver::{Assist, Driver, Stack, Stacked};
-use crate::net::{self, Net, Pool};
+use crate::net::{self, KeepAlive, Net, Pool};
 use crate::sync::lock;
 use sansmcp_core::http::{Bytes, End, ExchangeId, types};
 use sansmcp_core::{CallId, Result};
@@ -44,6 +45,7 @@ struct Lane {
 struct Job {
     exchange: ExchangeId,
     origin: net::Origin,
+    keep_alive: KeepAlive,
     lane: Lane,
 }
 
@@ -71,6 +73,7 @@ impl Stack for Lanes {
         let job = Job {
             exchange,
             origin,
+            keep_alive: KeepAlive::default(),
             lane,
         };
         if let Some(call) = volunteer {
@@ -115,7 +118,7 @@ impl Lanes {
     fn run(
         self: Arc<Self>,
         driver: &Arc<Driver>,
-        job: Job,
+        mut job: Job,
         request: types::Request<Bytes>,
         by_caller: bool,
     ) {
@@ -130,6 +133,7 @@ impl Lanes {
         match response {
             Ok(response) => {
                 let (head, body) = response.into_parts();
+                job.keep_alive = KeepAlive::of(&head.headers);
                 driver.on_http(|machine, now| {
                     machine.handle_head(now, job.exchange, types::Response::from_parts(head, ()))
                 });
@@ -179,7 +183,7 @@ impl Lanes {
     fn finish(&self, driver: &Arc<Driver>, job: Job, end: End) {
         if lock(&self.books).active.remove(&job.exchange).is_some() {
             if matches!(end, End::Complete) {
-                self.pool.put(job.origin, job.lane);
+                self.pool.put(job.origin, job.keep_alive, job.lane);
             }
             driver.on_http(|machine, now| machine.handle_end(now, job.exchange, end));
         }

@@ -7,6 +7,8 @@ mod http;
 #[cfg(unix)]
 mod pipes;
 mod serve;
+#[cfg(feature = "http")]
+mod socket;
 pub(crate) mod stream;
 
 pub use serve::{serve, serve_stdio};

@@ -1,11 +1,14 @@
 //! HTTP proxies: which one to use, and how to speak to it.
 
-use super::{HEAD_BYTES, is_https, place};
+use super::origin::{is_https, place};
 use ipnet::IpNet;
 use sansmcp_core::http::Endpoint;
 use sansmcp_core::http::types::Uri;
 use std::net::IpAddr;
 use std::{env, io};
+
+/// The most that the head of a response may take.
+pub(crate) const HEAD_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
 pub(super) enum Proxies {
@@ -107,7 +110,7 @@ pub(super) fn tunnel_request(proxy: &Endpoint, uri: &Uri) -> Vec<u8> {
 }
 
 /// Whether `reply` is the whole of a proxy's consent to a tunnel. Fails if it is a refusal.
-pub(crate) fn tunnel_is_open(reply: &[u8]) -> io::Result<bool> {
+pub(super) fn tunnel_is_open(reply: &[u8]) -> io::Result<bool> {
     if !reply.ends_with(b"\r\n\r\n") && reply.len() < HEAD_BYTES {
         return Ok(false);
     }
@@ -122,7 +125,7 @@ pub(crate) fn tunnel_is_open(reply: &[u8]) -> io::Result<bool> {
 }
 
 /// What a request without TLS needs in order to pass through a proxy.
-pub(crate) struct Forward {
+pub(super) struct Forward {
     origin: String,
     credentials: Vec<u8>,
 }
@@ -139,7 +142,7 @@ impl Forward {
     }
 
     /// Puts the whole URL into the first line of a request, and the proxy's credentials after it.
-    pub(crate) fn address(&self, request: &mut Vec<u8>) {
+    pub(super) fn address(&self, request: &mut Vec<u8>) {
         let after = |mark: u8| {
             request
                 .iter()

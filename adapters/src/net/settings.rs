@@ -1,7 +1,7 @@
 //! The builder's settings for HTTP.
 
-use super::Net;
 use super::proxy::Proxies;
+use super::route::Net;
 use crate::driver::{Assist, Chores, HttpLink, Runtime};
 use crate::sync::BoxFuture;
 use crate::{Builder, Flavor};

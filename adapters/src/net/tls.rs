@@ -114,7 +114,7 @@ pub(super) fn is_refused_certificate(error: &io::Error) -> bool {
     )
 }
 
-pub(crate) fn explain_tls(error: io::Error) -> io::Error {
+pub(super) fn explain_tls(error: io::Error) -> io::Error {
     let hint = match cause(&error) {
         _ if is_refused_certificate(&error) => {
             " (the server wants a client certificate that it trusts)"

@@ -3,7 +3,7 @@
 use super::connection::{Connection, Router};
 use super::spawn;
 use crate::driver::{Driver, Stack, Stacked};
-use crate::net::{self, Net, Origin, Pool};
+use crate::net::{self, KeepAlive, Net, Origin, Pool};
 use crate::sync::lock;
 use sansmcp_core::http::{Bytes, End, ExchangeId, types};
 use sansmcp_core::{CallId, Result};
@@ -38,6 +38,7 @@ struct Tasks {
 
 struct Lane {
     connection: Connection,
+    keep_alive: KeepAlive,
     /// What has been read, up to `filled`.
     input: Vec<u8>,
     filled: usize,
@@ -85,15 +86,13 @@ impl Tasks {
         request: types::Request<Bytes>,
     ) {
         let origin = Origin::of(request.uri());
-        let lane = match self.pool.take(&origin, |lane| lane.connection.is_open()) {
+        let lane = match self.pool.take(&origin, |lane| {
+            net::is_idle(lane.connection.socket().get_ref())
+        }) {
             Some(lane) => Ok(lane),
-            None => Box::pin(Connection::open(
-                &self.router,
-                &driver.workers,
-                request.uri().clone(),
-            ))
-            .await
-            .map(Lane::new),
+            None => Box::pin(self.router.connect(&driver.workers, request.uri().clone()))
+                .await
+                .map(Lane::new),
         };
         let report = |unreported: &mut Unreported, scratch: &[u8], end: Option<End>| {
             let Unreported { head, body } = std::mem::take(unreported);
@@ -117,7 +116,7 @@ impl Tasks {
                 let body = lane.scratch[..unreported.body].to_vec();
                 // The connection is put back first, so that whoever is woken finds it.
                 if matches!(outcome, Ok(true)) && lane.filled == 0 {
-                    self.pool.put(origin, lane);
+                    self.pool.put(origin, lane.keep_alive, lane);
                 }
                 (
                     outcome.map_or_else(|error| net::failure(error, true), |_| End::Complete),
@@ -137,6 +136,7 @@ impl Lane {
     fn new(connection: Connection) -> Self {
         Self {
             connection,
+            keep_alive: KeepAlive::default(),
             input: vec![0; FIRST_BUFFER],
             filled: 0,
             scratch: vec![0; FIRST_BUFFER],
@@ -156,8 +156,9 @@ impl Lane {
                 .try_response(&self.input[..self.filled], false)
                 .map_err(io::Error::other)?;
             self.consume(used);
-            if head.is_some() {
-                break head;
+            if let Some(head) = head {
+                self.keep_alive = KeepAlive::of(head.headers());
+                break Some(head);
             }
             if used == 0 && !self.fill().await? {
                 return Err(io::ErrorKind::UnexpectedEof.into());
@@ -200,9 +201,7 @@ impl Lane {
                 .map_err(io::Error::other)?;
         }
         bytes.truncate(written);
-        if let Some(forward) = &self.connection.forward {
-            forward.address(&mut bytes);
-        }
+        self.connection.address(&mut bytes);
         let (early, late) = body.split_at(body.len().min(net::HEAD_BYTES));
         bytes.extend_from_slice(early);
         // A server may refuse a request before it has read it all. What it says then is what counts,
