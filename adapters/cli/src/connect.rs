@@ -5,8 +5,8 @@ use crate::failure::{Failure, needs_sign_in};
 use crate::interrupt::{self, Stage};
 use crate::output::{self, FAINT, WARNING};
 use crate::usage::Options;
-use crate::{forms, secrets, sign_in};
-use sansmcp::auth::SignIn;
+use crate::{forms, secrets};
+use sansmcp::auth::{SignIn, store_key};
 use sansmcp::blocking::{Blocking, Client};
 use sansmcp::config::{Launch, Servers};
 use sansmcp::model::{Implementation, LogMessage};
@@ -231,7 +231,7 @@ pub fn with_client(
     });
     outcome.map_err(|failure| match failure {
         Failure::Client(error, None) if signs_in && needs_sign_in(&error) => {
-            Failure::Client(error, Some(sign_in::advice(options)))
+            Failure::Client(error, Some(sign_in_advice(options)))
         }
         Failure::Client(error, None) if error.kind() == sansmcp::ErrorKind::Unanswered => {
             Failure::Client(
@@ -241,4 +241,31 @@ pub fn with_client(
         }
         other => other,
     })
+}
+
+/// The command that signs in to this server, quoted for a shell.
+pub fn sign_in_advice(options: &Options) -> String {
+    let quoted = |word: &str| match word
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "+-./:@_".contains(c))
+    {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    };
+    let server = options.server.as_deref().unwrap_or_default();
+    // The user and the query of a URL may be secret, and are no part of a sign-in's key.
+    let server = if server.contains(['?', '@']) {
+        store_key(server).unwrap_or_else(|_| server.into())
+    } else {
+        server.into()
+    };
+    let config = options
+        .config
+        .as_ref()
+        .map(|file| format!(" --config {}", quoted(&file.to_string_lossy())));
+    format!(
+        "To sign in, run on a terminal: sansmcp login --server {}{}",
+        quoted(&server),
+        config.unwrap_or_default()
+    )
 }

@@ -15,7 +15,8 @@ mod usage;
 
 use clap::{CommandFactory, Parser};
 use connect::Place;
-use failure::Failure;
+use failure::{Failure, needs_sign_in};
+use sansmcp::ErrorKind;
 use std::ffi::OsString;
 use std::process::ExitCode;
 use usage::{Action, Usage};
@@ -31,7 +32,7 @@ fn main() -> ExitCode {
     match run(usage, program) {
         _ if interrupt::has_happened() => ExitCode::from(interrupt::STATUS),
         Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => failure.report(),
+        Err(failure) => report(failure),
     }
 }
 
@@ -49,4 +50,40 @@ fn run(Usage { action, options }: Usage, program: Option<Vec<OsString>>) -> Resu
             output::print(&String::from_utf8_lossy(&script))
         }
     }
+}
+
+/// Says what went wrong, and gives the exit status for it.
+fn report(failure: Failure) -> ExitCode {
+    let (status, message) = match failure {
+        Failure::Tool => return ExitCode::from(1),
+        // Whoever reads has seen enough, as `head` does.
+        Failure::Output(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
+            return ExitCode::SUCCESS;
+        }
+        Failure::Output(error) => (4, format!("cannot write the output: {error}")),
+        Failure::Usage(message) => (2, message),
+        Failure::Client(error, advice) => {
+            let status = match error.kind() {
+                _ if needs_sign_in(&error) => 6,
+                ErrorKind::InvalidInput | ErrorKind::Unanswered => 2,
+                ErrorKind::Rpc => 3,
+                ErrorKind::Timeout => 5,
+                _ => 4,
+            };
+            let data = error
+                .rpc()
+                .and_then(|rpc| rpc.data.as_ref())
+                .map(|data| format!("data: {:.2000}", data.as_str()));
+            (
+                status,
+                [Some(error.to_string()), data, advice]
+                    .into_iter()
+                    .flatten()
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            )
+        }
+    };
+    output::remark(output::ERROR, "error:", &message);
+    ExitCode::from(status)
 }

@@ -1,6 +1,6 @@
 //! `login`, `logout`, and the stored sign-in that every other command uses.
 
-use crate::connect::{Place, with_client};
+use crate::connect::{Place, sign_in_advice, with_client};
 use crate::failure::Failure;
 use crate::forms::has_terminal;
 use crate::output::{self, NAME, WARNING};
@@ -60,33 +60,6 @@ pub fn stored(options: &Options) -> SignIn {
         .fold(sign_in(options, has_terminal(), true), SignIn::store)
 }
 
-/// The command that signs in to this server, quoted for a shell.
-pub fn advice(options: &Options) -> String {
-    let quoted = |word: &str| match word
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "+-./:@_".contains(c))
-    {
-        true => word.into(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    };
-    let server = options.server.as_deref().unwrap_or_default();
-    // The user and the query of a URL may be secret, and are no part of a sign-in's key.
-    let server = if server.contains(['?', '@']) {
-        store_key(server).unwrap_or_else(|_| server.into())
-    } else {
-        server.into()
-    };
-    let config = options
-        .config
-        .as_ref()
-        .map(|file| format!(" --config {}", quoted(&file.to_string_lossy())));
-    format!(
-        "To sign in, run on a terminal: sansmcp login --server {}{}",
-        quoted(&server),
-        config.unwrap_or_default()
-    )
-}
-
 fn key_and_store(place: &Place) -> Result<(String, FileStore), Failure> {
     let url = place.url_to_sign_in().ok_or_else(|| {
         Failure::Usage("a sign-in needs a server with a URL, and no Authorization header".into())
@@ -113,7 +86,7 @@ pub fn login(options: &Options, place: Place, no_browser: bool) -> Result<(), Fa
             ErrorKind::Unauthorized,
             "no browser is opened without a terminal; `--no-browser` prints the address instead",
         );
-        return Err(Failure::Client(error, Some(advice(options))));
+        return Err(Failure::Client(error, Some(sign_in_advice(options))));
     }
     let fresh = MemoryStore::new();
     with_client(
