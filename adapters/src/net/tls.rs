@@ -1,14 +1,15 @@
 //! TLS settings, and the explaining of its failures.
 
 use crate::builder::invalid;
+use crate::sync::lock;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, TrustAnchor};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{AlertDescription, CertificateError, ClientConfig, ClientConnection, RootCertStore};
 use sansmcp_core::Result;
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub(super) struct Tls {
     roots: RootCertStore,
@@ -36,6 +37,26 @@ fn provider() -> Arc<CryptoProvider> {
     CryptoProvider::get_default()
         .cloned()
         .unwrap_or_else(|| Arc::new(rustls::crypto::ring::default_provider()))
+}
+
+/// The system's trust store, read once for all clients. If none could be read, the next tries again.
+fn system_roots() -> &'static [TrustAnchor<'static>] {
+    static ROOTS: Mutex<&[TrustAnchor<'static>]> = Mutex::new(&[]);
+    let mut roots = lock(&ROOTS);
+    if roots.is_empty() {
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        *roots = Box::leak(store.roots.into());
+    }
+    *roots
+}
+
+fn borrow<'a>(root: &'a TrustAnchor<'_>) -> TrustAnchor<'a> {
+    TrustAnchor {
+        subject: root.subject.as_ref().into(),
+        subject_public_key_info: root.subject_public_key_info.as_ref().into(),
+        name_constraints: root.name_constraints.as_deref().map(Into::into),
+    }
 }
 
 pub(crate) fn without_bom(pem: &[u8]) -> &[u8] {
@@ -77,7 +98,7 @@ impl Tls {
     pub(super) fn session(&self, host: &str) -> io::Result<ClientConnection> {
         let config = self.config.get_or_init(|| {
             let mut roots = self.roots.clone();
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            roots.extend(system_roots().iter().map(borrow));
             let builder = ClientConfig::builder_with_provider(provider());
             let builder = builder
                 .with_safe_default_protocol_versions()?
@@ -115,15 +136,29 @@ pub(super) fn is_refused_certificate(error: &io::Error) -> bool {
 }
 
 pub(super) fn explain_tls(error: io::Error) -> io::Error {
-    let hint = match cause(&error) {
+    const WAY_OUT: &str = "to trust a private CA, give its certificate to `Builder::root_certificates`, or to the command's `--cacert`";
+    let why = match cause(&error) {
         _ if is_refused_certificate(&error) => {
-            " (the server wants a client certificate that it trusts)"
+            format!("{error} (the server wants a client certificate that it trusts)")
         }
-        Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
-            " (its issuer is no trusted root certificate)"
+        // The second is what a CA with the name of a trusted one gets.
+        Some(rustls::Error::InvalidCertificate(
+            CertificateError::UnknownIssuer | CertificateError::BadSignature,
+        )) => {
+            format!("the server's certificate comes from no trusted root; {WAY_OUT}")
         }
-        Some(rustls::Error::InvalidMessage(_)) => " (the server may speak http://, not https://)",
-        _ => "",
+        // rustls has no variant for it, and `openssl req -x509` makes such a one by default.
+        Some(rustls::Error::InvalidCertificate(CertificateError::Other(other)))
+            if other.to_string().contains("CaUsedAsEndEntity") =>
+        {
+            format!(
+                "the server shows a CA's certificate as its own, and needs one without `CA:TRUE`; {WAY_OUT}"
+            )
+        }
+        Some(rustls::Error::InvalidMessage(_)) => {
+            format!("{error} (the server may speak http://, not https://)")
+        }
+        _ => error.to_string(),
     };
-    io::Error::other(format!("TLS failed: {error}{hint}"))
+    io::Error::other(format!("TLS failed: {why}"))
 }

@@ -251,7 +251,9 @@ async fn tls_takes_a_private_ca_and_a_client_certificate_and_explains_failures<F
     assert_fails!(
         Client::<F>::builder(open.url()).go().await,
         Transport,
-        "no trusted root"
+        "no trusted root",
+        "root_certificates",
+        "--cacert"
     );
     assert_fails!(trusting(&misnamed).go().await, Transport, "other.example");
     assert_fails!(
@@ -330,16 +332,10 @@ async fn a_proxy_forwards_plain_requests_and_tunnels_tls<F: Flavor>() {
             "hi"
         );
     }
-    assert_eq!(
-        seen.take(),
-        [
-            // The probe, the list of tools and the call.
-            format!("POST {plain}"),
-            format!("POST {plain}"),
-            format!("POST {plain}"),
-            format!("CONNECT {}", secure.address)
-        ]
-    );
+    // The probe, the four pages of tools and the call.
+    let mut expected = vec![format!("POST {plain}"); 6];
+    expected.push(format!("CONNECT {}", secure.address));
+    assert_eq!(seen.take(), expected);
     assert_fails!(
         through(&secure.url(), "").go().await,
         Transport,
