@@ -27,6 +27,9 @@ const LINE_BYTES: usize = 64 << 10;
 /// The pipes and the exit status of a process that dies arrive apart, but this close together.
 const SETTLE: Duration = Duration::from_millis(250);
 
+const TERMINAL_ADVICE: &str =
+    "it must do without, as ssh does with a key and a known host, and sudo with `-n` or `-A`";
+
 struct Process {
     name: String,
     tree: Tree,
@@ -39,6 +42,7 @@ struct Process {
 struct LastWords {
     status: OnceLock<ExitStatus>,
     exited: Signal,
+    wants_terminal: Signal,
     tail: Mutex<Vec<u8>>,
     stderr_ended: Signal,
 }
@@ -78,6 +82,9 @@ pub(crate) fn start(command: &Command, wire: Wire) -> Result<Stop> {
         .workers
         .thread("stderr", move || words.drain(stderr, &own))?;
     driver.workers.thread("exit", move || {
+        if tree::stops_for_terminal(&child) {
+            last_words.wants_terminal.set();
+        }
         if let Ok(status) = child.wait() {
             last_words.status.get_or_init(|| status);
         }
@@ -131,12 +138,21 @@ impl Process {
     /// Waits until the server exits or closes a pipe, and says what became of it.
     fn await_end(&self, wire: &Wire) -> Error {
         let words = &self.last_words;
-        let never = std::future::pending::<()>();
+        let stopped = words.wants_terminal.interrupt(std::future::pending::<()>());
         crate::sync::block_on(
             words
                 .exited
-                .interrupt(wire.silent.interrupt(wire.flushed.interrupt(never))),
+                .interrupt(wire.silent.interrupt(wire.flushed.interrupt(stopped))),
         );
+        if words.wants_terminal.is_set() {
+            return transport_error(
+                format_args!(
+                    "the server {} was stopped for prompting on the terminal",
+                    self.name
+                ),
+                TERMINAL_ADVICE,
+            );
+        }
         // A server that has closed its input may still be writing its last answers.
         if !words.exited.is_set() && !wire.silent.is_set() {
             crate::sync::block_for(
@@ -189,6 +205,7 @@ impl Process {
             }
             thread::sleep(Duration::from_millis(5));
         }
+        self.tree.release();
         match exited.wait(4 * SETTLE) {
             true => {
                 // Its last words may still be in the pipe.
@@ -207,6 +224,7 @@ impl Drop for Process {
     fn drop(&mut self) {
         if self.ended.get().is_none() {
             self.tree.kill();
+            self.tree.release();
         }
     }
 }

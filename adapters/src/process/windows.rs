@@ -38,6 +38,14 @@ impl Tree {
     pub(super) fn kill(&self) {
         lock(&self.0).take();
     }
+
+    /// The system itself closes the job of a host that dies, so nothing watches over the tree.
+    pub(super) fn release(&self) {}
+}
+
+/// Windows stops no process for using a console.
+pub(super) fn stops_for_terminal(_: &Child) -> bool {
+    false
 }
 
 /// No process can leave the job, so its pipes end with it.

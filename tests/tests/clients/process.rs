@@ -186,7 +186,37 @@ async fn a_server_that_pings_without_reading_is_cut_off<F: Flavor>() {
     );
 }
 
+async fn a_server_that_is_stopped_for_the_terminal_is_named_and_ended<F: Flavor>() {
+    for signal in ["TTIN", "TTOU"] {
+        let (builder, stderr) = with_stderr(shell::<F>(&format!(
+            "echo $$ >&2; kill -s {signal} 0; ready"
+        )));
+        assert_fails!(
+            builder.go().await,
+            Transport,
+            "prompting on the terminal",
+            "ssh"
+        );
+        eventually("it has said its id", || stderr.count() > 0);
+        assert!(!is_running(stderr.take()[0].parse().unwrap()));
+    }
+}
+
+async fn a_server_that_is_paused_is_waited_for<F: Flavor>() {
+    let script = "(while sleep 0.05; do kill -s CONT $$; done) & kill -s STOP $$; ready; cat";
+    assert!(
+        shell::<F>(script)
+            .go()
+            .await
+            .unwrap()
+            .protocol_version()
+            .is_modern()
+    );
+}
+
 on_both_flavors!(
+    a_server_that_is_stopped_for_the_terminal_is_named_and_ended,
+    a_server_that_is_paused_is_waited_for,
     a_failure_to_start_names_its_cause,
     what_a_server_says_when_its_input_closes_is_observed,
     only_allowed_and_added_variables_are_passed_on,
