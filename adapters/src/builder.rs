@@ -17,7 +17,7 @@ use std::time::Duration;
 /// to the target, such as a header for a subprocess, is ignored.
 ///
 /// *Handlers* answer the server's questions, and registering one declares its capability. Each
-/// question runs on a thread or task of its own, and a panic there only refuses that question. An
+/// question runs on a thread of its own, and a panic there only refuses that question. An
 /// [`RpcError`](crate::model::RpcError) that a handler returns goes to the server as it is.
 ///
 /// *Observers* are told things. They are called in order on one thread, and have seen all that came

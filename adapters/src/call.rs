@@ -1,4 +1,5 @@
 use crate::driver::{Assist, News};
+use crate::progress::Reporter;
 use crate::sync::lock;
 use crate::{Client, Flavor};
 use sansmcp_core::model::Progress;
@@ -22,7 +23,8 @@ pub struct Call<'a, T, F: Flavor> {
     client: Client<F>,
     stage: Stage,
     finish: Finish<T, F>,
-    on_progress: Option<Box<dyn FnMut(Progress) + Send + 'a>>,
+    on_progress: Option<Box<Reporter<'a>>>,
+    total_timeout: Option<Duration>,
     handle: Option<CancelHandle>,
 }
 
@@ -40,6 +42,7 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
             stage: Stage::Fresh(request),
             finish,
             on_progress: None,
+            total_timeout: None,
             handle: None,
         }
     }
@@ -58,7 +61,8 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
     }
 
     /// How long it may take in all, in place of [`Limits::total_timeout`](crate::Limits).
-    pub fn total_timeout(self, timeout: Duration) -> Self {
+    pub fn total_timeout(mut self, timeout: Duration) -> Self {
+        self.total_timeout = Some(timeout);
         self.with(|request| request.total_timeout(timeout))
     }
 
@@ -89,8 +93,10 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
     }
 
     /// Calls `report` with each report of progress, in the thread or task that waits for the call.
+    ///
+    /// Once the call is cancelled or its time is up, `report` has 100 ms for the reports that still wait.
     pub fn on_progress(mut self, report: impl FnMut(Progress) + Send + 'a) -> Self {
-        self.on_progress = Some(Box::new(report));
+        self.on_progress = Some(Reporter::new(report));
         self.with(Request::with_progress)
     }
 
@@ -164,6 +170,12 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
             return None;
         }
         let watched = self.on_progress.is_some();
+        if let Some(reporter) = &mut self.on_progress {
+            let driver = &self.client.driver;
+            reporter.set_due(
+                driver.clock.now() + self.total_timeout.unwrap_or(driver.limits.total_timeout),
+            );
+        }
         let (call, assist) = self
             .client
             .driver
@@ -193,10 +205,11 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
                 .with(|state| state.slots.take(call, false, waker))
             {
                 None => return Poll::Pending,
-                Some(News::Progress(progress)) => self
-                    .on_progress
-                    .iter_mut()
-                    .for_each(|report| report((*progress).clone())),
+                Some(News::Progress(progress)) => {
+                    if let Some(reporter) = &mut self.on_progress {
+                        reporter.report(&self.client.driver, call, *progress);
+                    }
+                }
                 Some(news) => {
                     self.stage = Stage::Over;
                     return Poll::Ready((self.finish)(&self.client, call, news));

@@ -63,6 +63,8 @@ impl ManualClock {
 
     /// Lets `span` pass. The timers of client and server fire in order, each with all that follows
     /// from it, before this returns. A call that is to feel it must have been [started](crate::Call::start).
+    ///
+    /// A handler of the server may call it, to take time. That server's timers then fire when the handler returns.
     pub fn advance(&self, span: Duration) {
         let (end, sleepers) = {
             let mut face = lock(&self.0);

@@ -53,6 +53,7 @@ mod listener;
 #[cfg(feature = "http")]
 mod net;
 mod process;
+mod progress;
 #[cfg(feature = "smol")]
 pub mod smol;
 mod sync;

@@ -40,12 +40,6 @@ impl Flavor for Blocking {}
 
 impl Sealed for Blocking {
     const RUNTIME: &'static Runtime = &Runtime {
-        spawn: |driver, task| {
-            driver
-                .workers
-                .thread("handler", move || block_on(task))
-                .map(drop)
-        },
         keep_time,
         #[cfg(unix)]
         attach_pipes: pipes::attach,

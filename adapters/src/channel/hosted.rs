@@ -6,10 +6,16 @@ use crate::driver::{Outbox, Stop, Wire};
 use crate::sync::{lock, panic_message, thread_waker};
 use sansmcp_core::server::Server;
 use sansmcp_core::{Instant, Result};
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::task::{Context, Poll, Waker};
 use std::thread;
+
+thread_local! {
+    /// This thread is running a server, and so perhaps a handler that advances the clock.
+    static IS_SERVING: Cell<bool> = const { Cell::new(false) };
+}
 
 pub(crate) struct Hosted<S> {
     inbox: Arc<Outbox>,
@@ -68,13 +74,33 @@ impl<S: FnMut(Vec<u8>)> Hosted<S> {
         }
     }
 
+    /// A handler must not wait for a server: that may be its own, or one whose handler waits for it.
+    fn unless_busy(&self) -> Option<MutexGuard<'_, Inner<S>>> {
+        match IS_SERVING.get() {
+            true => self.inner.try_lock().ok(),
+            false => Some(lock(&self.inner)),
+        }
+    }
+
     /// Does all that can be done now. Returns whether more frames may come.
     fn catch_up(&self) -> bool {
-        let Inner {
+        let Some(mut inner) = self.unless_busy() else {
+            return true;
+        };
+        let was_serving = IS_SERVING.replace(true);
+        let is_open = self.serve(&mut inner);
+        IS_SERVING.set(was_serving);
+        is_open
+    }
+
+    fn serve(
+        &self,
+        Inner {
             server,
             frames,
             send,
-        } = &mut *lock(&self.inner);
+        }: &mut Inner<S>,
+    ) -> bool {
         let waker = self.waker.get().unwrap_or(Waker::noop());
         let mut guarded = |work: &dyn Fn(&mut Server, Instant)| {
             let outcome = catch_unwind(AssertUnwindSafe(|| work(server, self.clock.now())));
@@ -104,6 +130,6 @@ impl<S: FnMut(Vec<u8>) + Send> Sleeper for Hosted<S> {
     }
 
     fn due(&self) -> Option<Instant> {
-        lock(&self.inner).server.poll_timeout()
+        self.unless_busy()?.server.poll_timeout()
     }
 }

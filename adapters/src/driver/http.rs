@@ -93,7 +93,7 @@ impl HttpLink {
                         .unwrap_or_else(|panic| Err(panic.into()));
                     report(token.map(Some).map_err(|error| failed(error.to_string())));
                 };
-                (driver.runtime.spawn)(driver, Box::pin(task))
+                driver.run_handler(Box::pin(task))
             }
             #[cfg(feature = "oauth")]
             (Chores::SignIn(clerk), chore) => clerk.begin(&driver.workers, chore, Box::new(report)),

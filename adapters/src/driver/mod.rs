@@ -23,7 +23,7 @@ pub(crate) use slots::{News, Slots};
 pub(crate) use workers::Workers;
 
 use crate::clock::{Clock, Sleeper};
-use crate::sync::{BoxFuture, Signal, Wakers, lock};
+use crate::sync::{BoxFuture, Signal, Wakers, block_on, lock};
 use observers::{Note, Observers};
 use sansmcp_core::internal::IdMap;
 use sansmcp_core::{
@@ -41,14 +41,16 @@ use std::time::Duration;
 /// How long a result waits for the observers to see what came before it.
 const OBSERVER_PATIENCE: Duration = Duration::from_secs(1);
 
+/// A tick that is later than this was held up by more than the scheduler.
+const LATE: Duration = Duration::from_millis(50);
+const LONGEST_RESPITE: Duration = Duration::from_millis(500);
+
 /// Stops the reading and writing of a pair of pipes.
 pub(crate) type LetGo = Box<dyn Fn() + Send + Sync>;
 
 /// What differs between the blocking and the async client.
 #[derive(Debug)]
 pub struct Runtime {
-    /// Runs a future that calls a handler of the user's.
-    pub(crate) spawn: fn(&Driver, BoxFuture<()>) -> Result<()>,
     /// Calls [`Driver::tick`] whenever it is due.
     pub(crate) keep_time: fn(Arc<Driver>) -> Result<()>,
     /// Reads and writes a subprocess.
@@ -121,6 +123,7 @@ pub(crate) struct State {
     status_wakers: Wakers,
     /// When the timekeeper will next tick of its own accord.
     tick_at: Option<Instant>,
+    respite_until: Option<Instant>,
     timekeeper: Option<Waker>,
     /// When results are given out whatever the observers are doing.
     release_at: Option<Instant>,
@@ -178,6 +181,7 @@ impl Driver {
             closed: None,
             status_wakers: Wakers::default(),
             tick_at: None,
+            respite_until: None,
             timekeeper: None,
             release_at: None,
         });
@@ -202,6 +206,13 @@ impl Driver {
                 Ok(())
             }
         }
+    }
+
+    /// Runs a handler of the user's on a thread of its own, where it holds up nobody if it blocks.
+    fn run_handler(&self, task: BoxFuture<()>) -> Result<()> {
+        self.workers
+            .thread("handler", move || block_on(task))
+            .map(drop)
     }
 
     /// Looks at the state, or changes what the machine knows nothing of.
@@ -388,6 +399,9 @@ impl Driver {
     /// Fires the timers that are due. Gives the time until the next, or `Break` when the client is
     /// closed. `waker` is woken if the next tick must come sooner.
     pub(crate) fn tick(self: &Arc<Self>, waker: &Waker) -> ControlFlow<(), Option<Duration>> {
+        if let Some(pause) = self.with(|state| self.respite(state, waker)) {
+            return ControlFlow::Continue(Some(pause));
+        }
         let released = self.update(|state, now| {
             // Whatever the machine wants next is read below, so there is no need to be woken for it.
             state.tick_at = Some(Instant::ZERO);
@@ -406,6 +420,24 @@ impl Driver {
             (state.tick_at, state.timekeeper) = (state.due(), Some(waker.clone()));
             ControlFlow::Continue(state.tick_at.map(|due| due - self.clock.now()))
         })
+    }
+
+    /// A tick that comes late says that the process was suspended. Answers may have come meanwhile,
+    /// and those who read them are waking too. Gives the time for which no timer fires.
+    fn respite(&self, state: &mut State, waker: &Waker) -> Option<Duration> {
+        let (Clock::Real(_), now) = (&self.clock, self.clock.now()) else {
+            return None;
+        };
+        let delay = now - state.tick_at?.min(now);
+        if state.respite_until.is_none() && delay > LATE {
+            state.respite_until = Some(now + delay.min(LONGEST_RESPITE));
+        }
+        let until = state
+            .respite_until
+            .take()
+            .filter(|until| now < *until && state.closed.is_none())?;
+        (state.respite_until, state.timekeeper) = (Some(until), Some(waker.clone()));
+        Some(until - now)
     }
 
     /// Waits for the end of the first negotiation.

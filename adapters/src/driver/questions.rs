@@ -1,4 +1,4 @@
-//! Runs the user's handlers for a server's questions, each on a thread or task of its own.
+//! Runs the user's handlers for a server's questions, each on a thread of its own.
 
 use super::{Driver, on_machine};
 use crate::sync::{BoxFuture, Signal, catch_panic};
@@ -116,7 +116,9 @@ pub(super) fn ask(
             }
         });
     };
-    (driver.runtime.spawn)(driver, Box::pin(task)).map_err(|error| internal(error.to_string()))?;
+    driver
+        .run_handler(Box::pin(task))
+        .map_err(|error| internal(error.to_string()))?;
     running.push(ask, withdrawn);
     Ok(())
 }

@@ -220,6 +220,12 @@ impl Slots {
         })
     }
 
+    /// Whether the call has timed out or been cancelled.
+    pub(crate) fn is_given_up(&self, call: CallId) -> bool {
+        let result = self.by_call.get(call).and_then(|slot| slot.result.as_ref());
+        matches!(result, Some(Err(error)) if matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Cancelled))
+    }
+
     pub(crate) fn is_finished(&self, call: CallId) -> bool {
         self.by_call
             .get(call)

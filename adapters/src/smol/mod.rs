@@ -48,10 +48,6 @@ impl Flavor for Async {}
 
 impl Sealed for Async {
     const RUNTIME: &'static Runtime = &Runtime {
-        spawn: |driver, task| {
-            spawn(driver, task).detach();
-            Ok(())
-        },
         keep_time,
         #[cfg(unix)]
         attach_pipes: stream::attach_pipes,

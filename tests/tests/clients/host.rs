@@ -159,6 +159,83 @@ async fn the_tools_of_a_server_change_while_it_runs<F: Flavor>() {
     }
 }
 
+async fn a_handler_of_the_server_advances_the_clock<F: Flavor>() {
+    let clock = ManualClock::new();
+    let own = clock.clone();
+    let server = Server::new("Sloth", "1").tool(
+        Tool::new("think"),
+        move |_, arguments: serde_json::Value| {
+            own.advance(Duration::from_secs(
+                arguments["seconds"].as_u64().ok_or("no seconds")?,
+            ));
+            Ok(Reply::text("42"))
+        },
+    );
+    let client = Client::<F>::builder(server)
+        .clock(&clock)
+        .go()
+        .await
+        .unwrap();
+    assert_eq!(text(&client, "think", json!({"seconds": 59})).await, "42");
+    assert_fails!(
+        client.call_tool("think", json!({"seconds": 61})).go().await,
+        Timeout
+    );
+}
+
+async fn a_slow_callback_does_not_keep_a_caller_past_the_deadline<F: Flavor>() {
+    let chatter = |context: &mut sansmcp::server::Context, ends: bool| {
+        (1..=1000).for_each(|step| context.progress(step.into(), None, None));
+        if ends {
+            Reply::text("done")
+        } else {
+            Reply::never()
+        }
+    };
+    for ends in [false, true] {
+        let clock = ManualClock::new();
+        let server = Server::new("Magpie", "1").tool(Tool::new("chatter"), move |context, ()| {
+            Ok(chatter(context, ends))
+        });
+        let client = Client::<F>::builder(server)
+            .clock(&clock)
+            .go()
+            .await
+            .unwrap();
+        let mut seen = 0;
+        let call = client
+            .call_tool("chatter", ())
+            .total_timeout(Duration::from_secs(1))
+            .on_progress(|_| {
+                seen += 1;
+                clock.advance(Duration::from_millis(10));
+            });
+        assert_eq!((call.go().await.is_ok(), seen), (ends, 110));
+    }
+}
+
+#[test]
+fn a_handler_that_blocks_holds_up_no_other_async_client() {
+    let (entered, has_entered) = std::sync::mpsc::channel();
+    let (release, released) = smol::channel::bounded::<()>(1);
+    let stuck = sansmcp::smol::Client::builder(lab()).on_roots(move |_| {
+        entered.send(()).unwrap();
+        let _ = released.recv_blocking();
+        async { Ok(Vec::new()) }
+    });
+    smol::block_on(async {
+        let stuck = stuck.connect().await.unwrap();
+        let call = stuck.call_tool("roots", ()).start();
+        has_entered.recv().unwrap();
+        let other = sansmcp::smol::Client::connect(Command::new(LAB_SERVER))
+            .await
+            .unwrap();
+        other.ping().await.unwrap();
+        drop(release);
+        call.await.unwrap();
+    });
+}
+
 #[test]
 fn a_command_of_std_keeps_what_was_set_and_removed() {
     let dir = std::env::temp_dir();
@@ -183,6 +260,8 @@ fn a_command_of_std_keeps_what_was_set_and_removed() {
 }
 
 on_both_flavors!(
+    a_handler_of_the_server_advances_the_clock,
+    a_slow_callback_does_not_keep_a_caller_past_the_deadline,
     status_and_process_id_follow_a_restart,
     without_restart_a_death_closes_the_client,
     a_call_is_looked_at_without_waiting,

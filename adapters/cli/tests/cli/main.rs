@@ -5,4 +5,5 @@ mod commands;
 mod configs;
 mod shell;
 mod sign_in;
+mod signals;
 mod terminal;
