@@ -1,7 +1,7 @@
 //! One server's definition, in the same form whichever host's words it was written in.
 
+use super::launch::{Launch, origin};
 use super::variables::{Lookup, expand};
-use super::{Launch, files};
 use crate::Command;
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -67,20 +67,6 @@ fn pairs(server: &Value, keys: &[&str]) -> Result<Pairs, String> {
         }
     }
     Ok(pairs)
-}
-
-/// A URL without its user, path and query: hosted servers put keys in each of them.
-pub(super) fn origin(url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://") else {
-        return "a URL".into();
-    };
-    format!(
-        "{scheme}://{}",
-        rest.split(['/', '?', '#'])
-            .next()
-            .and_then(|host| host.rsplit('@').next())
-            .unwrap_or_default()
-    )
 }
 
 impl Definition {
@@ -236,7 +222,7 @@ fn expand_pairs(
 
 fn read_env_file(file: &Path) -> Result<Vec<(String, String)>, String> {
     let fault = |why: &str| format!("the `envFile` {}: {why}", file.display());
-    let text = files::text(file)
+    let text = super::text::read(file)
         .map_err(|why| fault(&why))?
         .ok_or_else(|| fault("there is no such file"))?;
     // The parser's own errors quote the line.

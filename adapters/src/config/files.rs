@@ -1,15 +1,14 @@
 //! Where the hosts keep their files, and where in those the servers are.
 
-use super::{Definition, Entry};
+use super::definition::Definition;
+use super::entry::Entry;
+use super::text;
 use crate::builder::invalid;
 use sansmcp_core::Result;
 use serde_json::Value;
-use std::io::{ErrorKind, Read};
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
-/// Claude Code keeps its history in the same file.
-const MAX_BYTES: u64 = 64 << 20;
 const PROJECT_FILES: [&str; 3] = [".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json"];
 
 pub(super) fn absolute(path: &Path) -> PathBuf {
@@ -59,24 +58,6 @@ pub(super) fn of_user() -> Vec<PathBuf> {
     ]
 }
 
-/// The text of a file, or `None` if there is no such file.
-pub(super) fn text(file: &Path) -> Result<Option<String>, String> {
-    let mut text = String::new();
-    match fs::File::open(file)
-        .and_then(|opened| opened.take(MAX_BYTES + 1).read_to_string(&mut text))
-    {
-        Ok(size) if size as u64 > MAX_BYTES => Err("it is larger than 64 MiB".into()),
-        Ok(_) => Ok(Some(text.trim_start_matches('\u{feff}').into())),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Ok(None)
-        }
-        Err(error) if error.kind() == ErrorKind::InvalidData => {
-            Err("it is not UTF-8 text; save it with that encoding".into())
-        }
-        Err(error) => Err(error.to_string()),
-    }
-}
-
 /// Fails with the line, and with no more of it than is wrong: the rest may be a secret.
 fn parse(file: &Path, text: &str) -> Result<Value, (usize, String)> {
     if file
@@ -115,7 +96,7 @@ fn parse(file: &Path, text: &str) -> Result<Value, (usize, String)> {
 /// The servers in a file, or `None` if there is no such file.
 pub(super) fn read(file: &Path, workspace: &Path) -> Result<Option<Vec<Entry>>> {
     let fault = |why: String| invalid(format!("{}: {why}", file.display()));
-    let Some(text) = text(file).map_err(fault)? else {
+    let Some(text) = text::read(file).map_err(fault)? else {
         return Ok(None);
     };
     let root = parse(file, &text)

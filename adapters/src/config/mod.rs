@@ -12,15 +12,18 @@
 //! ```
 
 mod definition;
+mod entry;
 mod files;
+mod launch;
+mod text;
 mod variables;
 
+pub use entry::Entry;
+pub use launch::Launch;
+
 use crate::builder::invalid;
-use crate::target::Kind;
-use crate::{Command, Error, Result, Target};
-use definition::Definition;
-use std::path::{Path, PathBuf};
-use std::{env, fmt};
+use crate::{Error, Result};
+use std::path::Path;
 
 /// The servers that one or more files define.
 #[derive(Debug, Clone, Default)]
@@ -29,34 +32,6 @@ pub struct Servers {
     problems: Vec<Error>,
     /// One of the user's own files cannot be read, so it is not known which names are taken.
     blind: Option<Error>,
-}
-
-/// One server as a file defines it, with its variables not yet filled in.
-#[derive(Clone)]
-pub struct Entry {
-    name: String,
-    file: PathBuf,
-    workspace: PathBuf,
-    /// It comes from a project's file, which whoever cloned the project may never have read.
-    from_project: bool,
-    disabled: bool,
-    definition: Result<Definition, String>,
-}
-
-/// How to reach a server. It converts into a [`Target`].
-#[derive(Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Launch {
-    /// Start this program.
-    Command(Command),
-    /// Connect to a URL.
-    #[non_exhaustive]
-    Url {
-        /// The URL.
-        url: String,
-        /// The names and values of the headers to send.
-        headers: Vec<(String, String)>,
-    },
 }
 
 impl Servers {
@@ -154,86 +129,6 @@ impl Servers {
                 "cannot tell whether the project's `{name}` takes the place of a server of yours: {problem}"
             ))),
             None => Ok(first),
-        }
-    }
-}
-
-impl Entry {
-    /// The name that the file gives it.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The file.
-    pub fn file(&self) -> &Path {
-        &self.file
-    }
-
-    /// Whether the file turns it off.
-    pub fn is_disabled(&self) -> bool {
-        self.disabled
-    }
-
-    /// The program's name, or the URL's scheme and host: nothing that may be a secret.
-    /// Fails if the definition is wrong.
-    pub fn summary(&self) -> Result<String> {
-        self.definition
-            .as_ref()
-            .map(Definition::summary)
-            .map_err(|why| self.fault(why))
-    }
-
-    /// Fills the variables in from the environment. Fails if one is not set, or the server is turned off.
-    pub fn resolve(&self) -> Result<Launch> {
-        self.resolve_with(|name| env::var(name).ok())
-    }
-
-    /// Fills the variables in from `lookup`. It is asked for `${input:id}` by the name `input:id`.
-    pub fn resolve_with(&self, mut lookup: impl FnMut(&str) -> Option<String>) -> Result<Launch> {
-        let definition = self.definition.as_ref().map_err(|why| self.fault(why))?;
-        if self.disabled {
-            return Err(self.fault("it is turned off"));
-        }
-        definition
-            .resolve(&self.workspace, &mut lookup)
-            .map_err(|why| self.fault(&why))
-    }
-
-    fn fault(&self, why: &str) -> Error {
-        invalid(format!(
-            "{}: the server `{}`: {why}",
-            self.file.display(),
-            self.name
-        ))
-    }
-}
-
-impl From<Launch> for Target {
-    fn from(launch: Launch) -> Self {
-        match launch {
-            Launch::Command(command) => command.into(),
-            Launch::Url { url, headers } => Self(Kind::Url(url, headers)),
-        }
-    }
-}
-
-impl fmt::Debug for Entry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Entry")
-            .field("name", &self.name)
-            .field("file", &self.file)
-            .finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Launch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Command(command) => command.fmt(f),
-            Self::Url { url, .. } => f
-                .debug_tuple("Url")
-                .field(&definition::origin(url))
-                .finish(),
         }
     }
 }
