@@ -9,6 +9,7 @@ mod manual;
 pub mod peers;
 #[path = "../../adapters/examples/bookshop/shop.rs"]
 pub mod shop;
+pub mod usage;
 pub mod web;
 
 use std::time::{Duration, Instant};

@@ -7,44 +7,18 @@ use sansmcp::{Client, Command, ErrorKind, Target, json};
 use sansmcp_tests::flavors::{Flavor, Go};
 use sansmcp_tests::front::{Style, front};
 use sansmcp_tests::lab::{lab, serve_as_process};
+use sansmcp_tests::usage::{Usage, usage};
 use sansmcp_tests::web::Web;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{env, thread};
 
 const WORKERS: usize = 16;
 const KILL_ONE_IN: u32 = 10_000;
 const HELD_OPEN: usize = 1000;
-
-#[derive(Debug, Clone, Copy)]
-struct Usage {
-    kib: usize,
-    threads: usize,
-    descriptors: usize,
-}
-
-fn usage() -> Usage {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let field = |name| {
-        status
-            .split(name)
-            .nth(1)
-            .unwrap()
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse()
-            .unwrap()
-    };
-    Usage {
-        kib: field("VmRSS:"),
-        threads: field("Threads:"),
-        descriptors: fs::read_dir("/proc/self/fd").unwrap().count(),
-    }
-}
 
 /// The lab over HTTP, in a process of its own so that it is not counted.
 struct HttpLab(Child, String);

@@ -1,0 +1,152 @@
+//! What embedding costs a host: threads, memory and delay. Each figure is taken in a process of its
+//! own, and each server runs in another. Linux only: it reads /proc.
+
+use sansmcp::blocking::Blocking;
+use sansmcp::model::Tool;
+use sansmcp::server::{Reply, Server};
+use sansmcp::smol::Async;
+use sansmcp::{Client, Command, json};
+use sansmcp_tests::flavors::{Flavor, Go};
+use sansmcp_tests::front::{Style, front};
+use sansmcp_tests::lab::lab;
+use sansmcp_tests::usage::usage;
+use sansmcp_tests::web::{Ca, Web};
+use smol::future::block_on;
+use std::io::{BufRead, BufReader};
+use std::process::{self, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+const CLIENTS: usize = 20;
+
+type Figure = (&'static str, fn() -> String);
+
+const FIGURES: [Figure; 7] = [
+    (
+        "threads for 20 blocking subprocess clients",
+        threads::<Blocking>,
+    ),
+    (
+        "threads for 20 subprocess clients on smol",
+        threads::<Async>,
+    ),
+    (
+        "a 1 s `total_timeout`, with 1,000 reports and a callback of 10 ms",
+        slow_callback,
+    ),
+    (
+        "memory after 20 calls of 20 MiB timed out on a server that does not read",
+        unread_calls,
+    ),
+    (
+        "a call on smol while another client's handler blocks for 3 s",
+        blocking_handler,
+    ),
+    (
+        "memory for each further blocking HTTPS client",
+        https_client::<Blocking>,
+    ),
+    (
+        "memory for each further HTTPS client on smol",
+        https_client::<Async>,
+    ),
+];
+
+fn itself(role: &str) -> process::Command {
+    let mut command = process::Command::new(env::current_exe().unwrap());
+    command.arg(role);
+    command
+}
+
+fn connect<F: Flavor>() -> Client<F> {
+    block_on(Client::builder(itself("stdio")).go()).unwrap()
+}
+
+fn threads<F: Flavor>() -> String {
+    let before = usage().threads;
+    let _clients: Vec<Client<F>> = (0..CLIENTS).map(|_| connect()).collect();
+    (usage().threads - before).to_string()
+}
+
+fn slow_callback() -> String {
+    let server = Server::new("Magpie", "1").tool(Tool::new("chatter"), |context, ()| {
+        (1..=1000).for_each(|step| context.progress(step.into(), None, None));
+        Ok(Reply::never())
+    });
+    let (client, start) = (Client::<Blocking>::connect(server).unwrap(), Instant::now());
+    let call = client
+        .call_tool("chatter", ())
+        .total_timeout(Duration::from_secs(1));
+    call.on_progress(|_| thread::sleep(Duration::from_millis(10)))
+        .wait()
+        .unwrap_err();
+    format!("{:.2?}", start.elapsed())
+}
+
+fn unread_calls() -> String {
+    let deaf = r#"read probe; echo '{"jsonrpc":"2.0","id":1,"result":{"supportedVersions":["2026-07-28"],"capabilities":{}}}'; exec sleep 60"#;
+    let client = Client::<Blocking>::connect(Command::new("sh").args(["-c", deaf])).unwrap();
+    for _ in 0..20 {
+        let call = client.call_tool("echo", json!({"text": "x".repeat(20 << 20)}));
+        call.timeout(Duration::from_millis(50)).wait().unwrap_err();
+    }
+    format!("{} MiB", usage().kib >> 10)
+}
+
+fn blocking_handler() -> String {
+    let stuck = Client::<Async>::builder(itself("stdio")).on_roots(|_| async {
+        thread::sleep(Duration::from_secs(3));
+        Ok(Vec::new())
+    });
+    let (stuck, other) = (block_on(stuck.connect()).unwrap(), connect::<Async>());
+    let _asking = stuck.call_tool("roots", ()).start();
+    thread::sleep(Duration::from_millis(500));
+    let start = Instant::now();
+    block_on(other.ping()).unwrap();
+    format!("{:.1?}", start.elapsed())
+}
+
+fn https_client<F: Flavor>() -> String {
+    let mut server = itself("https")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let line = BufReader::new(server.stdout.take().unwrap()).lines().next();
+    let (url, ca): (String, String) = serde_json::from_str(&line.unwrap().unwrap()).unwrap();
+    let connect = || {
+        let builder = Client::<F>::builder(&url).root_certificates(&ca);
+        let client = block_on(builder.go()).unwrap();
+        block_on(client.ping().go()).unwrap();
+        client
+    };
+    let (_first, before) = (connect(), usage().kib);
+    let _others: Vec<_> = (0..CLIENTS).map(|_| connect()).collect();
+    let each = (usage().kib - before) / CLIENTS;
+    server.wait().unwrap();
+    format!("{each} KiB")
+}
+
+/// Says its URL and its CA, and serves until its input ends.
+fn serve_https() {
+    let ca = Ca::default();
+    let web = Web::with_tls(ca.server("127.0.0.1", false), front(lab(), Style::Json));
+    println!("{}", json!([web.url(), ca.pem()]));
+    std::io::stdin().lines().count();
+}
+
+fn main() {
+    match env::args().nth(1).as_deref() {
+        Some("stdio") => sansmcp::blocking::serve_stdio(lab()).unwrap(),
+        Some("https") => serve_https(),
+        Some(number) => {
+            let (name, measure) = FIGURES[number.parse::<usize>().unwrap()];
+            println!("| {name} | {} |", measure());
+        }
+        None => {
+            for number in 0..FIGURES.len() {
+                assert!(itself(&number.to_string()).status().unwrap().success());
+            }
+        }
+    }
+}
