@@ -106,7 +106,7 @@ fn read_all(wire: &Wire, mut reader: impl Read) -> io::Result<()> {
 pub(super) fn write_all(wire: &Wire, mut writer: impl Write) -> io::Result<()> {
     let mut bytes = Vec::new();
     let mut write = || {
-        while block_on(poll_fn(|cx| wire.outbox.poll_take(cx, &mut bytes))) {
+        while block_on(poll_fn(|cx| wire.poll_take(cx, &mut bytes))) {
             let mut written = 0;
             while written < bytes.len() {
                 written +=

@@ -5,6 +5,7 @@ use crate::Command;
 use crate::sync::Signal;
 use sansmcp_core::{ClientState, Error, ErrorKind, Instant, Result, Transmit};
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 /// Ends a connection whose outbox is closed. It blocks, for a bounded time, and may be called again.
 pub(crate) type Stop = Arc<dyn Fn() -> Result<()> + Send + Sync>;
@@ -20,6 +21,8 @@ pub(crate) struct FrameLink {
     /// Whether what is being sent answers the server, and how many bytes of that kind wait.
     pub(super) reacting: bool,
     owed: usize,
+    /// Requests stay in the machine, which drops one whose call ends, until the outbox has room.
+    is_full: bool,
     /// That of the current connection, if it is to a subprocess.
     pub(crate) process_id: Option<u32>,
 }
@@ -33,6 +36,7 @@ impl FrameLink {
             stop: None,
             reacting: false,
             owed: 0,
+            is_full: false,
             process_id: None,
         }
     }
@@ -40,11 +44,15 @@ impl FrameLink {
     /// Does what the machine asks of the transport.
     #[inline]
     pub(super) fn transmit(&mut self, driver: &Arc<Driver>, now: Instant, unfinished: usize) {
-        while let Some(transmit) = self.machine.poll_transmit() {
+        while let Some(transmit) = self.poll_transmit() {
             match (transmit, &self.outbox) {
                 (Transmit::Frame(frame), Some(outbox)) => {
                     let (owed, size) = (self.owed, if self.reacting { frame.len() } else { 0 });
-                    self.owed = outbox.send(frame, unfinished <= 1).min(owed + size);
+                    let waiting = outbox.send(frame, unfinished <= 1);
+                    (self.owed, self.is_full) = (
+                        waiting.bytes.min(owed + size),
+                        self.is_full | waiting.is_full,
+                    );
                     if size > 0 && owed.min(self.owed) > driver.limits.message_bytes {
                         let why = "the server sends requests, but does not read the answers (`message_bytes`)";
                         self.machine
@@ -63,8 +71,16 @@ impl FrameLink {
         self.reacting = false;
     }
 
+    #[inline]
+    fn poll_transmit(&mut self) -> Option<Transmit> {
+        match self.is_full {
+            true => self.machine.poll_urgent_transmit(),
+            false => self.machine.poll_transmit(),
+        }
+    }
+
     fn disconnect(&mut self, driver: &Driver) {
-        self.process_id = None;
+        (self.process_id, self.is_full) = (None, false);
         if let Some(outbox) = self.outbox.take() {
             outbox.close();
             // Without a thread to end it gently, a process is killed when the last `Stop` is dropped.
@@ -170,6 +186,17 @@ impl Wire {
                 state.assist = Some(assist);
             }
         });
+    }
+
+    /// [`Outbox::poll_take`] for the writer of a byte stream, which is given requests only as it keeps up.
+    pub(crate) fn poll_take(&self, cx: &mut Context<'_>, bytes: &mut Vec<u8>) -> Poll<bool> {
+        let taken = self.outbox.poll_take(cx, bytes);
+        if taken.is_pending() && self.outbox.take_full() {
+            // What this queues wakes the writer again.
+            self.driver
+                .update(|state, _| self.link(state).map(|link| link.is_full = false));
+        }
+        taken
     }
 
     /// Gives the machine what the server sent. Then `look` sees the state.

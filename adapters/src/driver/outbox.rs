@@ -9,6 +9,9 @@ use std::task::{Context, Poll, Waker};
 /// A buffer that grew beyond this is given back.
 const KEPT_CAPACITY: usize = 256 << 10;
 
+/// With this many bytes on their way, a byte stream is given no more requests.
+const FULL_BYTES: usize = 64 << 10;
+
 /// Writes what it can without blocking.
 pub(crate) type Shortcut = Box<dyn FnMut(&[u8]) -> io::Result<usize> + Send>;
 
@@ -22,13 +25,23 @@ struct Queue {
     mid_frame: bool,
     /// The same, of the bytes that the writer has.
     took_mid_frame: bool,
-    /// The writer has bytes that must go first.
-    writing: bool,
+    /// The writer has so many bytes, which must go first.
+    writing: usize,
+    /// Its writer says when there is room again, so that it may count as full.
+    reports_room: bool,
+    is_full: bool,
     closed: bool,
     writer: Option<Waker>,
     shortcut: Option<Shortcut>,
     /// Calls that overlap leave the writing to the writer, and so share its system calls.
     batches: bool,
+}
+
+/// What is left after a frame has been sent or queued.
+#[derive(Default)]
+pub(crate) struct Waiting {
+    pub(crate) bytes: usize,
+    pub(crate) is_full: bool,
 }
 
 impl Outbox {
@@ -39,19 +52,21 @@ impl Outbox {
     }
 
     /// Writes a frame at once if that is possible and worth it, and else queues it for the writer.
-    /// `alone` says that no other call is under way. Gives the number of bytes that wait.
+    /// `alone` says that no other call is under way.
     #[inline]
-    pub(crate) fn send(&self, mut frame: Vec<u8>, alone: bool) -> usize {
+    pub(crate) fn send(&self, mut frame: Vec<u8>, alone: bool) -> Waiting {
         frame.push(b'\n');
         let queue = &mut *lock(&self.0);
         if queue.bytes.is_empty()
-            && !queue.writing
+            && queue.writing == 0
             && (alone || !queue.batches)
-            && let Some(Ok(written)) = queue.shortcut.as_mut().map(|write| write(&frame))
+            && let Some(write) = &mut queue.shortcut
         {
+            let written = write(&frame).unwrap_or(0);
             if written == frame.len() {
-                return 0;
+                return Waiting::default();
             }
+            queue.is_full = true;
             frame.drain(..written);
             queue.mid_frame = written > 0;
         }
@@ -63,7 +78,18 @@ impl Outbox {
         if let Some(writer) = queue.writer.take() {
             writer.wake();
         }
-        queue.bytes.len()
+        queue.is_full |= queue.bytes.len() + queue.writing >= FULL_BYTES;
+        Waiting {
+            bytes: queue.bytes.len(),
+            is_full: queue.is_full && queue.reports_room,
+        }
+    }
+
+    /// For a writer with nothing to write: says whether the outbox had been full.
+    pub(super) fn take_full(&self) -> bool {
+        let mut queue = lock(&self.0);
+        queue.reports_room = true;
+        mem::take(&mut queue.is_full)
     }
 
     /// Swaps `bytes`, which have been written, for those to write next. Gives false after the last.
@@ -72,10 +98,9 @@ impl Outbox {
         bytes.shrink_to(KEPT_CAPACITY);
         let mut queue = lock(&self.0);
         mem::swap(&mut queue.bytes, bytes);
-        (queue.writing, queue.took_mid_frame) =
-            (!bytes.is_empty(), mem::take(&mut queue.mid_frame));
-        if queue.writing || queue.closed {
-            return Poll::Ready(queue.writing);
+        (queue.writing, queue.took_mid_frame) = (bytes.len(), mem::take(&mut queue.mid_frame));
+        if queue.writing > 0 || queue.closed {
+            return Poll::Ready(queue.writing > 0);
         }
         queue.writer = Some(cx.waker().clone());
         Poll::Pending

@@ -115,7 +115,7 @@ async fn read_all(wire: &Wire, reader: impl AsyncRead) -> io::Result<()> {
 async fn write_all(wire: &Wire, writer: impl AsyncWrite) -> io::Result<()> {
     let write = async {
         let (mut writer, mut bytes) = (pin!(writer), Vec::new());
-        while poll_fn(|cx| wire.outbox.poll_take(cx, &mut bytes)).await {
+        while poll_fn(|cx| wire.poll_take(cx, &mut bytes)).await {
             let mut written = 0;
             while written < bytes.len() {
                 let outcome = writer.write(&bytes[written..]).await;

@@ -21,6 +21,8 @@ pub(super) struct Rpc {
     last_id: u64,
     awaited: IdMap<RequestId, Awaited>,
     queue: VecDeque<Queued>,
+    /// So many at the front of the queue are requests that a full transport has passed over.
+    passed_over: usize,
     /// How many frames the transport has taken.
     taken: u64,
     /// The last id from before the last notice, while that notice is not known to have been taken well.
@@ -98,6 +100,7 @@ impl Rpc {
         loop {
             match self.queue.pop_front()? {
                 Queued::Request(id) => {
+                    self.passed_over = self.passed_over.saturating_sub(1);
                     let Some(awaited) = self.awaited.get_mut(id) else {
                         continue;
                     };
@@ -114,6 +117,24 @@ impl Rpc {
                 }
             }
         }
+    }
+
+    /// Like [`poll_outgoing`](Self::poll_outgoing), but requests stay, unless their connection ends behind them.
+    pub(super) fn poll_urgent(&mut self) -> Option<Outgoing> {
+        if self.passed_over > 2 * self.awaited.len() {
+            self.queue.retain(
+                |queued| !matches!(queued, Queued::Request(id) if self.awaited.get(*id).is_none()),
+            );
+            self.passed_over = 0;
+        }
+        while let Queued::Request(_) = self.queue.get(self.passed_over)? {
+            self.passed_over += 1;
+        }
+        if let Queued::Other(Outgoing::Notice { .. }) = self.queue[self.passed_over] {
+            let notice = self.queue.remove(self.passed_over)?;
+            self.queue.push_front(notice);
+        }
+        self.poll_outgoing()
     }
 
     #[inline]
@@ -213,6 +234,7 @@ impl Rpc {
     pub(super) fn lose_all(&mut self, unsent: usize) -> Vec<(Sender, Fate)> {
         let delivered = self.taken.saturating_sub(unsent as u64);
         self.queue.clear();
+        self.passed_over = 0;
         let awaited = mem::take(&mut self.awaited);
         awaited
             .iter()
@@ -275,6 +297,35 @@ mod tests {
         );
         rpc.withdraw(second);
         assert!(rpc.poll_outgoing().is_none());
+    }
+
+    #[test]
+    fn a_full_transport_takes_notices_and_takes_requests_only_before_the_end() {
+        let mut rpc = Rpc::default();
+        let [kept, withdrawn] = [send(&mut rpc), send(&mut rpc)];
+        notify(&mut rpc);
+        assert!(matches!(
+            [rpc.poll_urgent(), rpc.poll_urgent()],
+            [Some(Outgoing::Notice { .. }), None]
+        ));
+        assert_eq!(rpc.fate(kept), Some(Fate::Unsent));
+        rpc.withdraw(withdrawn);
+        rpc.tell(Outgoing::Close);
+        assert!(matches!(
+            [rpc.poll_urgent(), rpc.poll_urgent(), rpc.poll_urgent()],
+            [Some(Outgoing::Request { .. }), Some(Outgoing::Close), None]
+        ));
+    }
+
+    #[test]
+    fn requests_that_end_behind_a_full_transport_leave_nothing() {
+        let mut rpc = Rpc::default();
+        for _ in 0..1000 {
+            let id = send(&mut rpc);
+            assert!(rpc.poll_urgent().is_none());
+            rpc.withdraw(id);
+        }
+        assert!(rpc.queue.len() <= 3);
     }
 
     #[test]

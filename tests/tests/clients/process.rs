@@ -214,7 +214,46 @@ async fn a_server_that_is_paused_is_waited_for<F: Flavor>() {
     );
 }
 
+async fn a_request_that_waits_behind_a_full_pipe_is_not_sent_after_its_call<F: Flavor>() {
+    let script = r#"ready; kill -s STOP $$; while read -r line; do echo "$line" | cut -c 1-200 >&2; case $line in *last*) exit;; esac; done"#;
+    let (builder, stderr) = with_stderr(shell::<F>(script));
+    let client = builder.go().await.unwrap();
+    let stopped = format!(
+        "until ps -o stat= -p {0} | grep -q T; do sleep 0.01; done",
+        client.process_id().unwrap()
+    );
+    let run = |script: &str| {
+        assert!(
+            std::process::Command::new("sh")
+                .args(["-c", script])
+                .status()
+                .unwrap()
+                .success()
+        )
+    };
+    run(&stopped);
+    for (tool, may_have_run) in [("first", true), ("second", false), ("third", false)] {
+        let call = client.call_tool(tool, json!({"text": "x".repeat(1 << 17)}));
+        let error = assert_fails!(call.timeout(Duration::from_millis(50)).go().await, Timeout);
+        assert_eq!(error.may_have_run(), may_have_run, "{tool}");
+    }
+    let last = client.call_tool("last", ()).start();
+    run(&format!("kill -s CONT {}", client.process_id().unwrap()));
+    assert_fails!(last.go().await, Transport, "exited");
+    let received = stderr.take();
+    let expected = ["first", "cancelled", "last"];
+    assert_eq!(received.len(), expected.len(), "{received:?}");
+    assert!(
+        received
+            .iter()
+            .zip(expected)
+            .all(|(frame, word)| frame.contains(word)),
+        "{received:?}"
+    );
+}
+
 on_both_flavors!(
+    a_request_that_waits_behind_a_full_pipe_is_not_sent_after_its_call,
     a_server_that_is_stopped_for_the_terminal_is_named_and_ended,
     a_server_that_is_paused_is_waited_for,
     a_failure_to_start_names_its_cause,

@@ -192,8 +192,21 @@ impl ClientState {
     /// The next thing for the transport to do.
     #[inline]
     pub fn poll_transmit(&mut self) -> Option<Transmit> {
+        self.next_transmit(Rpc::poll_outgoing)
+    }
+
+    /// Takes the place of [`poll_transmit`](Self::poll_transmit) while the transport is full.
+    ///
+    /// It gives all but requests, which wait for `poll_transmit` or for the end of their connection.
+    /// One whose call ends before then is never sent, and its error says that it did not run.
+    pub fn poll_urgent_transmit(&mut self) -> Option<Transmit> {
+        self.next_transmit(Rpc::poll_urgent)
+    }
+
+    #[inline]
+    fn next_transmit(&mut self, poll: impl Fn(&mut Rpc) -> Option<Outgoing>) -> Option<Transmit> {
         loop {
-            return Some(match self.rpc.poll_outgoing()? {
+            return Some(match poll(&mut self.rpc)? {
                 Outgoing::Request { frame, .. } | Outgoing::Notice { frame, .. } => {
                     Transmit::Frame(frame)
                 }
