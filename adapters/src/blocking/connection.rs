@@ -4,6 +4,7 @@
 //! anything was sent, writes head and body together, and shares its proxy and TLS code with the
 //! async client, so that both behave alike.
 
+use super::buffers::Growing;
 use super::socket::{Control, Polled, finish};
 use crate::net::{self, Net, Socket, Stream};
 use sansmcp_core::http::types::Uri;
@@ -12,9 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
-use ureq::unversioned::transport::{
-    Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport,
-};
+use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, NextTimeout, Transport};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -59,7 +58,7 @@ impl Connector for Dialer {
         let route = self.net.route(details.uri)?;
         Ok(Some(Connection {
             stream: finish(Stream::open(route, |tcp| self.control.register(tcp)))?,
-            buffers: LazyBuffers::new(2 * net::HEAD_BYTES, BUFFER_BYTES),
+            buffers: Growing::new(),
             control: self.control.clone(),
             unsent: Vec::new(),
         }))
@@ -68,7 +67,7 @@ impl Connector for Dialer {
 
 struct Connection {
     stream: Stream<Polled>,
-    buffers: LazyBuffers,
+    buffers: Growing,
     control: Arc<Control>,
     unsent: Vec<u8>,
 }
@@ -84,6 +83,8 @@ impl Connection {
 
 impl Transport for Connection {
     fn buffers(&mut self) -> &mut dyn Buffers {
+        self.buffers
+            .reserve_output(self.control.head_bytes.load(SeqCst));
         &mut self.buffers
     }
 

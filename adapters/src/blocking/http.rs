@@ -126,6 +126,7 @@ impl Lanes {
         control.sent.store(false, SeqCst);
         control.impatient.store(false, SeqCst);
         let (head, body) = request.into_parts();
+        control.head_bytes.store(net::head_bytes(&head), SeqCst);
         let response = match body.is_empty() {
             true => agent.run(types::Request::from_parts(head, ())),
             false => agent.run(types::Request::from_parts(head, &body[..])),

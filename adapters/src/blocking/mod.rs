@@ -1,6 +1,8 @@
 //! The client for plain threads: each call ends in [`wait`](crate::Call::wait).
 
 #[cfg(feature = "http")]
+mod buffers;
+#[cfg(feature = "http")]
 mod connection;
 #[cfg(feature = "http")]
 mod http;

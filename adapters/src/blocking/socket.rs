@@ -10,7 +10,7 @@ use socket2::SockRef;
 use std::io;
 use std::net::{Shutdown, TcpStream};
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -32,6 +32,8 @@ pub(super) struct Control {
     aborted: AtomicBool,
     /// The current request has been handed to a connection.
     pub(super) sent: AtomicBool,
+    /// The most that its head takes.
+    pub(super) head_bytes: AtomicUsize,
     /// A read gives up after a moment, with `WouldBlock`.
     pub(super) impatient: AtomicBool,
 }

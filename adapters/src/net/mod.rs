@@ -24,7 +24,22 @@ pub(crate) use tls::without_bom;
 
 use crate::driver::transport_error;
 use sansmcp_core::http::End;
+use sansmcp_core::http::types::request::Parts;
 use std::io;
+
+/// Room enough for the head of a request, with what an HTTP library adds to it.
+pub(crate) fn head_bytes(head: &Parts) -> usize {
+    let lines = head
+        .headers
+        .iter()
+        .map(|(name, value)| name.as_str().len() + value.len() + 4);
+    lines.sum::<usize>()
+        + head
+            .uri
+            .path_and_query()
+            .map_or(0, |path| path.as_str().len())
+        + 512
+}
 
 /// The end of an exchange that failed, before or after its request was `sent`.
 pub(crate) fn failure(error: io::Error, sent: bool) -> End {

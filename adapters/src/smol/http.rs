@@ -179,18 +179,7 @@ impl Lane {
             head.headers
                 .insert(types::header::CONTENT_LENGTH, body.len().into());
         }
-        let headers: usize = head
-            .headers
-            .iter()
-            .map(|(name, value)| name.as_str().len() + value.len() + 4)
-            .sum();
-        let room = headers
-            + head
-                .uri
-                .path_and_query()
-                .map_or(0, |path| path.as_str().len())
-            + 512;
-        let mut bytes = vec![0; room];
+        let mut bytes = vec![0; net::head_bytes(&head)];
         let mut call = Call::new(types::Request::from_parts(head, ()))
             .map_err(io::Error::other)?
             .proceed();

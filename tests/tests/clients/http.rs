@@ -344,7 +344,38 @@ async fn a_proxy_forwards_plain_requests_and_tunnels_tls<F: Flavor>() {
     );
 }
 
+async fn a_connection_is_not_used_again_against_the_servers_keep_alive<F: Flavor>() {
+    for (keep_alive, connections) in [("timeout=50", 1), ("timeout=0", 3)] {
+        // Heads that are larger than the buffers begin.
+        let (padding, headers) = (
+            "p".repeat(20_000),
+            format!(
+                "keep-alive: {keep_alive}\r\nx-padding: {}\r\n",
+                "p".repeat(20_000)
+            ),
+        );
+        let web = Web::new(move |request, responder| {
+            assert_eq!(request.header("x-padding").len(), 20_000);
+            let result = json!({"supportedVersions": ["2026-07-28"], "capabilities": {}});
+            responder.json(
+                &headers,
+                &json!({"jsonrpc": "2.0", "id": request.json()["id"], "result": result})
+                    .to_string(),
+            )
+        });
+        let client = Client::<F>::builder(web.url())
+            .header("x-padding", &padding)
+            .go()
+            .await
+            .unwrap();
+        client.ping().go().await.unwrap();
+        client.ping().go().await.unwrap();
+        assert_eq!(web.accepted(), connections, "{keep_alive}");
+    }
+}
+
 on_both_flavors!(
+    a_connection_is_not_used_again_against_the_servers_keep_alive,
     a_bad_target_names_its_cause,
     one_connection_serves_call_after_call,
     every_framing_of_a_body_is_read,
