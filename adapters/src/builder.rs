@@ -176,6 +176,7 @@ impl<F: Flavor> Builder<F> {
 
     /// Sets everything going. The client is not to be handed out before its driver is ready.
     pub(crate) fn launch(self) -> Result<Client<F>> {
+        (F::RUNTIME.prepare)()?;
         let Self {
             target,
             mut config,

@@ -42,6 +42,7 @@ impl Flavor for Blocking {}
 
 impl Sealed for Blocking {
     const RUNTIME: &'static Runtime = &Runtime {
+        prepare: || Ok(()),
         keep_time,
         #[cfg(unix)]
         attach_pipes: pipes::attach,

@@ -51,6 +51,8 @@ pub(crate) type LetGo = Box<dyn Fn() + Send + Sync>;
 /// What differs between the blocking and the async client.
 #[derive(Debug)]
 pub struct Runtime {
+    /// Starts what all clients of the flavor share.
+    pub(crate) prepare: fn() -> Result<()>,
     /// Calls [`Driver::tick`] whenever it is due.
     pub(crate) keep_time: fn(Arc<Driver>) -> Result<()>,
     /// Reads and writes a subprocess.

@@ -1,7 +1,7 @@
 //! HTTP/1.1 by ureq-proto on async sockets: one task, and no thread, for each exchange under way.
 
 use super::connection::{Connection, Router};
-use super::spawn;
+use super::executor::spawn;
 use crate::driver::{Driver, Stack, Stacked};
 use crate::net::{self, KeepAlive, Net, Origin, Pool};
 use crate::sync::lock;

@@ -16,6 +16,7 @@
 
 #[cfg(feature = "http")]
 mod connection;
+mod executor;
 #[cfg(feature = "http")]
 mod http;
 mod stream;
@@ -24,6 +25,7 @@ use crate::client::sealed::Sealed;
 use crate::driver::{Driver, Loan, Runtime, Workers};
 use crate::sync::BoxFuture;
 use crate::{Builder, Flavor, Listener, Target};
+use executor::spawn;
 use sansmcp_core::Result;
 use sansmcp_core::model::{
     Change, ElicitResult, FormElicitation, Root, SamplingRequest, SamplingResult, UrlElicitation,
@@ -48,6 +50,7 @@ impl Flavor for Async {}
 
 impl Sealed for Async {
     const RUNTIME: &'static Runtime = &Runtime {
+        prepare: executor::prepare,
         keep_time,
         #[cfg(unix)]
         attach_pipes: stream::attach_pipes,
@@ -57,14 +60,6 @@ impl Sealed for Async {
         http: http::stack,
         after_drop: |_| (),
     };
-}
-
-fn spawn(driver: &Driver, task: impl Future<Output = ()> + Send + 'static) -> smol::Task<()> {
-    let shift = driver.workers.shift(false);
-    smol::spawn(async move {
-        let _shift = shift;
-        task.await;
-    })
 }
 
 fn keep_time(driver: Arc<Driver>) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Async byte streams and pipes: one task reads and one writes.
 
-use super::spawn;
+use super::executor::spawn;
 use crate::Target;
 use crate::blocking::stream::{READ_BYTES, stop, stream_error};
 use crate::driver::Wire;

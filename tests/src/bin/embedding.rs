@@ -127,6 +127,15 @@ fn https_client<F: Flavor>() -> String {
     format!("{each} KiB")
 }
 
+/// Connects with no descriptor left, and again with some. To be run under a low `ulimit -n`.
+fn starve<F: Flavor>() {
+    let hoard: Vec<_> = std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()).collect();
+    let starved = Client::<F>::builder(Command::new("true"));
+    println!("{}", block_on(starved.go()).unwrap_err());
+    drop(hoard);
+    block_on(connect::<F>().ping()).unwrap();
+}
+
 /// Says its URL and its CA, and serves until its input ends.
 fn serve_https() {
     let ca = Ca::default();
@@ -138,6 +147,8 @@ fn serve_https() {
 fn main() {
     match env::args().nth(1).as_deref() {
         Some("stdio") => sansmcp::blocking::serve_stdio(lab()).unwrap(),
+        Some("starve-blocking") => starve::<Blocking>(),
+        Some("starve-smol") => starve::<Async>(),
         Some("https") => serve_https(),
         Some(number) => {
             let (name, measure) = FIGURES[number.parse::<usize>().unwrap()];

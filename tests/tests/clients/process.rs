@@ -265,3 +265,19 @@ on_both_flavors!(
     a_ping_is_answered_while_the_client_is_idle,
     a_server_that_pings_without_reading_is_cut_off,
 );
+
+#[test]
+fn with_no_descriptor_left_connecting_fails_and_later_works() {
+    for role in ["starve-blocking", "starve-smol"] {
+        let script = r#"ulimit -n 64; exec "$0" "$1""#;
+        let ran = std::process::Command::new("sh")
+            .args(["-c", script, env!("CARGO_BIN_EXE_embedding"), role])
+            .output()
+            .unwrap();
+        assert!(ran.status.success() && ran.stderr.is_empty(), "{ran:?}");
+        assert!(
+            String::from_utf8_lossy(&ran.stdout).contains("Too many open files"),
+            "{ran:?}"
+        );
+    }
+}
