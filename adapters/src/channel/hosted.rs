@@ -6,15 +6,17 @@ use crate::driver::{Outbox, Stop, Wire};
 use crate::sync::{lock, panic_message, thread_waker};
 use sansmcp_core::server::Server;
 use sansmcp_core::{Instant, Result};
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
 use std::task::{Context, Poll, Waker};
 use std::thread;
+use std::time::Duration;
 
 thread_local! {
-    /// This thread is running a server, and so perhaps a handler that advances the clock.
-    static IS_SERVING: Cell<bool> = const { Cell::new(false) };
+    /// The `is_advancing` of each server that this thread is running.
+    static SERVING: RefCell<Vec<Arc<AtomicBool>>> = const { RefCell::new(Vec::new()) };
 }
 
 pub(crate) struct Hosted<S> {
@@ -22,6 +24,8 @@ pub(crate) struct Hosted<S> {
     clock: Clock,
     /// That of the thread which runs it.
     waker: OnceLock<Waker>,
+    /// A handler of it has advanced the clock, and may be waiting for other servers.
+    is_advancing: Arc<AtomicBool>,
     inner: Mutex<Inner<S>>,
 }
 
@@ -54,6 +58,7 @@ impl<S: FnMut(Vec<u8>)> Hosted<S> {
             inbox,
             clock,
             waker: OnceLock::new(),
+            is_advancing: Arc::default(),
             inner: Mutex::new(Inner {
                 server,
                 frames: Frames::default(),
@@ -74,12 +79,24 @@ impl<S: FnMut(Vec<u8>)> Hosted<S> {
         }
     }
 
-    /// A handler must not wait for a server: that may be its own, or one whose handler waits for it.
+    /// Waits for the server, unless this is a handler that advances the clock and so is one of the
+    /// server's: that may be the same one, or be waiting for this one.
     fn unless_busy(&self) -> Option<MutexGuard<'_, Inner<S>>> {
-        match IS_SERVING.get() {
-            true => self.inner.try_lock().ok(),
-            false => Some(lock(&self.inner)),
+        if SERVING.with_borrow(Vec::is_empty) {
+            return Some(lock(&self.inner));
         }
+        SERVING.with_borrow(|servers| {
+            servers
+                .iter()
+                .for_each(|is_advancing| is_advancing.store(true, SeqCst))
+        });
+        while !self.is_advancing.load(SeqCst) {
+            match self.inner.try_lock() {
+                Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(1)),
+                outcome => return outcome.ok(),
+            }
+        }
+        None
     }
 
     /// Does all that can be done now. Returns whether more frames may come.
@@ -87,9 +104,10 @@ impl<S: FnMut(Vec<u8>)> Hosted<S> {
         let Some(mut inner) = self.unless_busy() else {
             return true;
         };
-        let was_serving = IS_SERVING.replace(true);
+        SERVING.with_borrow_mut(|servers| servers.push(self.is_advancing.clone()));
         let is_open = self.serve(&mut inner);
-        IS_SERVING.set(was_serving);
+        SERVING.with_borrow_mut(Vec::pop);
+        self.is_advancing.store(false, SeqCst);
         is_open
     }
 

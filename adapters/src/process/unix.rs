@@ -13,8 +13,7 @@ use std::sync::Mutex;
 
 /// Ends the group `$0` once its own input ends, which is when this process is gone. A server that
 /// heeds the end of its input has a second to do so.
-const WATCHDOG: &str =
-    r#"read _; sleep 1; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-$0""#;
+const WATCHDOG: &str = r#"read _; sleep 1; kill -TERM "-$0" && sleep 1 && kill -KILL "-$0""#;
 
 pub(super) struct Tree {
     group: Pid,

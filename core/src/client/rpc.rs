@@ -119,7 +119,8 @@ impl Rpc {
         }
     }
 
-    /// Like [`poll_outgoing`](Self::poll_outgoing), but requests stay, unless their connection ends behind them.
+    /// Like [`poll_outgoing`](Self::poll_outgoing), but requests stay. Only an answer or a
+    /// cancellation overtakes them: anything else that is queued behind them takes them along.
     pub(super) fn poll_urgent(&mut self) -> Option<Outgoing> {
         if self.passed_over > 2 * self.awaited.len() {
             self.queue.retain(
@@ -130,7 +131,9 @@ impl Rpc {
         while let Queued::Request(_) = self.queue.get(self.passed_over)? {
             self.passed_over += 1;
         }
-        if let Queued::Other(Outgoing::Notice { .. }) = self.queue[self.passed_over] {
+        if let Queued::Other(Outgoing::Notice { notice, .. }) = &self.queue[self.passed_over]
+            && (notice.method.is_none() || notice.about.is_some())
+        {
             let notice = self.queue.remove(self.passed_over)?;
             self.queue.push_front(notice);
         }
@@ -159,10 +162,9 @@ impl Rpc {
 
     /// The requests whose response may come at any moment, oldest first.
     pub(super) fn expected(&self) -> impl Iterator<Item = (RequestId, Sender)> {
-        let expected = self
-            .awaited
-            .iter()
-            .filter(|(_, awaited)| !awaited.is_standing);
+        let expected = self.awaited.iter().filter(|(_, awaited)| {
+            !awaited.is_standing && matches!(awaited.delivery, Delivery::Taken(_))
+        });
         expected.map(|(id, awaited)| (id, awaited.sender))
     }
 
@@ -300,7 +302,7 @@ mod tests {
     }
 
     #[test]
-    fn a_full_transport_takes_notices_and_takes_requests_only_before_the_end() {
+    fn a_full_transport_takes_answers_and_takes_requests_only_before_the_end() {
         let mut rpc = Rpc::default();
         let [kept, withdrawn] = [send(&mut rpc), send(&mut rpc)];
         notify(&mut rpc);
@@ -314,6 +316,27 @@ mod tests {
         assert!(matches!(
             [rpc.poll_urgent(), rpc.poll_urgent(), rpc.poll_urgent()],
             [Some(Outgoing::Request { .. }), Some(Outgoing::Close), None]
+        ));
+    }
+
+    #[test]
+    fn a_notification_does_not_overtake_a_request() {
+        let mut rpc = Rpc::default();
+        send(&mut rpc);
+        rpc.send_notice(
+            Vec::new(),
+            Notice {
+                method: Some("x/y".into()),
+                version: None,
+                about: None,
+            },
+        );
+        assert!(matches!(
+            [rpc.poll_urgent(), rpc.poll_urgent()],
+            [
+                Some(Outgoing::Request { .. }),
+                Some(Outgoing::Notice { .. })
+            ]
         ));
     }
 
@@ -345,6 +368,9 @@ mod tests {
     fn an_error_without_an_id_is_blamed_on_a_request_only_if_nothing_else_can_have_caused_it() {
         let mut rpc = Rpc::default();
         let [listener, call] = [send(&mut rpc), send(&mut rpc)];
+        while rpc.poll_outgoing().is_some() {}
+        // This one is yet to be sent, so it has caused nothing.
+        send(&mut rpc);
         assert_eq!(blamed(&mut rpc), None);
         rpc.set_standing(listener);
         notify(&mut rpc);

@@ -218,7 +218,7 @@ impl CallToolResult {
     /// Like [`structured`](Self::structured), for a tool that gives a plain value or a list.
     ///
     /// Python servers wrap that as `{"result": …}`, and older ones give it as bare text. This reads
-    /// it with or without the wrapping.
+    /// it with or without the wrapping. A `T` with a member `result` of its own needs `structured`.
     ///
     /// ```
     /// use sansmcp_core::{json, model::CallToolResult};
@@ -242,7 +242,7 @@ impl CallToolResult {
             .ok()
             .filter(|object| object.len() == 1);
         match wrapper.as_ref().and_then(|wrapper| wrapper.get("result")) {
-            // A `T` may itself have that one member.
+            // A map may happen to have that one key.
             Some(inner) => inner
                 .parse()
                 .or_else(|error| json.parse().map_err(|_| error)),

@@ -197,8 +197,8 @@ impl ClientState {
 
     /// Takes the place of [`poll_transmit`](Self::poll_transmit) while the transport is full.
     ///
-    /// It gives all but requests, which wait for `poll_transmit` or for the end of their connection.
-    /// One whose call ends before then is never sent, and its error says that it did not run.
+    /// Requests wait for `poll_transmit`, unless a notification or the end of the connection follows
+    /// them. One whose call ends before then is never sent, and its error says that it did not run.
     pub fn poll_urgent_transmit(&mut self) -> Option<Transmit> {
         self.next_transmit(Rpc::poll_urgent)
     }
