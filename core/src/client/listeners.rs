@@ -212,6 +212,7 @@ impl Listeners {
         }
     }
 
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
     pub(super) fn on_push(&mut self, status: PushStatus) {
         let (push, why) = match status {
             PushStatus::Open => (Push::Open, None),
