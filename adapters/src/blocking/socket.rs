@@ -117,16 +117,17 @@ impl Socket for Polled {
         mut read: impl FnMut(&TcpStream) -> io::Result<usize>,
     ) -> io::Result<usize> {
         let is_impatient = self.control.impatient.load(SeqCst);
+        let timeout = if is_impatient {
+            Some(PATIENCE)
+        } else {
+            LONGEST_WAIT
+        };
         loop {
-            let is_ready = self.wait(
-                PollFlags::IN,
-                is_impatient.then_some(PATIENCE).or(LONGEST_WAIT),
-            )?;
-            match if is_ready {
-                read(&self.tcp)
-            } else {
-                Err(io::ErrorKind::WouldBlock.into())
-            } {
+            let outcome = match self.wait(PollFlags::IN, timeout)? {
+                true => read(&self.tcp),
+                false => Err(io::ErrorKind::WouldBlock.into()),
+            };
+            match outcome {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock && !is_impatient => {}
                 outcome => return outcome,
             }

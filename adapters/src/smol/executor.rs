@@ -25,13 +25,16 @@ pub(super) fn prepare() -> Result<()> {
 
 fn check_room() -> io::Result<()> {
     let _descriptors = (io::pipe()?, io::pipe()?);
-    let start =
-        |work: fn() -> io::Result<()>| thread::Builder::new().spawn(work)?.join().unwrap_or(Ok(()));
-    start(|| {
+    // One starts the other, so that both exist at once.
+    let second = || {
         thread::Builder::new()
             .spawn(|| ())
-            .map(|inner| drop(inner.join()))
-    })
+            .map(|second| drop(second.join()))
+    };
+    thread::Builder::new()
+        .spawn(second)?
+        .join()
+        .unwrap_or(Ok(()))
 }
 
 pub(super) fn spawn(
