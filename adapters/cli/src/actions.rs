@@ -1,13 +1,12 @@
 //! What each command does.
 
 use crate::arguments::{self, Arguments};
-use crate::call::call;
 use crate::failure::{Failure, Outcome, tool_outcome};
 use crate::info::Info;
 use crate::output::{self, FAINT, bytes_of, line, list, print_json, show};
 use crate::place::Place;
 use crate::usage::{Ask, Options};
-use crate::{render, sign_in, tools};
+use crate::{call, render, sign_in, tools};
 use sansmcp::blocking::Client;
 use sansmcp::group::Toolbox;
 use sansmcp::model::*;
@@ -17,20 +16,20 @@ use std::path::Path;
 
 /// What the user typed is checked before anything is started.
 pub fn run(ask: Ask, options: &Options, place: &Place) -> Outcome {
-    let json = options.json;
+    let (json, meta) = (options.json, &arguments::flat(&options.meta)?);
     let connected = |work: &dyn Fn(&Client) -> Outcome| sign_in::with_stored(options, place, work);
     match ask {
         Ask::Info => connected(&|client| show(json, &Info::from(client), Info::render)),
         Ask::Tools(wanted) => connected(&|client| {
-            let mut listed = client.list_all_tools().wait()?;
+            let mut listed = client.list_all_tools().meta(meta).wait()?;
             listed.retain(|tool| place.check_tool(&tool.name).is_ok());
-            tools::show(json, &wanted, &Toolbox::of(listed))
+            tools::show(options, &wanted, &Toolbox::of(listed))
         }),
         Ask::Prompts => connected(&|client| {
             list(
                 json,
                 "prompts",
-                &client.list_all_prompts().wait()?,
+                &client.list_all_prompts().meta(meta).wait()?,
                 render::prompt,
             )
         }),
@@ -38,7 +37,7 @@ pub fn run(ask: Ask, options: &Options, place: &Place) -> Outcome {
             list(
                 json,
                 "resources",
-                &client.list_all_resources().wait()?,
+                &client.list_all_resources().meta(meta).wait()?,
                 render::resource,
             )
         }),
@@ -46,7 +45,7 @@ pub fn run(ask: Ask, options: &Options, place: &Place) -> Outcome {
             list(
                 json,
                 "resourceTemplates",
-                &client.list_all_resource_templates().wait()?,
+                &client.list_all_resource_templates().meta(meta).wait()?,
                 render::template,
             )
         }),
@@ -60,24 +59,28 @@ pub fn run(ask: Ask, options: &Options, place: &Place) -> Outcome {
                 place.check_tool(&tool)?;
             }
             let arguments = Arguments::read(&arguments, input.as_deref())?;
-            check_folder(output.as_deref())?;
-            connected(&|client| call(client, place, json, &tool, &arguments, output.as_deref()))
+            check_output(json, output.as_deref())?;
+            connected(&|client| {
+                let call = call::prepare(client, place, &tool, &arguments)?;
+                let result = call.meta(meta).on_progress(output::show_progress).wait()?;
+                call::show_result(json, &result, output.as_deref())
+            })
         }
         Ask::Read {
             uri,
             variables,
             output,
         } => {
-            let uri = expand(&uri, &arguments::strings(&variables)?)?;
-            check_folder(output.as_deref())?;
-            connected(&|client| read(client, json, &uri, output.as_deref()))
+            let uri = expand(&uri, &arguments::flat(&variables)?)?;
+            check_output(json, output.as_deref())?;
+            connected(&|client| read(client, json, meta, &uri, output.as_deref()))
         }
         Ask::Prompt { name, arguments } => {
-            let arguments = arguments::strings(&arguments)?;
+            let arguments = arguments::flat(&arguments)?;
             connected(&|client| {
                 show(
                     json,
-                    &client.get_prompt(&name, &arguments).wait()?,
+                    &client.get_prompt(&name, &arguments).meta(meta).wait()?,
                     render::messages,
                 )
             })
@@ -88,7 +91,7 @@ pub fn run(ask: Ask, options: &Options, place: &Place) -> Outcome {
             filled,
         } => {
             let (filled, (argument, start)) = (
-                arguments::strings(&filled)?,
+                arguments::flat(&filled)?,
                 argument.split_once('=').unwrap_or((&argument, "")),
             );
             let reference = if reference.contains('{') || reference.contains("://") {
@@ -97,7 +100,9 @@ pub fn run(ask: Ask, options: &Options, place: &Place) -> Outcome {
                 Reference::prompt(reference)
             };
             connected(&|client| {
-                let call = client.complete(reference.clone(), argument, start);
+                let call = client
+                    .complete(reference.clone(), argument, start)
+                    .meta(meta);
                 let completion = if filled.is_empty() {
                     call
                 } else {
@@ -122,7 +127,15 @@ pub fn run(ask: Ask, options: &Options, place: &Place) -> Outcome {
             (filter.tools_list_changed, filter.prompts_list_changed) =
                 (all || tools, all || prompts);
             filter.resources_list_changed = all || resources;
-            connected(&|client| listen(client, json, filter.clone(), count.unwrap_or(usize::MAX)))
+            connected(&|client| {
+                listen(
+                    client,
+                    json,
+                    meta,
+                    filter.clone(),
+                    count.unwrap_or(usize::MAX),
+                )
+            })
         }
         Ask::Request { method, params } => {
             let params = match params.as_deref() {
@@ -136,7 +149,7 @@ pub fn run(ask: Ask, options: &Options, place: &Place) -> Outcome {
                     .try_for_each(|name| place.check_tool(&name))?;
             }
             connected(&|client| {
-                let mut result: Json = client.request(&method, &params).wait()?;
+                let mut result: Json = client.request(&method, &params).meta(meta).wait()?;
                 if method == "tools/list" {
                     result = without_denied(result, place)?;
                 }
@@ -150,7 +163,11 @@ pub fn run(ask: Ask, options: &Options, place: &Place) -> Outcome {
 }
 
 /// A tool must not run only for its result to have nowhere to go.
-fn check_folder(output: Option<&Path>) -> Outcome {
+fn check_output(json: bool, output: Option<&Path>) -> Outcome {
+    if json && output.is_some_and(output::is_stdout) {
+        let why = "`--json` and `--output -` both want stdout";
+        return Err(Failure::Usage(why.into()));
+    }
     match output
         .and_then(Path::parent)
         .filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir())
@@ -194,8 +211,14 @@ fn expand(uri: &str, variables: &JsonObject) -> Result<String, Failure> {
     }
 }
 
-fn read(client: &Client, json: bool, uri: &str, output: Option<&Path>) -> Outcome {
-    let result = client.read_resource(uri).wait()?;
+fn read(
+    client: &Client,
+    json: bool,
+    meta: &JsonObject,
+    uri: &str,
+    output: Option<&Path>,
+) -> Outcome {
+    let result = client.read_resource(uri).meta(meta).wait()?;
     if let Some(path) = output {
         output::save(
             path,
@@ -217,8 +240,8 @@ fn read(client: &Client, json: bool, uri: &str, output: Option<&Path>) -> Outcom
     })
 }
 
-fn listen(client: &Client, json: bool, filter: Filter, count: usize) -> Outcome {
-    let listener = client.listen(filter).wait()?;
+fn listen(client: &Client, json: bool, meta: &JsonObject, filter: Filter, count: usize) -> Outcome {
+    let listener = client.listen(filter).meta(meta).wait()?;
     if listener.honoured().is_empty() {
         return Err(Error::new(
             ErrorKind::Negotiation,

@@ -1,15 +1,49 @@
-//! The `sansmcp login` line that mends a failure. It is printed only if running it does.
+//! Command lines to copy. The `login` that mends a failure is printed only if running it does.
 
+use crate::secrets;
 use crate::usage::Options;
 use sansmcp::Mode;
 use sansmcp::auth::{Remedy, store_key};
 
-fn quoted(word: &str) -> String {
+pub fn quoted(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "+-./:=@_".contains(c);
     match !word.is_empty() && word.chars().all(is_plain) {
         true => word.into(),
         false => format!("'{}'", word.replace('\'', r"'\''")),
     }
+}
+
+fn option((name, value): (&str, String)) -> String {
+    let gap = if value.starts_with('-') { '=' } else { ' ' };
+    format!("--{name}{gap}{}", quoted(&value))
+}
+
+/// The user and the query of a URL may be secret, and are no part of a sign-in's key.
+fn server(options: &Options) -> Option<String> {
+    let server = options.server.as_ref()?;
+    let bare = server.contains(['?', '@']).then(|| store_key(server).ok());
+    Some(bare.flatten().unwrap_or(server.clone()))
+}
+
+/// The options of this run that name its server, without their secrets.
+pub fn target(options: &Options) -> String {
+    let config = options.config.as_ref();
+    let valued = [
+        ("server", server(options)),
+        ("config", config.map(|file| file.to_string_lossy().into())),
+    ];
+    let valued = valued.into_iter();
+    let mut words = Vec::from_iter(valued.filter_map(|(name, value)| Some(option((name, value?)))));
+    words.extend(options.all.then(|| "--all".into()));
+    if let Some(program) = &options.program {
+        words.push("--".into());
+        words.extend(
+            program
+                .iter()
+                .map(|word| quoted(&secrets::mask(&word.to_string_lossy()))),
+        );
+    }
+    words.join(" ")
 }
 
 /// The options of this run that a sign-in needs, with `remedies` in the place of what they mend.
@@ -33,14 +67,6 @@ fn arguments(options: &Options, remedies: &[Remedy]) -> Option<Vec<String>> {
             _ => return None,
         }
     }
-    // The user and the query of a URL may be secret, and are no part of a sign-in's key.
-    let server = options
-        .server
-        .as_ref()
-        .map(|server| match server.contains(['?', '@']) {
-            true => store_key(server).unwrap_or(server.clone()),
-            false => server.clone(),
-        });
     let mode = match options.mode {
         Mode::Auto => None,
         Mode::Pinned(version) => Some(version.to_string()),
@@ -49,7 +75,7 @@ fn arguments(options: &Options, remedies: &[Remedy]) -> Option<Vec<String>> {
     let path =
         |path: &Option<std::path::PathBuf>| path.as_ref().map(|path| path.to_string_lossy().into());
     let single = [
-        ("server", server),
+        ("server", server(options)),
         ("config", path(&options.config)),
         ("mode", mode),
         ("cacert", path(&options.cacert)),
@@ -74,10 +100,6 @@ fn arguments(options: &Options, remedies: &[Remedy]) -> Option<Vec<String>> {
                 .iter()
                 .map(|(key, value)| ("auth-param", format!("{key}={value}"))),
         );
-    let option = |(name, value): (&str, String)| {
-        let gap = if value.starts_with('-') { '=' } else { ' ' };
-        format!("--{name}{gap}{}", quoted(&value))
-    };
     let flags = [
         ("--assume-pkce", assume_pkce),
         ("--no-resource", no_resource),

@@ -1,17 +1,26 @@
-//! Turns `key=text` and `key:=json` into JSON.
+//! Turns `key=text`, `key:=json` and `key@=FILE` into JSON.
 
+use crate::convert::{convert, json};
 use crate::failure::Failure;
 use crate::schema::{Schema, Shape};
 use crate::secrets;
 use sansmcp::model::{Json, JsonObject};
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io;
 use std::path::Path;
 
-pub enum Given {
+/// How many objects and lists a key may reach through.
+const MAX_DOTS: usize = 64;
+/// How many required members of one object are looked at for a default.
+const MAX_DEFAULTS: usize = 1000;
+
+enum Given {
     Text(String),
     Literal(Json),
 }
+
+/// What is left of a key below some object or list, with its values.
+type Pair<'a> = (&'a str, &'a [Given]);
 
 /// What the user gave, by key, before its types are known.
 #[derive(Default)]
@@ -26,52 +35,51 @@ pub fn object(text: &str, source: &str) -> Result<JsonObject, Failure> {
         .map_err(|error| Failure::Usage(format!("{source} is no JSON object: {error}")))
 }
 
-/// Reads a JSON object from a file, or from stdin for `-`.
-pub fn read_object(file: &Path) -> Result<JsonObject, Failure> {
-    let mut text = String::new();
-    let (source, read) = match file == Path::new("-") {
-        true => ("stdin".into(), std::io::stdin().read_to_string(&mut text)),
-        false => (
-            file.display().to_string(),
-            std::fs::File::open(file).and_then(|mut file| file.read_to_string(&mut text)),
-        ),
-    };
-    read.map_err(|error| Failure::Usage(format!("cannot read {source}: {error}")))?;
-    object(&text, &source)
+fn source(file: &Path) -> String {
+    match file == Path::new("-") {
+        true => "stdin".into(),
+        false => file.display().to_string(),
+    }
 }
 
-/// For prompts and templates, whose arguments are always text.
-pub fn strings(words: &[String]) -> Result<JsonObject, Failure> {
-    Arguments::read(words, None)?
-        .typed(&Schema::new(&Json::default()))
-        .map_err(Failure::Usage)
+/// Reads a file, or stdin for `-`.
+fn read_text(file: &Path) -> Result<String, Failure> {
+    let text = match file == Path::new("-") {
+        true => io::read_to_string(io::stdin()),
+        false => std::fs::read_to_string(file),
+    };
+    text.map(|text| text.trim_start_matches('\u{feff}').into())
+        .map_err(|error| Failure::Usage(format!("cannot read {}: {error}", source(file))))
+}
+
+/// Reads a JSON object from a file, or from stdin for `-`.
+pub fn read_object(file: &Path) -> Result<JsonObject, Failure> {
+    object(&read_text(file)?, &source(file))
+}
+
+/// For prompts, templates and `_meta`, which have no schema, and in whose names a dot is a dot.
+pub fn flat(words: &[String]) -> Result<JsonObject, Failure> {
+    let (arguments, schema) = (Arguments::read(words, None)?, Schema::silent());
+    let mut object = JsonObject::new();
+    for key in arguments.pairs.keys() {
+        let value = arguments.get(key, &schema.whole());
+        object.insert(key, value.map_err(Failure::Usage)?.unwrap_or_default());
+    }
+    Ok(object)
 }
 
 impl Arguments {
     pub fn read(words: &[String], file: Option<&Path>) -> Result<Self, Failure> {
+        let from_stdin = words.iter().filter(|word| word.ends_with("@=-")).count();
+        if from_stdin + usize::from(file == Some(Path::new("-"))) > 1 {
+            return Err(Failure::Usage("stdin can give only one value".into()));
+        }
         let mut arguments = Self {
             base: file.map(read_object).transpose()?.unwrap_or_default(),
             ..Self::default()
         };
         for word in words {
-            let pair = word
-                .split_once('=')
-                .filter(|(key, _)| !matches!(*key, "" | ":"));
-            let (key, text) = pair.ok_or_else(|| {
-                Failure::Usage(format!("`{word}` is neither key=text nor key:=json"))
-            })?;
-            if secrets::sounds_secret(key) {
-                secrets::remember(text);
-            }
-            let (key, given) = match key.strip_suffix(':') {
-                Some(key) => (
-                    key,
-                    Given::Literal(text.parse().map_err(|error| {
-                        Failure::Usage(format!("the value of `{key}` is {error}"))
-                    })?),
-                ),
-                None => (key, Given::Text(text.into())),
-            };
+            let (key, given) = read_pair(word)?;
             arguments.pairs.entry(key.into()).or_default().push(given);
         }
         Ok(arguments)
@@ -81,103 +89,163 @@ impl Arguments {
         self.base.is_empty() && self.pairs.is_empty()
     }
 
-    /// The value of one key, if it was given.
-    pub fn get(&self, key: &str, schema: &Schema) -> Result<Option<Json>, String> {
-        let Some(given) = self.pairs.get(key) else {
-            return Ok(self.base.get(key).cloned());
-        };
-        let shape = schema.property(key);
-        let value = match &given[..] {
-            [Given::Literal(json)] => Ok(json.clone()),
-            [Given::Text(text)] => convert(text, &shape),
-            several if shape.types().contains(&"array") => {
-                let item = |given: &Given| match given {
-                    Given::Literal(json) => Ok(json.clone()),
-                    Given::Text(text) => convert(text, &shape.items()),
-                };
-                several
-                    .iter()
-                    .map(item)
-                    .collect::<Result<Vec<_>, _>>()
-                    .and_then(json)
-            }
-            _ => Err("is given more than once, and is no list".into()),
-        };
-        value.map(Some).map_err(|why| format!("`{key}` {why}"))
+    /// The value of one member of `object`, if it was given under that very name.
+    pub fn get(&self, key: &str, object: &Shape<'_>) -> Result<Option<Json>, String> {
+        match self.pairs.get(key) {
+            Some(given) => value(given, &object.property(key), key).map(Some),
+            None => Ok(self.base.get(key).cloned()),
+        }
     }
 
     pub fn typed(&self, schema: &Schema) -> Result<JsonObject, String> {
-        let mut object = self.base.clone();
-        for key in self.pairs.keys() {
-            self.get(key, schema)?
-                .into_iter()
-                .for_each(|value| object.insert(key, value));
-        }
-        Ok(object)
+        let pairs = self.pairs.iter().map(|(key, given)| (&**key, &given[..]));
+        fill_object(self.base.clone(), pairs.collect(), &schema.whole(), "")
     }
 }
 
-fn json(value: impl serde::Serialize) -> Result<Json, String> {
-    Json::new(value).map_err(|error| error.to_string())
-}
-
-/// `text` as a value of one of the shape's types. Where text will do, it stays text.
-pub fn convert(text: &str, shape: &Shape<'_>) -> Result<Json, String> {
-    convert_within(text, shape, true)
-        .ok_or_else(|| format!("must be {}, and `{text}` is not", shape.describe()))
-}
-
-fn convert_within(text: &str, shape: &Shape<'_>, may_wrap: bool) -> Option<Json> {
-    let types = shape.types();
-    let chosen = shape
-        .choices()
-        .into_iter()
-        .find(|choice| !choice.is_string() && choice.to_string() == *text.trim());
-    if let Some(choice) = chosen {
-        return Some(choice.clone().into());
-    }
-    if types.is_empty() || types.contains(&"string") {
-        return json(text).ok();
-    }
-    let word = text.trim();
-    let literal = |start: char| word.starts_with(start).then(|| word.parse().ok()).flatten();
-    let as_type = |kind: &&str| match (*kind, &*word.to_ascii_lowercase()) {
-        ("boolean", "true" | "yes" | "y" | "1") => json(true).ok(),
-        ("boolean", "false" | "no" | "n" | "0") => json(false).ok(),
-        ("null", "null") => json(()).ok(),
-        ("integer" | "number", _) => number(word, *kind == "integer"),
-        ("object", _) => literal('{'),
-        ("array", _) if word.starts_with('[') => literal('['),
-        ("array", _) if may_wrap && word != "null" => {
-            json([convert_within(text, &shape.items(), false)?]).ok()
-        }
-        _ => None,
+fn read_pair(word: &str) -> Result<(&str, Given), Failure> {
+    let pair = word.split_once('=');
+    let Some((key, text)) = pair.filter(|(key, _)| !matches!(*key, "" | ":" | "@")) else {
+        let why = format!("`{word}` is neither key=text nor key:=json");
+        return Err(Failure::Usage(why));
     };
-    // A 1 that may be a number or a flag is the number, and a lone item is a list only at last.
-    let (late, early): (Vec<&str>, Vec<&str>) = types
-        .iter()
-        .partition(|kind| matches!(**kind, "boolean" | "array"));
-    early.iter().chain(late.iter().rev()).find_map(as_type)
+    if key.matches('.').count() > MAX_DOTS {
+        return Err(Failure::Usage(format!("a key has over {MAX_DOTS} dots")));
+    }
+    let (key, text) = match key.strip_suffix('@') {
+        Some(key) => (key, read_text(Path::new(text))?),
+        None => (key, text.into()),
+    };
+    if secrets::sounds_secret(key) {
+        secrets::remember(&text);
+    }
+    let Some(key) = key.strip_suffix(':') else {
+        return Ok((key, Given::Text(text)));
+    };
+    let literal = text.parse();
+    let literal = literal.map_err(|why| Failure::Usage(format!("the value of `{key}` is {why}")));
+    Ok((key, Given::Literal(literal?)))
 }
 
-/// Keeps every digit, however many there are.
-fn number(word: &str, whole: bool) -> Option<Json> {
-    let (sign, digits) = word
-        .strip_prefix('-')
-        .map_or(("", word.trim_start_matches('+')), |digits| ("-", digits));
-    if !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()) {
-        let digits = digits.trim_start_matches('0');
-        return if digits.is_empty() {
-            json(0).ok()
-        } else {
-            format!("{sign}{digits}").parse().ok()
+/// What was given for the key `path`, once or several times.
+fn value(given: &[Given], shape: &Shape<'_>, path: &str) -> Result<Json, String> {
+    let one = |given: &Given, shape: &Shape<'_>| match given {
+        Given::Literal(json) => Ok(json.clone()),
+        Given::Text(text) => convert(text, shape),
+    };
+    let value = match given {
+        [given] => one(given, shape),
+        several if shape.types().contains(&"array") => (several.iter().enumerate())
+            .map(|(place, given)| one(given, &shape.item(place)))
+            .collect::<Result<Vec<_>, _>>()
+            .and_then(json),
+        _ => Err("is given more than once, and is no list".into()),
+    };
+    value.map_err(|why| format!("`{path}` {why}"))
+}
+
+/// The member that `key` names, and what is left of it to reach in with.
+fn split<'k>(key: &'k str, object: &Shape<'_>) -> (&'k str, Option<&'k str>) {
+    let cuts = key.match_indices('.');
+    let mut cuts = cuts.map(|(dot, _)| (&key[..dot], &key[dot + 1..]));
+    let declared = cuts.clone().rfind(|(name, _)| object.has_property(name));
+    // In a map of strings, such as one by host name, there is nothing to reach into.
+    let may_hold = |(name, rest): &(&str, &str)| {
+        !name.is_empty() && !rest.is_empty() && object.property(name).admits("object")
+    };
+    match declared.or_else(|| cuts.next().filter(may_hold)) {
+        Some((name, rest)) if !object.has_property(key) => (name, Some(rest)),
+        _ => (key, None),
+    }
+}
+
+/// What is given for one member or item: as a whole, and for its parts.
+#[derive(Default)]
+struct Part<'a> {
+    whole: Option<&'a [Given]>,
+    inner: Vec<Pair<'a>>,
+}
+
+impl<'a> Part<'a> {
+    fn add(&mut self, rest: Option<&'a str>, given: &'a [Given]) {
+        match rest {
+            Some(rest) => self.inner.push((rest, given)),
+            None => self.whole = Some(given),
+        }
+    }
+
+    fn over(self, old: Option<Json>, shape: &Shape<'_>, path: &str) -> Result<Json, String> {
+        let whole = self.whole.map(|given| value(given, shape, path));
+        let whole = whole.transpose()?.or(old);
+        let Some((rest, _)) = self.inner.first() else {
+            return Ok(whole.unwrap_or_default());
         };
+        let (whole, within) = (whole.filter(|old| !old.is_null()), format!("{path}."));
+        let refusal = |kind: &str| format!("`{path}` is {kind}, and so has no `{rest}`");
+        let is_list = match &whole {
+            Some(whole) => whole.as_str().starts_with('['),
+            None => !shape.admits("object") && shape.admits("array"),
+        };
+        if is_list {
+            let items = whole.and_then(|items| items.parse().ok());
+            return fill_list(items.unwrap_or_default(), self.inner, shape, &within).and_then(json);
+        }
+        let object = match whole {
+            Some(whole) => whole.parse().map_err(|_| refusal("no object"))?,
+            None if shape.admits("object") => JsonObject::new(),
+            None => return Err(refusal(&shape.describe())),
+        };
+        fill_object(object, self.inner, shape, &within).and_then(json)
     }
-    let value = word.parse::<f64>().ok().filter(|value| value.is_finite())?;
-    match whole {
-        true => (value.fract() == 0.0).then(|| format!("{value:.0}").parse().ok())?,
-        false => word.parse().ok().or_else(|| json(value).ok()),
+}
+
+/// A required member that is left out gets its default.
+fn fill_object(
+    mut object: JsonObject,
+    pairs: Vec<Pair<'_>>,
+    shape: &Shape<'_>,
+    path: &str,
+) -> Result<JsonObject, String> {
+    let mut members = BTreeMap::<_, Part<'_>>::new();
+    for (key, given) in pairs {
+        let (name, rest) = split(key, shape);
+        members.entry(name).or_default().add(rest, given);
     }
+    for (name, part) in members {
+        let old = object.remove(name);
+        let new = part.over(old, &shape.property(name), &format!("{path}{name}"))?;
+        object.insert(name, new);
+    }
+    for name in shape.required().into_iter().take(MAX_DEFAULTS) {
+        if let (None, Some(default)) = (object.get(name), shape.property(name).keyword("default")) {
+            object.insert(name, default.clone());
+        }
+    }
+    Ok(object)
+}
+
+fn fill_list(
+    mut items: Vec<Json>,
+    pairs: Vec<Pair<'_>>,
+    shape: &Shape<'_>,
+    path: &str,
+) -> Result<Vec<Json>, String> {
+    let mut places = BTreeMap::<usize, Part<'_>>::new();
+    for (key, given) in pairs {
+        let (place, rest) = key.split_once('.').unzip();
+        let place = place.unwrap_or(key).parse();
+        let place = place.map_err(|_| format!("`{path}{key}` is in a list: write `{path}0.{key}`"));
+        places.entry(place?).or_default().add(rest, given);
+    }
+    for (place, part) in places {
+        if place > items.len() {
+            return Err(format!("`{path}{}` is left out", items.len()));
+        }
+        let old = items.get(place).cloned();
+        let new = part.over(old, &shape.item(place), &format!("{path}{place}"))?;
+        items.splice(place..items.len().min(place + 1), [new]);
+    }
+    Ok(items)
 }
 
 /// The names that `wanted` is most likely a slip for.
@@ -198,3 +266,6 @@ pub fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> String
         format!("; the nearest: {}", names.join(", "))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -6,29 +6,18 @@ use crate::output::{self, bytes_of, show};
 use crate::place::Place;
 use crate::render;
 use crate::schema::Schema;
-use crate::tools::listed_name;
-use sansmcp::ErrorKind;
-use sansmcp::blocking::Client;
+use crate::tools;
+use sansmcp::blocking::{Blocking, Client};
 use sansmcp::group::Toolbox;
 use sansmcp::model::*;
+use sansmcp::{Call, ErrorKind};
 use std::path::Path;
 
-/// The tool that the user calls `name`: as it is listed, or as a model would know it.
+/// The tool that the user calls `name`, unless it is turned off.
 fn find(place: &Place, tools: Vec<Tool>, name: &str) -> Result<Tool, Failure> {
     let mut toolbox = Toolbox::new();
     toolbox.set(place.name_in_group().unwrap_or_default(), tools);
-    let tools = toolbox.tools().iter();
-    let Some(found) = tools
-        .clone()
-        .find(|tool| listed_name(tool) == name)
-        .or(toolbox.get(name))
-    else {
-        let allowed = tools.filter(|tool| place.check_tool(&tool.tool.name).is_ok());
-        let nearest = nearest(name, allowed.map(listed_name));
-        return Err(Failure::Usage(format!(
-            "the server has no tool `{name}`{nearest}"
-        )));
-    };
+    let found = tools::find(&toolbox, name, |tool| place.check_tool(&tool.name).is_ok())?;
     place.check_tool(&found.tool.name)?;
     Ok(found.tool.clone())
 }
@@ -37,8 +26,9 @@ fn checked_arguments(tool: &Tool, name: &str, given: &Arguments) -> Result<JsonO
     let schema = Schema::new(&tool.input_schema);
     let refuse =
         |why: String| Failure::Usage(format!("{why}\n  {name}{}", render::parameters(&schema)));
-    let (arguments, known) = (given.typed(&schema).map_err(refuse)?, schema.names());
-    let missing: Vec<_> = schema
+    let (arguments, whole) = (given.typed(&schema).map_err(refuse)?, schema.whole());
+    let known = whole.names();
+    let missing: Vec<_> = whole
         .required()
         .into_iter()
         .filter(|name| arguments.get(name).is_none())
@@ -54,7 +44,7 @@ fn checked_arguments(tool: &Tool, name: &str, given: &Arguments) -> Result<JsonO
             "the tool lists no argument `{key}`{}",
             nearest(key, known.iter().copied())
         );
-        if schema.is_closed() {
+        if whole.is_closed() {
             return Err(refuse(why));
         } else if !known.is_empty() {
             output::warn(why);
@@ -63,68 +53,64 @@ fn checked_arguments(tool: &Tool, name: &str, given: &Arguments) -> Result<JsonO
     Ok(arguments)
 }
 
-/// The server's own name for the tool, and its arguments.
-fn prepare(
+/// The call, under the server's own name for the tool.
+pub fn prepare(
     client: &Client,
     place: &Place,
     name: &str,
     given: &Arguments,
-) -> Result<(String, JsonObject), Failure> {
+) -> Result<Call<'static, CallToolResult, Blocking>, Failure> {
     match client.list_all_tools().wait() {
         Err(error) if error.kind() == ErrorKind::Rpc && place.name_in_group().is_none() => {
             output::warn(format!(
                 "cannot list the tools, so key=text is sent as text: {error}"
             ));
-            let arguments = given.typed(&Schema::new(&Json::default()));
-            Ok((name.into(), arguments.map_err(Failure::Usage)?))
+            let arguments = given.typed(&Schema::silent()).map_err(Failure::Usage)?;
+            Ok(client.call_tool(name, arguments))
         }
         tools => {
             let tool = find(place, tools?, name)?;
-            let arguments = checked_arguments(&tool, name, given)?;
-            Ok((tool.name, arguments))
+            Ok(client.call_tool(&tool.name, checked_arguments(&tool, name, given)?))
         }
     }
 }
 
-pub fn call(
-    client: &Client,
-    place: &Place,
-    json: bool,
-    name: &str,
-    given: &Arguments,
-    output: Option<&Path>,
-) -> Outcome {
-    let (name, arguments) = prepare(client, place, name, given)?;
-    let result = client
-        .call_tool(&name, arguments)
-        .on_progress(output::show_progress)
-        .wait()?;
-    output::PROGRESS.finish_and_clear();
-    if result.is_error && !json {
-        let message = anstream::adapter::strip_str(&render::tool_result(&result)).to_string();
-        output::remark(output::ERROR, "the tool failed:", &message);
-        return Err(Failure::Tool);
-    }
-    let saved = output.filter(|_| !result.is_error).map_or(Ok(()), |path| {
-        let binary = result.content.iter().filter_map(|block| match block {
-            Content::Image(media) | Content::Audio(media) => {
-                Some(media.bytes().map(|bytes| (bytes, &*media.mime_type)))
-            }
-            Content::Resource(embedded) => Some(bytes_of(&embedded.resource)),
-            _ => None,
-        });
-        let binary = binary.collect::<Result<Vec<_>, _>>()?;
-        output::save(
-            path,
-            &if binary.is_empty() {
-                vec![(result.text().into_owned().into(), "text/plain")]
-            } else {
-                binary
-            },
-        )
+fn as_remark(result: &CallToolResult) -> String {
+    anstream::adapter::strip_str(&render::tool_result(result)).to_string()
+}
+
+/// Saves the images, sounds and blobs, or else the text.
+fn save(path: &Path, result: &CallToolResult) -> Outcome {
+    let binary = result.content.iter().filter_map(|block| match block {
+        Content::Image(media) | Content::Audio(media) => {
+            Some(media.bytes().map(|bytes| (bytes, &*media.mime_type)))
+        }
+        Content::Resource(embedded) => Some(bytes_of(&embedded.resource)),
+        _ => None,
     });
-    tool_outcome(
-        result.is_error,
-        saved.and(show(json, &result, render::tool_result)),
-    )
+    let binary = binary.collect::<Result<Vec<_>, _>>()?;
+    if binary.is_empty() {
+        let data = result.structured_content.as_ref();
+        let data = data.filter(|_| result.content.is_empty());
+        let text = data.map_or_else(|| result.text().into_owned(), Json::to_string);
+        return output::save(path, &[(text.into(), "text/plain")]);
+    }
+    if output::is_stdout(path) && binary.len() < result.content.len() {
+        output::remark(output::FAINT, "result:", &as_remark(result));
+    }
+    output::save(path, &binary)
+}
+
+pub fn show_result(json: bool, result: &CallToolResult, output: Option<&Path>) -> Outcome {
+    output::PROGRESS.finish_and_clear();
+    let shown = || show(json, result, render::tool_result);
+    match output {
+        _ if result.is_error && !json => {
+            output::remark(output::ERROR, "the tool failed:", &as_remark(result));
+            Err(Failure::Tool)
+        }
+        Some(path) if output::is_stdout(path) => save(path, result),
+        Some(path) if !result.is_error => save(path, result).and(shown()),
+        _ => tool_outcome(result.is_error, shown()),
+    }
 }

@@ -82,6 +82,13 @@ pub fn builder(
     if options.strict {
         builder = builder.strict();
     }
+    if options.validate {
+        builder = builder.validate_output();
+    }
+    if !options.root.is_empty() {
+        let roots = options.root.clone();
+        builder = builder.on_roots(move |_| Ok(roots.clone()));
+    }
     if options.no_progress {
         builder = builder.without_progress();
     }

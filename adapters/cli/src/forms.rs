@@ -1,14 +1,30 @@
 //! Answers a server's forms: from what was prepared, and on a terminal by asking.
 
-use crate::arguments::{Arguments, convert};
+use crate::arguments::Arguments;
+use crate::convert::convert;
 use crate::output::{self, NAME, WARNING, line};
 use crate::schema::Schema;
+use jsonschema::PatternOptions;
 use sansmcp::model::{
     ElicitResult, FieldType, FormElicitation, FormField, Json, JsonObject, UrlElicitation,
 };
 use sansmcp::server::HandlerError;
+use serde_json::{Value, json};
 use std::io::{self, IsTerminal, Write};
+use std::slice;
 use std::sync::{Mutex, PoisonError};
+
+const FIELD_KEYWORDS: [&str; 9] = [
+    "type",
+    "format",
+    "pattern",
+    "minLength",
+    "maxLength",
+    "minimum",
+    "maximum",
+    "minItems",
+    "maxItems",
+];
 
 /// One question at a time.
 static TERMINAL: Mutex<()> = Mutex::new(());
@@ -29,18 +45,25 @@ fn ask(question: &str) -> Option<String> {
     })
 }
 
-fn confirm(question: &str, default: bool) -> Option<bool> {
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    Yes,
+    No,
+    Edit,
+}
+
+/// Enter takes the first of `steps`.
+fn choose(question: &str, steps: &[Step]) -> Option<Step> {
     loop {
-        match &*ask(&format!(
-            "{question} {}",
-            if default { "[Y/n]" } else { "[y/N]" }
-        ))?
-        .to_ascii_lowercase()
-        {
-            "" => return Some(default),
-            "y" | "yes" => return Some(true),
-            "n" | "no" => return Some(false),
-            _ => {}
+        let step = match &*ask(question)?.to_ascii_lowercase() {
+            "" => steps[0],
+            "y" | "yes" => Step::Yes,
+            "n" | "no" => Step::No,
+            "e" | "edit" => Step::Edit,
+            _ => continue,
+        };
+        if steps.contains(&step) {
+            return Some(step);
         }
     }
 }
@@ -50,12 +73,15 @@ pub fn answer_form(
     form: &FormElicitation,
 ) -> Result<ElicitResult, HandlerError> {
     let _turn = TERMINAL.lock().unwrap_or_else(PoisonError::into_inner);
-    let schema = Schema::new(&form.requested_schema);
+    let (schema, mut fields) = (Schema::new(&form.requested_schema), form.fields());
     let (mut values, mut open) = (JsonObject::new(), Vec::new());
-    for field in form.fields() {
-        match prepared.get(&field.name, &schema)? {
-            Some(value) => values.insert(&field.name, value),
-            None => open.push(field),
+    for field in &fields {
+        match prepared.get(&field.name, &schema.whole())? {
+            Some(value) => {
+                check(field, &value).map_err(|why| format!("`{}` {why}", field.name))?;
+                values.insert(&field.name, value);
+            }
+            None => open.push(field.clone()),
         }
     }
     output::remark(NAME, "The server asks:", &form.message);
@@ -70,15 +96,24 @@ pub fn answer_form(
         return Err(format!("there is no terminal to ask on; give `--answer {name}=...`").into());
     }
     let mut fill_in = || {
-        if !confirm("Answer?", true)? {
-            return Some(false);
+        let mut step = choose("Answer? [Y/n]", &[Step::Yes, Step::No])?;
+        while step != Step::No {
+            for field in &open {
+                if let Some(value) = ask_field(field, &schema)? {
+                    values.insert(&field.name, value);
+                }
+            }
+            // An answer is what Enter keeps the next time round.
+            for field in &mut fields {
+                field.default = values.get(&field.name).cloned().or(field.default.take());
+            }
+            step = review(&fields)?;
+            if step == Step::Yes {
+                return Some(true);
+            }
+            open.clone_from(&fields);
         }
-        for field in &open {
-            ask_field(field, &schema)?
-                .into_iter()
-                .for_each(|value| values.insert(&field.name, value));
-        }
-        Some(true)
+        Some(false)
     };
     Ok(match fill_in() {
         Some(true) => ElicitResult::accept(values)?,
@@ -87,9 +122,51 @@ pub fn answer_form(
     })
 }
 
+fn review(fields: &[FormField]) -> Option<Step> {
+    for field in fields {
+        let value = field.default.as_ref().map_or("(left out)", Json::as_str);
+        let label = format!("  {}:", line(field.title.as_ref().unwrap_or(&field.name)));
+        output::remark(NAME, &label, &line(value));
+    }
+    choose("Send? [Y/n/edit]", &[Step::Yes, Step::No, Step::Edit])
+}
+
+/// Says why `value` does not fit. Only what a form may say of a field counts, so no schema is costly.
+fn check(field: &FormField, value: &Json) -> Result<(), String> {
+    let value: Value = value.parse().map_err(|error| error.to_string())?;
+    if value.is_null() {
+        return (!field.required).then_some(()).ok_or("is required".into());
+    }
+    let picks = value
+        .as_array()
+        .map_or(slice::from_ref(&value), Vec::as_slice);
+    let is_offered = |pick: &Value| field.choices.iter().any(|(choice, _)| pick == choice);
+    if !field.choices.is_empty() && !picks.iter().all(is_offered) {
+        let choices = Vec::from_iter(field.choices.iter().map(|(choice, _)| &**choice));
+        return Err(format!(
+            "must be among the choices: {:.500}",
+            choices.join(", ")
+        ));
+    }
+    let schema: Value = field.schema.parse().unwrap_or_default();
+    for keyword in FIELD_KEYWORDS {
+        let options = jsonschema::options().should_validate_formats(true);
+        let options = options.with_pattern_options(PatternOptions::regex());
+        // A keyword that is absent or that the server got wrong is the server's to judge.
+        if let Ok(validator) = options.build(&json!({keyword: schema[keyword]})) {
+            let checked = validator.validate(&value);
+            checked.map_err(|why| format!("does not fit: {:.500}", why.to_string()))?;
+        }
+    }
+    Ok(())
+}
+
 /// Gives `None` at the end of the input, and `Some(None)` for a field that is left out.
 fn ask_field(field: &FormField, schema: &Schema) -> Option<Option<Json>> {
-    let (shape, several) = (schema.property(&field.name), field.kind == FieldType::Array);
+    let (shape, several) = (
+        schema.whole().property(&field.name),
+        field.kind == FieldType::Array,
+    );
     let titled = |(value, title): &(String, String)| {
         if value == title {
             value.clone()
@@ -128,17 +205,13 @@ fn ask_field(field: &FormField, schema: &Schema) -> Option<Option<Json>> {
         } else {
             vec![&text]
         };
-        let is_offered = |pick: &&str| {
-            field.choices.is_empty() || field.choices.iter().any(|(value, _)| value == pick)
-        };
         let value = match &*text {
             "" if !field.required || field.default.is_some() => return Some(None),
             "" => Err("is required".into()),
-            _ if !picks.iter().all(is_offered) => Err("must be among the choices".into()),
             _ if several => Json::new(picks).map_err(|error| error.to_string()),
             _ => convert(&text, &shape),
         };
-        match value {
+        match value.and_then(|value| check(field, &value).map(|()| value)) {
             Ok(value) => return Some(Some(value)),
             Err(why) => output::remark(WARNING, "It", &why),
         }
@@ -152,14 +225,57 @@ pub fn answer_url(visit: &UrlElicitation) -> ElicitResult {
         "The server asks:",
         &format!("{}\n{}", visit.message, line(&visit.url)),
     );
-    match confirm("Open this page?", false) {
-        Some(true) => {
+    match choose("Open this page? [y/N]", &[Step::No, Step::Yes]) {
+        Some(Step::Yes) => {
             if let Err(error) = sansmcp::auth::LoopbackBrowser::open_page(&visit.url) {
                 output::warn(error);
             }
             ElicitResult::consent()
         }
-        Some(false) => ElicitResult::decline(),
+        Some(_) => ElicitResult::decline(),
         None => ElicitResult::cancel(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_is_checked_against_each_keyword_of_its_field() {
+        let cases = [
+            (json!({"type": "integer"}), json!(1), json!("1")),
+            (json!({"minimum": 2, "maximum": 3}), json!(3), json!(4)),
+            (json!({"minLength": 2}), json!("éé"), json!("é")),
+            (json!({"pattern": "^a"}), json!("ab"), json!("ba")),
+            (json!({"format": "email"}), json!("a@b.example"), json!("a")),
+            (
+                json!({"format": "date"}),
+                json!("2028-02-29"),
+                json!("2027-02-29"),
+            ),
+            (
+                json!({"oneOf": [{"const": "a", "title": "A"}]}),
+                json!("a"),
+                json!("A"),
+            ),
+            (
+                json!({"items": {"enum": ["a"]}}),
+                json!(["a"]),
+                json!(["a", "b"]),
+            ),
+            (
+                json!({"maxItems": 1, "minLength": "x", "$ref": "#"}),
+                json!(["a"]),
+                json!(["a", "a"]),
+            ),
+            (json!({}), json!(""), json!(null)),
+        ];
+        for (field, good, bad) in cases {
+            let form = json!({"required": ["a"], "properties": {"a": field}});
+            let field = &FormElicitation::new("", form).fields()[0];
+            assert_eq!(check(field, &good.into()), Ok(()), "{field:?}");
+            assert!(check(field, &bad.into()).is_err(), "{field:?}");
+        }
     }
 }

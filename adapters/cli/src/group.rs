@@ -215,6 +215,9 @@ pub fn run(ask: Ask, options: &Options) -> Outcome {
             let tool = tool.clone();
             call(ask, options, &tool)
         }
+        _ if !options.meta.is_empty() => Err(Failure::Usage(
+            "with `--all`, only `call` takes `--meta`".into(),
+        )),
         Ask::Info => with_group(options, |group, entries, failures| {
             info(json, group, entries, failures)
         }),
@@ -224,7 +227,7 @@ pub fn run(ask: Ask, options: &Options) -> Outcome {
                 .into_iter()
                 .filter(|member| !matches!(member.status, Status::Closed(_)));
             failures.extend(up.filter_map(|member| Some((member.name, member.listing_error?))));
-            tools::show(json, &wanted, &group.toolbox())
+            tools::show(options, &wanted, &group.toolbox())
         }),
         Ask::Resources => with_group(options, |group, _, failures| {
             gather(

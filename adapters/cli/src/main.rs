@@ -5,6 +5,7 @@ mod advice;
 mod arguments;
 mod call;
 mod connect;
+mod convert;
 mod failure;
 mod forms;
 mod group;
@@ -17,6 +18,7 @@ mod schema;
 mod secrets;
 mod servers;
 mod sign_in;
+mod tool_page;
 mod tools;
 mod usage;
 
@@ -25,7 +27,7 @@ use failure::{Failure, exit_status};
 use place::Place;
 use std::ffi::OsString;
 use std::process::ExitCode;
-use usage::{Action, Usage};
+use usage::{Action, Options, Usage};
 
 fn main() -> ExitCode {
     let mut args: Vec<OsString> = std::env::args_os().collect();
@@ -33,31 +35,31 @@ fn main() -> ExitCode {
         .iter()
         .position(|arg| arg == "--")
         .map(|dashes| args.split_off(dashes).split_off(1));
-    let usage = Usage::parse_from(args);
+    let Usage { action, options } = Usage::parse_from(args);
     interrupt::install();
-    match run(usage, program) {
+    match run(action, Options { program, ..options }) {
         _ if interrupt::has_happened() => ExitCode::from(interrupt::STATUS),
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => report(failure),
     }
 }
 
-fn run(Usage { action, options }: Usage, program: Option<Vec<OsString>>) -> Result<(), Failure> {
+fn run(action: Action, options: Options) -> Result<(), Failure> {
     match action {
-        _ if options.all && (program.is_some() || options.server.is_some()) => Err(Failure::Usage(
-            "give either `--all` or one server, not both".into(),
-        )),
+        _ if options.all && (options.program.is_some() || options.server.is_some()) => Err(
+            Failure::Usage("give either `--all` or one server, not both".into()),
+        ),
         _ if options.all && !options.header.is_empty() => Err(Failure::Usage(
             "`--header` would go to every server of `--all`; put it in one's entry".into(),
         )),
         Action::Ask(ask) if options.all => group::run(ask, &options),
         Action::Login { .. } | Action::Logout if options.all => Err(group::refusal()),
-        Action::Ask(ask) => actions::run(ask, &options, &Place::find(&options, program)?),
+        Action::Ask(ask) => actions::run(ask, &options, &Place::find(&options)?),
         Action::Servers => servers::list(&options),
         Action::Login { no_browser } => {
-            sign_in::login(&options, &Place::find(&options, program)?, no_browser)
+            sign_in::login(&options, &Place::find(&options)?, no_browser)
         }
-        Action::Logout => sign_in::logout(&options, &Place::find(&options, program)?),
+        Action::Logout => sign_in::logout(&options, &Place::find(&options)?),
         Action::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Usage::command(), "sansmcp", &mut script);

@@ -9,7 +9,7 @@ use sansmcp::{Error, Printable};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -102,9 +102,32 @@ pub fn show_progress(progress: Progress) {
     ));
 }
 
+pub fn is_stdout(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+/// Byte for byte, unless a terminal would obey them.
+fn pour(items: &[(Vec<u8>, &str)]) -> Outcome {
+    if items.len() > 1 {
+        let count = items.len();
+        warn(format!("{count} items follow one another on stdout"));
+    }
+    let mut stdout = io::stdout().lock();
+    for (bytes, _) in items {
+        match stdout.is_terminal() {
+            true => print(&Printable(&String::from_utf8_lossy(bytes)).to_string())?,
+            false => stdout.write_all(bytes).map_err(Failure::Output)?,
+        }
+    }
+    stdout.flush().map_err(Failure::Output)
+}
+
 /// Saves each of `items`, with its media type. One goes to `path`, and the rest beside it with a
 /// number; a folder gets them all. No name comes from the server.
 pub fn save(path: &Path, items: &[(Vec<u8>, &str)]) -> Result<(), Failure> {
+    if is_stdout(path) {
+        return pour(items);
+    }
     let in_folder = path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator);
     for (number, (bytes, kind)) in (1..).zip(items) {
         let subtype = kind.split(['/', '+', ';']).nth(1).filter(|name| {

@@ -6,7 +6,6 @@ use crate::secrets;
 use crate::usage::Options;
 use sansmcp::Command;
 use sansmcp::config::{Entry, Launch, Servers};
-use std::ffi::OsString;
 
 pub struct Place {
     pub reach: Reach,
@@ -44,10 +43,10 @@ impl Reach {
 }
 
 impl Place {
-    pub fn find(options: &Options, program: Option<Vec<OsString>>) -> Result<Self, Failure> {
+    pub fn find(options: &Options) -> Result<Self, Failure> {
         let usage = |message: &str| Err(Failure::Usage(message.into()));
         let mut entry = None;
-        let mut reach = match (&options.server, program.as_deref()) {
+        let mut reach = match (&options.server, options.program.as_deref()) {
             (Some(_), Some(_)) => {
                 return usage("give either `--server` or a program after `--`, not both");
             }

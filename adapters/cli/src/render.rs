@@ -1,12 +1,13 @@
 //! Results as text for people.
 
 use crate::output::{FAINT, NAME, line, styled};
-use crate::schema::Schema;
+use crate::schema::{Schema, Shape, brief};
 use indicatif::BinaryBytes;
 use sansmcp::Printable;
 use sansmcp::model::*;
+use std::collections::BTreeSet;
 
-fn indented(text: Option<&str>, indent: &str) -> String {
+pub fn indented(text: Option<&str>, indent: &str) -> String {
     text.unwrap_or_default()
         .trim()
         .lines()
@@ -14,7 +15,7 @@ fn indented(text: Option<&str>, indent: &str) -> String {
         .collect()
 }
 
-fn entry(heading: String, note: Option<&str>, description: Option<&str>) -> String {
+pub fn entry(heading: String, note: Option<&str>, description: Option<&str>) -> String {
     let note = note
         .map(|note| format!("  {}", styled(FAINT, note)))
         .unwrap_or_default();
@@ -33,49 +34,64 @@ fn explained(name: &str, description: Option<&str>) -> String {
         .unwrap_or_default()
 }
 
-/// The parameters, as in `(title: string, limit?: integer = 10)`.
+/// As in `limit?: integer = 10`.
+pub fn parameter(name: &str, shape: &Shape<'_>, is_required: bool) -> String {
+    let default = shape.keyword("default").filter(|value| !value.is_null());
+    let default = default.map(|default| format!(" = {}", brief(default)));
+    let mark = if is_required { "" } else { "?" };
+    let (kind, default) = (shape.describe(), default.unwrap_or_default());
+    line(&format!("{name}{mark}: {kind}{default}"))
+}
+
+/// The names of an object's members, the required ones first and marked.
+pub fn members<'a>(object: &Shape<'a>) -> Vec<(&'a str, bool)> {
+    let (required, names) = (object.required(), object.names().into_iter());
+    let mut members = Vec::from_iter(names.map(|name| (name, required.contains(name))));
+    members.sort_by_key(|(_, is_required)| !is_required);
+    members
+}
+
+/// As in `(title: string, limit?: integer = 10)`.
 pub fn parameters(schema: &Schema) -> String {
-    let required = schema.required();
-    let parameter = |name: &str| {
-        let shape = schema.property(name);
-        let default = shape
-            .keyword("default")
-            .filter(|default| !default.is_null())
-            .map(|default| format!(" = {default}"));
-        format!(
-            "{name}{}: {}{}",
-            if required.contains(name) { "" } else { "?" },
-            shape.describe(),
-            default.unwrap_or_default()
-        )
+    let whole = schema.whole();
+    let each = members(&whole).into_iter();
+    let each = each.map(|(name, is_required)| parameter(name, &whole.property(name), is_required));
+    format!("({})", Vec::from_iter(each).join(", "))
+}
+
+/// Gives each description once, however many properties refer to it, unless it is short.
+#[derive(Default)]
+pub struct Descriptions(BTreeSet<*const u8>);
+
+impl Descriptions {
+    pub fn of<'a>(&mut self, shape: &Shape<'a>) -> Option<&'a str> {
+        let text = shape.keyword("description")?.as_str()?;
+        let is_shown = text.len() <= 500 || self.0.insert(text.as_ptr());
+        Some(if is_shown { text } else { "As above." })
+    }
+}
+
+/// The title, and the hints that the server gives of its own accord.
+pub fn tool_note(tool: &Tool) -> Option<String> {
+    let title = Some(tool.display_name()).filter(|title| *title != tool.name);
+    let hints = tool.annotations.clone().unwrap_or_default();
+    let hint = match (hints.read_only_hint, hints.destructive_hint) {
+        (Some(true), _) => Some("[read-only]"),
+        (_, Some(true)) => Some("[destructive]"),
+        _ => None,
     };
-    let mut names = schema.names();
-    names.sort_by_key(|name| !required.contains(name));
-    line(&format!(
-        "({})",
-        names
-            .into_iter()
-            .map(parameter)
-            .collect::<Vec<_>>()
-            .join(", ")
-    ))
+    let note = Vec::from_iter(title.into_iter().chain(hint)).join("  ");
+    (!note.is_empty()).then_some(note)
 }
 
 pub fn tool(tool: &Tool) -> String {
     let schema = Schema::new(&tool.input_schema);
-    let title = Some(tool.display_name()).filter(|title| *title != tool.name);
-    let notes = schema.names().into_iter().map(|name| {
-        explained(
-            name,
-            schema
-                .property(name)
-                .keyword("description")
-                .and_then(|text| text.as_str()),
-        )
-    });
+    let (whole, mut descriptions) = (schema.whole(), Descriptions::default());
+    let notes = whole.names().into_iter();
+    let notes = notes.map(|name| explained(name, descriptions.of(&whole.property(name))));
     entry(
         styled(NAME, &tool.name) + &parameters(&schema),
-        title,
+        tool_note(tool).as_deref(),
         tool.description.as_deref(),
     ) + &notes.collect::<String>()
 }

@@ -1,9 +1,10 @@
-//! `tools`: all of them or the best for a query, for people or for a model's API.
+//! `tools`: all of them, one, or the best for a query, for people or for a model's API.
 
-use crate::failure::Outcome;
+use crate::arguments::nearest;
+use crate::failure::{Failure, Outcome};
 use crate::output::{self, FAINT, list, print_json};
-use crate::render;
-use crate::usage::ToolsOptions;
+use crate::usage::{Options, ToolsOptions};
+use crate::{render, tool_page};
 use sansmcp::group::{GroupTool, Toolbox};
 use sansmcp::json;
 use sansmcp::model::Tool;
@@ -11,7 +12,7 @@ use sansmcp::model::Tool;
 const FOUND_BY_DEFAULT: usize = 10;
 
 /// A single server's tools keep their own names, which a model's API may not take.
-pub fn listed_name(tool: &GroupTool) -> &str {
+fn listed_name(tool: &GroupTool) -> &str {
     if tool.server.is_empty() {
         &tool.tool.name
     } else {
@@ -28,8 +29,30 @@ fn as_listed(found: &GroupTool) -> Tool {
     tool
 }
 
-pub fn show(json: bool, wanted: &ToolsOptions, toolbox: &Toolbox) -> Outcome {
-    let mut tools = Vec::from_iter(toolbox.tools());
+/// The tool that the user calls `name`: as it is listed, or as a model would know it.
+pub fn find<'a>(
+    toolbox: &'a Toolbox,
+    name: &str,
+    may_suggest: impl Fn(&Tool) -> bool,
+) -> Result<&'a GroupTool, Failure> {
+    let tools = toolbox.tools().iter();
+    let found = tools.clone().find(|tool| listed_name(tool) == name);
+    found.or(toolbox.get(name)).ok_or_else(|| {
+        let others = tools.filter(|other| may_suggest(&other.tool));
+        let nearest = nearest(name, others.map(listed_name));
+        Failure::Usage(format!("the server has no tool `{name}`{nearest}"))
+    })
+}
+
+pub fn show(options: &Options, wanted: &ToolsOptions, toolbox: &Toolbox) -> Outcome {
+    let (json, mut tools) = (options.json, Vec::from_iter(toolbox.tools()));
+    if let Some(name) = &wanted.name {
+        tools = vec![find(toolbox, name, |_| true)?];
+        if wanted.format.is_none() {
+            let page = |tool: &Tool| tool_page::render(tool, options);
+            return output::show(json, &as_listed(tools[0]), page);
+        }
+    }
     if let Some(query) = &wanted.search {
         tools = toolbox.search(query);
         tools.truncate(wanted.limit.unwrap_or(FOUND_BY_DEFAULT));

@@ -3,6 +3,8 @@
 use clap::{Args, Parser, Subcommand};
 use sansmcp::Mode;
 use sansmcp::group::Api;
+use sansmcp::model::Root;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -55,18 +57,18 @@ pub enum Action {
 pub enum Ask {
     /// Show the server's name, protocol version, capabilities and instructions
     Info,
-    /// List the tools
+    /// List the tools, or show one whole
     Tools(ToolsOptions),
     /// Call a tool
     Call {
         tool: String,
-        /// key=text takes its type from the tool's schema; key:=json is literal
-        #[arg(value_name = "KEY=TEXT | KEY:=JSON")]
+        /// key=text takes its type from the tool's schema; key:=json is literal; key@=FILE reads the text; a.b reaches into a
+        #[arg(value_name = "KEY=TEXT | KEY:=JSON | KEY@=FILE")]
         arguments: Vec<String>,
         /// Read a JSON object of arguments from a file, or from stdin with -
         #[arg(long, short, value_name = "FILE")]
         input: Option<PathBuf>,
-        /// Save images, sounds and blobs, or else the text, to this file or folder
+        /// Save images, sounds and blobs, or else the text, to this file or folder, or to stdout with -
         #[arg(long, short, value_name = "PATH")]
         output: Option<PathBuf>,
     },
@@ -81,7 +83,7 @@ pub enum Ask {
         /// The template's variables
         #[arg(value_name = "KEY=TEXT")]
         variables: Vec<String>,
-        /// Save the contents, byte for byte, to this file or folder
+        /// Save the contents, byte for byte, to this file or folder, or to stdout with -
         #[arg(long, short, value_name = "PATH")]
         output: Option<PathBuf>,
     },
@@ -133,6 +135,9 @@ pub enum Ask {
 
 #[derive(Args)]
 pub struct ToolsOptions {
+    /// The tool to show, with all its arguments, its output and a command line
+    #[arg(conflicts_with = "search")]
+    pub name: Option<String>,
     /// List those that fit these words, the best first
     #[arg(long, value_name = "QUERY")]
     pub search: Option<String>,
@@ -196,8 +201,20 @@ pub struct Options {
     /// Its private key, if that is in another file
     #[arg(long, global = true, value_name = "FILE", requires = "cert")]
     pub key: Option<PathBuf>,
+    /// Tell the server that it may work in this folder
+    #[arg(long, global = true, value_name = "DIR", value_parser = root)]
+    pub root: Vec<Root>,
+    /// Add a member to the request's `_meta`
+    #[arg(long, global = true, value_name = "KEY=TEXT | KEY:=JSON")]
+    pub meta: Vec<String>,
+    /// Fail if a tool's structured content does not match its output schema
+    #[arg(long, global = true)]
+    pub validate: bool,
     #[command(flatten)]
     pub sign_in: SignInOptions,
+    /// What follows `--`.
+    #[arg(skip)]
+    pub program: Option<Vec<OsString>>,
 }
 
 #[derive(Args, Clone)]
@@ -240,6 +257,14 @@ pub struct SignInOptions {
 fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
     Ok((key.into(), value.into()))
+}
+
+fn root(folder: &str) -> Result<Root, String> {
+    let folder = std::fs::canonicalize(folder).map_err(|error| error.to_string())?;
+    let uri = url::Url::from_file_path(&folder).ok();
+    let mut root = Root::new(uri.filter(|_| folder.is_dir()).ok_or("it is no folder")?);
+    root.name = folder.file_name().map(|name| name.to_string_lossy().into());
+    Ok(root)
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -1,5 +1,6 @@
 //! Runs the built command, as a shell script or a person at a terminal would.
 
+mod arguments;
 mod commands;
 #[cfg(unix)]
 mod configs;

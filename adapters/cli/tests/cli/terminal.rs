@@ -24,7 +24,11 @@ fn a_form_is_asked_field_by_field_until_it_is_right() {
     terminal.answer("Answer? [Y/n] ", "");
     terminal.answer("copies (integer) [1]: ", "two");
     terminal.answer("copies (integer) [1]: ", "2");
-    terminal.answer("name (string): ", "Ada");
+    terminal.answer("name (string): ", "Ida");
+    terminal.answer("Send? [Y/n/edit] ", "e");
+    terminal.answer("copies (integer) [2]: ", "");
+    terminal.answer(r#"name (string) ["Ida"]: "#, "Ada");
+    terminal.answer("Send? [Y/n/edit] ", "");
     assert!(
         terminal
             .finish()

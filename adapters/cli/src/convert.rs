@@ -1,0 +1,66 @@
+//! Gives typed text the type that a schema wants.
+
+use crate::schema::Shape;
+use sansmcp::model::Json;
+
+pub fn json(value: impl serde::Serialize) -> Result<Json, String> {
+    Json::new(value).map_err(|error| error.to_string())
+}
+
+/// `text` as a value of one of the shape's types. Where text will do, it stays text.
+pub fn convert(text: &str, shape: &Shape<'_>) -> Result<Json, String> {
+    let refusal = || format!("must be {}, and `{text:.100}` is not", shape.describe());
+    convert_within(text, shape, true).ok_or_else(refusal)
+}
+
+fn convert_within(text: &str, shape: &Shape<'_>, may_wrap: bool) -> Option<Json> {
+    let types = shape.types();
+    let chosen = shape
+        .choices()
+        .find(|choice| !choice.is_string() && choice.to_string() == *text.trim());
+    if let Some(choice) = chosen {
+        return Some(choice.clone().into());
+    }
+    if types.is_empty() || types.contains(&"string") {
+        return json(text).ok();
+    }
+    let word = text.trim();
+    let literal = |start: char| word.starts_with(start).then(|| word.parse().ok()).flatten();
+    let as_type = |kind: &&str| match (*kind, &*word.to_ascii_lowercase()) {
+        ("boolean", "true" | "yes" | "y" | "1") => json(true).ok(),
+        ("boolean", "false" | "no" | "n" | "0") => json(false).ok(),
+        ("null", "null") => json(()).ok(),
+        ("integer" | "number", _) => number(word, *kind == "integer"),
+        ("object", _) => literal('{'),
+        ("array", _) if word.starts_with('[') => literal('['),
+        ("array", _) if may_wrap && word != "null" => {
+            json([convert_within(text, &shape.item(0), false)?]).ok()
+        }
+        _ => None,
+    };
+    // A 1 that may be a number or a flag is the number, and a lone item is a list only at last.
+    let (late, early): (Vec<&str>, Vec<&str>) = types
+        .iter()
+        .partition(|kind| matches!(**kind, "boolean" | "array"));
+    early.iter().chain(late.iter().rev()).find_map(as_type)
+}
+
+/// Keeps every digit, however many there are.
+fn number(word: &str, whole: bool) -> Option<Json> {
+    let (sign, digits) = word
+        .strip_prefix('-')
+        .map_or(("", word.trim_start_matches('+')), |digits| ("-", digits));
+    if !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        let digits = digits.trim_start_matches('0');
+        return if digits.is_empty() {
+            json(0).ok()
+        } else {
+            format!("{sign}{digits}").parse().ok()
+        };
+    }
+    let value = word.parse::<f64>().ok().filter(|value| value.is_finite())?;
+    match whole {
+        true => (value.fract() == 0.0).then(|| format!("{value:.0}").parse().ok())?,
+        false => word.parse().ok().or_else(|| json(value).ok()),
+    }
+}
