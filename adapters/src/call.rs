@@ -108,6 +108,12 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         self.with(|request| request.meta(meta))
     }
 
+    /// Adds the members of an object to the request's parameters: those of a later revision or
+    /// of one server, not those that the verb writes itself. The call then bypasses the cache.
+    pub fn extra(self, extra: impl Serialize) -> Self {
+        self.with(|request| request.extra(extra))
+    }
+
     /// Says that running this twice does no harm, so that it is sent again after a failure that
     /// leaves its fate unknown. Reads always are.
     pub fn repeatable(self) -> Self {

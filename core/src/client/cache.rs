@@ -33,7 +33,12 @@ impl Key {
             .options
             .iter()
             .flat_map(|options| options.meta.iter());
-        let is_plain = !depends_on_input && meta.all(|(key, _)| TRACE_KEYS.contains(&key));
+        let has_extra = request
+            .options
+            .iter()
+            .any(|options| !options.extra.is_empty());
+        let is_plain =
+            !depends_on_input && !has_extra && meta.all(|(key, _)| TRACE_KEYS.contains(&key));
         (is_plain && request.cache != CachePolicy::Bypass).then(|| Self {
             method: request.verb.signature().method,
             uri: params.subject.into(),

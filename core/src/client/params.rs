@@ -93,6 +93,9 @@ impl Params<'_> {
             }
             _ => frame.members(&request.body),
         };
+        if let Some(options) = &request.options {
+            frame.members(&write::json(&options.extra));
+        }
         if let Some(cursor) = self.cursor {
             frame.key("cursor").string(cursor);
         }
@@ -194,6 +197,16 @@ mod tests {
                 }
             ),
             json!({"name": "a", "arguments": {}})
+        );
+    }
+
+    #[test]
+    fn extra_parameters_stand_beside_the_verbs_own() {
+        let call = Request::call_tool("a", ()).extra(json!({"locale": "nb"}));
+        let params = written(&call, &Terms::of(V2025_06_18));
+        assert_eq!(
+            (&params["name"], &params["locale"]),
+            (&json!("a"), &json!("nb"))
         );
     }
 

@@ -39,6 +39,7 @@ pub(super) struct Options {
     pub(super) total_timeout: Option<Duration>,
     pub(super) cursor: Option<String>,
     pub(super) meta: JsonObject,
+    pub(super) extra: JsonObject,
     pub(super) filled: Option<Vec<u8>>,
     pub(super) filter: Filter,
     pub(super) raw_method: String,
@@ -361,6 +362,17 @@ impl Request {
             Ok(meta) => meta
                 .iter()
                 .for_each(|(key, value)| options.meta.insert(key, value.clone())),
+            Err(error) => options.invalid = Some(error),
+        }
+        self
+    }
+
+    /// Adds the members of an object to the request's parameters: those of a later revision or
+    /// of one server, not those that the verb writes itself. The call then bypasses the cache.
+    pub fn extra(mut self, extra: impl Serialize) -> Self {
+        let options = self.options_mut();
+        match members(&extra, "the extra parameters") {
+            Ok(extra) => options.extra = extra,
             Err(error) => options.invalid = Some(error),
         }
         self
