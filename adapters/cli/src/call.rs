@@ -1,16 +1,16 @@
 //! `call`: finds the tool, checks the arguments against it, and shows the result.
 
 use crate::arguments::{Arguments, nearest};
-use crate::failure::{Failure, Outcome, tool_outcome};
+use crate::failure::{Failure, Outcome, is_refusal, tool_outcome};
 use crate::output::{self, bytes_of, show};
 use crate::place::Place;
 use crate::render;
 use crate::schema::Schema;
 use crate::tools;
+use sansmcp::Call;
 use sansmcp::blocking::{Blocking, Client};
 use sansmcp::group::Toolbox;
 use sansmcp::model::*;
-use sansmcp::{Call, ErrorKind};
 use std::path::Path;
 
 /// The tool that the user calls `name`, unless it is turned off.
@@ -61,7 +61,7 @@ pub fn prepare(
     given: &Arguments,
 ) -> Result<Call<'static, CallToolResult, Blocking>, Failure> {
     match client.list_all_tools().wait() {
-        Err(error) if error.kind() == ErrorKind::Rpc && place.name_in_group().is_none() => {
+        Err(error) if is_refusal(&error) && place.name_in_group().is_none() => {
             output::warn(format!(
                 "cannot list the tools, so key=text is sent as text: {error}"
             ));

@@ -9,10 +9,9 @@ use crate::usage::Options;
 use crate::{forms, secrets};
 use sansmcp::auth::SignIn;
 use sansmcp::blocking::{Blocking, Client};
-
 use sansmcp::model::{Implementation, LogMessage};
-use sansmcp::{Builder, Direction};
-
+use sansmcp::{Builder, Direction, ErrorKind, Flavor};
+use std::fmt::Display;
 use std::path::Path;
 
 /// How much of a frame `--verbose` shows.
@@ -32,7 +31,7 @@ fn show_log(log: LogMessage) {
     );
 }
 
-fn show_frame(direction: Direction, frame: &[u8]) {
+pub fn show_frame(direction: Direction, frame: &[u8]) {
     let frame = secrets::mask(&String::from_utf8_lossy(frame));
     let cut = frame
         .char_indices()
@@ -49,25 +48,25 @@ fn show_frame(direction: Direction, frame: &[u8]) {
     );
 }
 
-pub fn builder(
+pub fn identity() -> Implementation {
+    Implementation::new("sansmcp", env!("CARGO_PKG_VERSION"))
+}
+
+/// The way to the server, without handlers and without observers for its warnings and logs.
+pub fn builder<F: Flavor>(
     options: &Options,
     place: &Place,
     sign_in: Option<SignIn>,
-) -> Result<Builder<Blocking>, Failure> {
+) -> Result<Builder<F>, Failure> {
     let mut builder = match &place.reach {
-        Reach::Program(command) => Client::builder(command.clone()),
+        Reach::Program(command) => sansmcp::Client::builder(command.clone()),
         Reach::Url { url, headers } => headers
             .iter()
-            .fold(Client::builder(url), |builder, (name, value)| {
+            .fold(sansmcp::Client::builder(url), |builder, (name, value)| {
                 builder.header(name, value)
             }),
     };
-    let name = place.name_in_group();
-    let source = name.map(|name| format!("{name}: ")).unwrap_or_default();
-    builder = builder
-        .client_info(Implementation::new("sansmcp", env!("CARGO_PKG_VERSION")))
-        .mode(options.mode)
-        .on_warning(move |warning| output::warn(format!("{source}{warning}")));
+    builder = builder.client_info(identity()).mode(options.mode);
     if let Some(sign_in) = sign_in {
         builder = builder.oauth(sign_in);
     }
@@ -85,21 +84,17 @@ pub fn builder(
     if options.validate {
         builder = builder.validate_output();
     }
-    if !options.root.is_empty() {
-        let roots = options.root.clone();
-        builder = builder.on_roots(move |_| Ok(roots.clone()));
-    }
     if options.no_progress {
         builder = builder.without_progress();
     }
     if options.verbose {
-        let label = format!("{}:", output::line(name.unwrap_or("server")));
+        let label = format!(
+            "{}:",
+            output::line(place.name_in_group().unwrap_or("server"))
+        );
         builder = builder
             .on_frame(show_frame)
             .on_stderr(move |line| output::remark(FAINT, &label, line));
-    }
-    if let Some(level) = &options.log_level {
-        builder = builder.log_level(level.as_str().into()).on_log(show_log);
     }
     if let Some(file) = &options.cacert {
         builder = builder.root_certificates(read(file)?);
@@ -107,6 +102,29 @@ pub fn builder(
     if let Some(file) = &options.cert {
         builder =
             builder.client_certificate(read(file)?, read(options.key.as_ref().unwrap_or(file))?);
+    }
+    Ok(builder)
+}
+
+/// Says which server of a group a text is about.
+pub fn about(server: &str, text: impl Display) -> String {
+    match server {
+        "" => text.to_string(),
+        _ => format!("{server}: {text}"),
+    }
+}
+
+/// Has the user see the logs, and answer the questions.
+pub fn attended(
+    mut builder: Builder<Blocking>,
+    options: &Options,
+) -> Result<Builder<Blocking>, Failure> {
+    if let Some(level) = &options.log_level {
+        builder = builder.log_level(level.as_str().into()).on_log(show_log);
+    }
+    if !options.root.is_empty() {
+        let roots = options.root.clone();
+        builder = builder.on_roots(move |_| Ok(roots.clone()));
     }
     let prepared = Arguments::read(&options.answer, options.answers.as_deref())?;
     // A server that is told of no handler can do without asking.
@@ -119,14 +137,22 @@ pub fn builder(
     Ok(builder)
 }
 
-/// Connects, does `work`, and closes.
-pub fn with_client(
+/// For a command that reaches its server itself.
+pub fn direct(
     options: &Options,
     place: &Place,
     sign_in: Option<SignIn>,
+) -> Result<Builder<Blocking>, Failure> {
+    let server = place.name_in_group().unwrap_or_default().to_owned();
+    let warn = move |warning| output::warn(about(&server, warning));
+    attended(builder(options, place, sign_in)?.on_warning(warn), options)
+}
+
+/// Connects, does `work`, and closes.
+pub fn with_client(
+    mut builder: Builder<Blocking>,
     work: impl FnOnce(&Client) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    let mut builder = builder(options, place, sign_in)?;
     interrupt::enter(Stage::Connecting(builder.cancel_handle()));
     let outcome = builder.connect().map_err(Failure::from).and_then(|client| {
         interrupt::enter(Stage::Connected(client.clone()));
@@ -137,13 +163,15 @@ pub fn with_client(
         }
         outcome
     });
-    outcome.map_err(|failure| match failure {
-        Failure::Client(error, None) if error.kind() == sansmcp::ErrorKind::Unanswered => {
-            Failure::Client(
-                error,
-                Some("A form is answered on a terminal, or by `--answer KEY=TEXT`.".into()),
-            )
+    outcome.map_err(advise_on_forms)
+}
+
+pub fn advise_on_forms(failure: Failure) -> Failure {
+    const ADVICE: &str = "A form is answered on a terminal, or by `--answer KEY=TEXT`.";
+    match failure {
+        Failure::Client(error, None) if error.kind() == ErrorKind::Unanswered => {
+            Failure::Client(error, Some(ADVICE.into()))
         }
         other => other,
-    })
+    }
 }

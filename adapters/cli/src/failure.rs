@@ -1,6 +1,8 @@
 //! The ways in which a run ends other than well.
 
+use crate::secrets;
 use sansmcp::{Error, ErrorKind};
+use serde::{Deserialize, Serialize};
 
 pub type Outcome = Result<(), Failure>;
 
@@ -10,8 +12,10 @@ pub enum Failure {
     Usage(String),
     /// With advice on what to do about it.
     Client(Error, Option<String>),
-    /// It has been printed.
-    Reported(Error),
+    /// It has been printed, and has this exit status.
+    Reported(u8),
+    /// It happened in an open connection's process.
+    Relayed(Fault),
     Output(std::io::Error),
 }
 
@@ -19,6 +23,50 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self::Client(error, None)
     }
+}
+
+/// A failure as the user learns of it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Fault {
+    pub status: u8,
+    /// With secrets masked. Empty if all has been said.
+    pub message: String,
+}
+
+impl Fault {
+    /// The code of the JSON-RPC error that has one as its data, on the way from an open connection.
+    pub const CODE: i64 = -31000;
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Self {
+        let (status, message) = match failure {
+            Failure::Relayed(fault) => return fault,
+            Failure::Tool => (1, String::new()),
+            Failure::Reported(status) => (status, String::new()),
+            // Whoever reads has seen enough, as `head` does.
+            Failure::Output(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
+                (0, String::new())
+            }
+            Failure::Output(error) => (4, format!("cannot write the output: {error}")),
+            Failure::Usage(message) => (2, message),
+            Failure::Client(error, advice) => {
+                let data = error.rpc().and_then(|rpc| rpc.data.as_ref());
+                let data = data.map(|data| format!("data: {:.2000}", data.as_str()));
+                let lines = [Some(error.to_string()), data, advice]
+                    .into_iter()
+                    .flatten();
+                (exit_status(&error), Vec::from_iter(lines).join("\n"))
+            }
+        };
+        let message = secrets::mask(&message);
+        Self { status, message }
+    }
+}
+
+/// Whether the server itself answered with an error.
+pub fn is_refusal(error: &Error) -> bool {
+    error.kind() == ErrorKind::Rpc && error.rpc().is_none_or(|rpc| rpc.code != Fault::CODE)
 }
 
 pub fn needs_sign_in(error: &Error) -> bool {

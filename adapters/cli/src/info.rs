@@ -1,10 +1,9 @@
 //! `info`: what a server says of itself.
 
 use crate::output::{NAME, line, styled};
-use sansmcp::Printable;
-use sansmcp::blocking::Client;
 use sansmcp::group::Member;
 use sansmcp::model::{Implementation, Json, JsonObject, ServerCapabilities};
+use sansmcp::{Client, Flavor, Printable};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -16,8 +15,8 @@ pub struct Info {
     instructions: Option<String>,
 }
 
-impl From<&Client> for Info {
-    fn from(client: &Client) -> Self {
+impl<F: Flavor> From<&Client<F>> for Info {
+    fn from(client: &Client<F>) -> Self {
         Self {
             protocol_version: client.protocol_version().to_string(),
             server_info: client.server_info(),

@@ -1,8 +1,7 @@
 //! Ctrl-C: cancels what is under way, and ends the server's processes before this one.
 
 use sansmcp::CancelHandle;
-use sansmcp::blocking::{Blocking, Client};
-use sansmcp::group::Group;
+use sansmcp::blocking::Client;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -17,7 +16,8 @@ pub enum Stage {
     Alone,
     Connecting(CancelHandle),
     Connected(Client),
-    Grouped(Arc<Group<Blocking>>),
+    /// This ends the servers, and waits for that.
+    Running(Arc<dyn Fn() + Send + Sync>),
 }
 
 pub fn install() {
@@ -45,7 +45,7 @@ fn wind_up() {
         // `connect` then cleans up and fails.
         Stage::Connecting(handle) => return handle.cancel(),
         Stage::Connected(client) => drop(client.close()),
-        Stage::Grouped(group) => group.close().wait(),
+        Stage::Running(close) => close(),
         Stage::Alone => {}
     }
     crate::output::PROGRESS.finish_and_clear();

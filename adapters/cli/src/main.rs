@@ -11,6 +11,7 @@ mod forms;
 mod group;
 mod info;
 mod interrupt;
+mod members;
 mod output;
 mod place;
 mod render;
@@ -23,7 +24,7 @@ mod tools;
 mod usage;
 
 use clap::{CommandFactory, Parser};
-use failure::{Failure, exit_status};
+use failure::{Failure, Fault};
 use place::Place;
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -70,31 +71,9 @@ fn run(action: Action, options: Options) -> Result<(), Failure> {
 
 /// Says what went wrong, and gives the exit status for it.
 fn report(failure: Failure) -> ExitCode {
-    let (status, message) = match failure {
-        Failure::Tool => return ExitCode::from(1),
-        Failure::Reported(error) => return ExitCode::from(exit_status(&error)),
-        // Whoever reads has seen enough, as `head` does.
-        Failure::Output(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
-            return ExitCode::SUCCESS;
-        }
-        Failure::Output(error) => (4, format!("cannot write the output: {error}")),
-        Failure::Usage(message) => (2, message),
-        Failure::Client(error, advice) => {
-            let status = exit_status(&error);
-            let data = error
-                .rpc()
-                .and_then(|rpc| rpc.data.as_ref())
-                .map(|data| format!("data: {:.2000}", data.as_str()));
-            (
-                status,
-                [Some(error.to_string()), data, advice]
-                    .into_iter()
-                    .flatten()
-                    .collect::<Vec<_>>()
-                    .join("\n"),
-            )
-        }
-    };
-    output::remark(output::ERROR, "error:", &message);
+    let Fault { status, message } = failure.into();
+    if !message.is_empty() {
+        output::remark(output::ERROR, "error:", &message);
+    }
     ExitCode::from(status)
 }

@@ -6,6 +6,8 @@ use crate::secrets;
 use crate::usage::Options;
 use sansmcp::Command;
 use sansmcp::config::{Entry, Launch, Servers};
+use std::env;
+use std::path::PathBuf;
 
 pub struct Place {
     pub reach: Reach,
@@ -20,6 +22,22 @@ pub enum Reach {
         url: String,
         headers: Vec<(String, String)>,
     },
+}
+
+/// Where sign-ins and open connections are kept.
+pub fn state_folder() -> Option<PathBuf> {
+    let folder = |variable| {
+        env::var_os(variable)
+            .filter(|folder| !folder.is_empty())
+            .map(PathBuf::from)
+    };
+    let state = folder(if cfg!(windows) {
+        "LOCALAPPDATA"
+    } else {
+        "XDG_STATE_HOME"
+    });
+    let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")));
+    folder("SANSMCP_HOME").or(state.map(|state| state.join("sansmcp")))
 }
 
 pub fn servers(options: &Options) -> Result<Servers, Failure> {
@@ -103,7 +121,7 @@ impl Place {
         } else {
             Vec::new()
         };
-        let inherited: Vec<_> = std::env::vars_os().collect();
+        let inherited: Vec<_> = env::vars_os().collect();
         for (name, value) in inherited
             .iter()
             .map(|(name, value)| (&**name, &**value))

@@ -1,37 +1,21 @@
 //! `login`, `logout`, and the stored sign-in that every other command uses.
 
 use crate::advice;
-use crate::connect::with_client;
+use crate::connect::{direct, with_client};
 use crate::failure::{Failure, needs_sign_in};
 use crate::forms::has_terminal;
 use crate::output::{self, FAINT, NAME, WARNING};
-use crate::place::Place;
+use crate::place::{Place, state_folder};
 use crate::usage::Options;
 use sansmcp::auth::{FileStore, LoopbackBrowser, MemoryStore, OAuth, SignIn, Store, store_key};
 use sansmcp::blocking::Client;
 use sansmcp::{Error, ErrorKind, json};
-use std::path::PathBuf;
 use std::sync::mpsc::{self, Sender};
 use std::time::Instant;
 use std::{env, io, thread};
 
 fn store() -> Option<FileStore> {
-    let folder = |variable: &str| {
-        env::var_os(variable)
-            .filter(|folder| !folder.is_empty())
-            .map(PathBuf::from)
-    };
-    let state = folder(if cfg!(windows) {
-        "LOCALAPPDATA"
-    } else {
-        "XDG_STATE_HOME"
-    })
-    .or_else(|| Some(env::home_dir()?.join(".local/state")));
-    Some(FileStore::new(
-        folder("SANSMCP_HOME")
-            .or(state.map(|state| state.join("sansmcp")))?
-            .join("sign-ins"),
-    ))
+    Some(FileStore::new(state_folder()?.join("sign-ins")))
 }
 
 /// What the entry says, and over that the options. `None` if the server is not to be signed in to.
@@ -127,7 +111,7 @@ fn pass_on_stdin(sender: &Sender<String>) {
     }
 }
 
-fn advised(options: &Options, no_browser: bool, failure: Failure) -> Failure {
+pub fn advised(options: &Options, no_browser: bool, failure: Failure) -> Failure {
     let Failure::Client(error, None) = failure else {
         return failure;
     };
@@ -153,7 +137,7 @@ pub fn with_stored(
     work: impl FnOnce(&Client) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let sign_in = stored(options, place, has_terminal());
-    with_client(options, place, sign_in, work)
+    with_client(direct(options, place, sign_in)?, work)
         .map_err(|failure| advised(options, !has_terminal(), failure))
 }
 
@@ -215,12 +199,13 @@ pub fn login(options: &Options, place: &Place, no_browser: bool) -> Result<(), F
         };
         let sign_in = SignIn::new(oauth).browser(browser).store(fresh.clone());
         // Some servers let anyone connect, and want a token only for what follows.
-        with_client(options, place, Some(sign_in), |client| {
-            match client.list_tools().wait() {
+        with_client(
+            direct(options, place, Some(sign_in))?,
+            |client| match client.list_tools().wait() {
                 Err(error) if error.kind() != ErrorKind::Rpc => Err(error.into()),
                 _ => Ok(()),
-            }
-        })
+            },
+        )
     };
     // A refusal tells more than the published metadata does, so the server is first given the chance of one.
     let mut outcome = connect(oauth.clone());
