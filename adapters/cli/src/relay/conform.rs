@@ -1,0 +1,339 @@
+//! Says in a host's revision what a server said in its own.
+//!
+//! A member that the host's revision does not have yet is left out, since some hosts refuse it. One
+//! that no revision has stays. Content that the host could not read becomes text.
+
+use super::message::{invalid, map, member, members, object, raw};
+use super::terms::{SERVER_INFO, TASKS};
+use sansmcp::model::ProtocolVersion::{self, V2025_03_26, V2025_06_18, V2025_11_25};
+use sansmcp::model::{FieldType, FormElicitation, Json, JsonObject, RpcError};
+use sansmcp::{Question, json};
+
+/// Members, with the revision that brought each.
+type Since = [(&'static str, ProtocolVersion)];
+
+const NAMED: &Since = &[("title", V2025_06_18), ("icons", V2025_11_25)];
+const TOOL: &Since = &[("annotations", V2025_03_26), ("outputSchema", V2025_06_18)];
+const IMPLEMENTATION: &Since = &[("description", V2025_11_25), ("websiteUrl", V2025_11_25)];
+const CAPABILITIES: &Since = &[("completions", V2025_03_26), ("extensions", V2025_11_25)];
+const PROGRESS: &Since = &[("message", V2025_03_26)];
+
+/// Changes the member `key` if it is an object, or each object in it if it is a list.
+fn edit(object: &mut JsonObject, key: &str, change: impl Fn(&mut JsonObject)) {
+    let changed = |value: Json| match value.as_str().starts_with('{').then(|| value.parse()) {
+        Some(Ok(mut members)) => {
+            change(&mut members);
+            raw(members)
+        }
+        _ => value,
+    };
+    if let Some(value) = object.remove(key) {
+        let value = match value.parse::<Vec<Json>>() {
+            Ok(items) => raw(Vec::from_iter(items.into_iter().map(changed))),
+            Err(_) => changed(value),
+        };
+        object.insert(key, value);
+    }
+}
+
+fn fill(object: &mut JsonObject, key: &str, default: impl Into<Json>) {
+    if object.get(key).is_none() {
+        object.insert(key, default);
+    }
+}
+
+fn text_block(text: &str) -> JsonObject {
+    object([("type", raw("text")), ("text", raw(text))])
+}
+
+/// The revision to conform to.
+#[derive(Clone, Copy)]
+pub struct Revision(pub ProtocolVersion);
+
+impl Revision {
+    fn strip(self, object: &mut JsonObject, members: &Since) {
+        for (key, _) in members.iter().filter(|(_, since)| self.0 < *since) {
+            object.remove(key);
+        }
+    }
+
+    pub fn description(self, description: &mut JsonObject) {
+        edit(description, "serverInfo", |info| {
+            self.strip(info, NAMED);
+            self.strip(info, IMPLEMENTATION);
+        });
+        edit(description, "capabilities", |capabilities| {
+            self.strip(capabilities, CAPABILITIES);
+            capabilities.remove("tasks");
+            edit(capabilities, "extensions", |all| drop(all.remove(TASKS)));
+        });
+    }
+
+    pub fn result(self, method: &str, result: &mut JsonObject) {
+        let named = |entry: &mut JsonObject| self.strip(entry, NAMED);
+        match method {
+            "tools/list" => edit(result, "tools", |tool| self.tool(tool)),
+            "resources/list" => edit(result, "resources", named),
+            "resources/templates/list" => edit(result, "resourceTemplates", named),
+            "prompts/list" => edit(result, "prompts", |prompt| {
+                named(prompt);
+                edit(prompt, "arguments", named);
+            }),
+            "tools/call" => self.tool_result(result),
+            "prompts/get" => edit(result, "messages", |message| {
+                edit(message, "content", |block| self.content(block))
+            }),
+            _ => {}
+        }
+        if !self.0.is_modern() {
+            for key in ["resultType", "ttlMs", "cacheScope"] {
+                result.remove(key);
+            }
+            edit(result, "_meta", |meta| drop(meta.remove(SERVER_INFO)));
+            if result.get("_meta") == Some(&Json::default()) {
+                result.remove("_meta");
+            }
+            return;
+        }
+        fill(result, "resultType", json!("complete"));
+        if method.ends_with("/list") || matches!(method, "resources/read" | "server/discover") {
+            fill(result, "ttlMs", json!(0));
+            fill(result, "cacheScope", json!("private"));
+        }
+    }
+
+    fn tool(self, tool: &mut JsonObject) {
+        self.strip(tool, NAMED);
+        self.strip(tool, TOOL);
+        tool.remove("execution");
+        let input = member::<JsonObject>(tool, "inputSchema").unwrap_or_default();
+        tool.insert("inputSchema", raw(input));
+        edit(tool, "inputSchema", |schema| self.object_schema(schema));
+        if self.0.is_modern() {
+            return;
+        }
+        let kind = tool
+            .get("outputSchema")
+            .and_then(|schema| schema.get("type"));
+        match kind == Some(raw("object")) {
+            true => edit(tool, "outputSchema", |schema| self.object_schema(schema)),
+            false => drop(tool.remove("outputSchema")),
+        }
+    }
+
+    /// Hosts refuse a whole list over one schema that does not say this much.
+    fn object_schema(self, schema: &mut JsonObject) {
+        if schema.get("type") != Some(&raw("object")) {
+            schema.insert("type", json!("object"));
+        }
+        for key in ["properties", "required"] {
+            if schema.get(key).is_some_and(|value| value.is_null()) {
+                schema.remove(key);
+            }
+        }
+        let properties = member::<JsonObject>(schema, "properties").filter(|_| !self.0.is_modern());
+        if let Some(properties) = properties {
+            let spelt_out = properties
+                .iter()
+                .map(|(name, property)| match property.as_str() {
+                    "true" => (name, Json::default()),
+                    "false" => (name, json!({"not": {}}).into()),
+                    _ => (name, property.clone()),
+                });
+            schema.insert("properties", map(spelt_out));
+        }
+    }
+
+    fn tool_result(self, result: &mut JsonObject) {
+        edit(result, "content", |block| self.content(block));
+        let is_unknown = |data: &Json| match data.as_str().starts_with('{') {
+            true => self.0 < V2025_06_18,
+            false => !self.0.is_modern(),
+        };
+        if !result.get("structuredContent").is_some_and(is_unknown) {
+            return;
+        }
+        let data = result.remove("structuredContent").unwrap_or_default();
+        if result
+            .get("content")
+            .is_none_or(|blocks| blocks.as_str() == "[]")
+        {
+            result.insert("content", raw([text_block(data.as_str())]));
+        }
+    }
+
+    fn content(self, block: &mut JsonObject) {
+        let said = |key| member::<String>(block, key).unwrap_or_default();
+        let text = match &*said("type") {
+            "audio" if self.0 < V2025_03_26 => format!("[audio: {}]", said("mimeType")),
+            "resource_link" if self.0 < V2025_06_18 => {
+                format!("[{}: {}]", said("name"), said("uri"))
+            }
+            "resource_link" => return self.strip(block, NAMED),
+            "text" | "image" | "audio" | "resource" => return,
+            _ => raw(&*block).to_string(),
+        };
+        *block = text_block(&text);
+    }
+
+    pub fn progress(self, params: &mut JsonObject) {
+        self.strip(params, PROGRESS);
+    }
+
+    pub fn error(self, error: &mut RpcError) {
+        error.code = match error.code {
+            RpcError::RESOURCE_NOT_FOUND if self.0.is_modern() => RpcError::INVALID_PARAMS,
+            // They are about our own request, and the host would mend the wrong one.
+            RpcError::HEADER_MISMATCH | RpcError::UNSUPPORTED_PROTOCOL_VERSION => {
+                RpcError::INTERNAL_ERROR
+            }
+            code => code,
+        };
+    }
+
+    /// The method and parameters that ask `question`. `name` is unique to it.
+    pub fn question(
+        self,
+        question: &Question,
+        name: &str,
+    ) -> Result<(&'static str, JsonObject), RpcError> {
+        const ELICIT: &str = "elicitation/create";
+        let (method, mut params) = match question {
+            Question::Form(form) => (ELICIT, self.form(members(form))?),
+            Question::Url(visit) => {
+                let mut params = members(visit);
+                params.insert("mode", json!("url"));
+                match self.0.is_modern() {
+                    true => drop(params.remove("elicitationId")),
+                    false => fill(&mut params, "elicitationId", raw(name)),
+                }
+                (ELICIT, params)
+            }
+            Question::Sampling(request) => {
+                ("sampling/createMessage", self.sampling(members(request)))
+            }
+            _ => ("roots/list", JsonObject::new()),
+        };
+        params.remove("task");
+        Ok((method, params))
+    }
+
+    /// Before 2025-11-25 a choice has its titles in `enumNames`, and no field takes several.
+    fn form(self, mut params: JsonObject) -> Result<JsonObject, RpcError> {
+        if self.0 >= V2025_11_25 {
+            params.insert("mode", json!("form"));
+            return Ok(params);
+        }
+        params.remove("mode");
+        let fields = raw(&params)
+            .parse::<FormElicitation>()
+            .unwrap_or_default()
+            .fields();
+        let (several, single): (Vec<_>, Vec<_>) = fields
+            .iter()
+            .partition(|field| field.kind == FieldType::Array);
+        if let Some(field) = several.iter().find(|field| field.required) {
+            return Err(invalid(format!(
+                "a host of {} cannot ask for the list `{:.100}`",
+                self.0, field.name
+            )));
+        }
+        let spelt_out = single.iter().map(|field| {
+            let mut schema = members(&field.schema);
+            if schema.remove("oneOf").is_some() {
+                let (values, titles): (Vec<_>, Vec<_>) = field.choices.iter().cloned().unzip();
+                schema.insert("enum", raw(values));
+                schema.insert("enumNames", raw(titles));
+            }
+            (&*field.name, raw(schema))
+        });
+        let properties = map(spelt_out);
+        edit(&mut params, "requestedSchema", |schema| {
+            schema.insert("properties", properties.clone())
+        });
+        Ok(params)
+    }
+
+    /// Before 2025-11-25 a message has one block.
+    fn sampling(self, mut params: JsonObject) -> JsonObject {
+        if self.0 >= V2025_11_25 {
+            return params;
+        }
+        let mut single = Vec::new();
+        for mut message in member::<Vec<JsonObject>>(&params, "messages").unwrap_or_default() {
+            edit(&mut message, "content", |block| self.content(block));
+            let Some(blocks) = member::<Vec<Json>>(&message, "content") else {
+                single.push(message);
+                continue;
+            };
+            let role = message.remove("role").unwrap_or_default();
+            single.extend(
+                blocks
+                    .into_iter()
+                    .map(|block| object([("role", role.clone()), ("content", block)])),
+            );
+        }
+        params.insert("messages", raw(single));
+        params
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use sansmcp::model::ProtocolVersion::{V2024_11_05, V2026_07_28};
+    use serde_json::Value;
+
+    fn result(version: ProtocolVersion, method: &str, result: &Value) -> Value {
+        let mut result = members(result);
+        Revision(version).result(method, &mut result);
+        raw(result).parse().unwrap()
+    }
+
+    #[test]
+    fn a_later_member_goes_and_an_unknown_one_stays() {
+        let tool = json!({"name": "t", "title": "T", "icons": [], "x-own": 1, "execution": {},
+            "inputSchema": {"properties": {"a": true}, "required": null}, "outputSchema": {"type": "array"}});
+        let list = json!({"tools": [tool], "ttlMs": 5, "x-own": 2, "_meta": {SERVER_INFO: {}}});
+        let old = json!({"name": "t", "x-own": 1, "inputSchema": {"type": "object", "properties": {"a": {}}}});
+        assert_eq!(
+            result(V2024_11_05, "tools/list", &list),
+            json!({"tools": [old], "x-own": 2})
+        );
+        let new = result(V2026_07_28, "tools/list", &list);
+        assert_eq!(new["tools"][0]["outputSchema"], tool["outputSchema"]);
+        assert_eq!(
+            (&new["ttlMs"], &new["cacheScope"]),
+            (&json!(5), &json!("private"))
+        );
+    }
+
+    #[test]
+    fn what_a_host_could_not_read_becomes_text() {
+        let text = |text: &str| json!({"type": "text", "text": text});
+        let blocks = json!({"content": [{"type": "resource_link", "name": "n", "uri": "a://b"}, {"type": "smell"}]});
+        let expected = json!({"content": [text("[n: a://b]"), text(r#"{"type":"smell"}"#)]});
+        assert_eq!(result(V2025_03_26, "tools/call", &blocks), expected);
+        let list = json!({"content": [], "structuredContent": [1]});
+        assert_eq!(
+            result(V2025_11_25, "tools/call", &list),
+            json!({"content": [text("[1]")]})
+        );
+    }
+
+    #[test]
+    fn a_form_is_spelt_as_its_host_knows_forms() {
+        let ask = |required: &str| {
+            let fields = json!({"one": {"oneOf": [{"const": "a", "title": "A"}]}, "many": {"type": "array"}});
+            let form =
+                FormElicitation::new("", json!({"properties": fields, "required": [required]}));
+            Revision(V2025_06_18).question(&Question::Form(form), "")
+        };
+        let params: Value = raw(ask("one").unwrap().1).parse().unwrap();
+        assert_eq!(
+            params["requestedSchema"]["properties"],
+            json!({"one": {"enum": ["a"], "enumNames": ["A"]}})
+        );
+        assert!(ask("many").is_err());
+    }
+}
