@@ -1,0 +1,23 @@
+//! What a `sansmcp` command and an open connection say to each other beyond MCP.
+
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// The extension whose settings are a command's [`Wishes`].
+pub const EXTENSION: &str = "sansmcp/command";
+/// Gives the server's `Info`, which has the revision that the server speaks.
+pub const INFO: &str = "sansmcp/info";
+/// Gives a group's `Survey` on the `topic`.
+pub const SURVEY: &str = "sansmcp/survey";
+/// Sends `method` with `params` as they are, whether or not the relay knows it.
+pub const REQUEST: &str = "sansmcp/request";
+/// A notification with a `message` to show.
+pub const WARNING: &str = "sansmcp/warning";
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Wishes {
+    pub timeout: Option<Duration>,
+    /// It was given answers, and so expects a form.
+    pub has_answers: bool,
+}

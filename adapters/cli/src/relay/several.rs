@@ -1,0 +1,375 @@
+//! A group behind the relay. Tools and prompts have their server in their names; resources keep their URIs.
+
+use super::command::SURVEY;
+use super::exchange::{Exchange, Server, pass_changes};
+use super::link::Ticket;
+use super::message::{no_method, object, raw};
+use crate::connect::{about, identity};
+use crate::members::{Members, gather};
+use crate::tools::as_listed;
+use crate::usage::Options;
+use sansmcp::group::{Toolbox, is_tool_of};
+use sansmcp::model::{Change, Filter, Json, JsonObject, Resource, ResourceTemplate, RpcError};
+use sansmcp::smol::Async;
+use sansmcp::{Error, ErrorKind, Listener, Result, Status, json};
+use smol::future::{FutureExt, ready};
+use smol::lock::Mutex;
+use smol::{Task, Timer};
+use std::collections::BTreeMap;
+use std::sync::{Arc, PoisonError};
+use std::time::{Duration, Instant};
+
+/// How long after the start a list waits for the servers. Those that come later are a change.
+const GRACE: Duration = Duration::from_secs(10);
+
+pub struct Several {
+    pub members: Members<Async>,
+    started: Instant,
+    servers: Mutex<BTreeMap<String, Arc<Server>>>,
+    /// As they were last listed.
+    resources: Mutex<Resources>,
+    watchers: Watchers,
+}
+
+#[derive(Default)]
+struct Resources {
+    single: BTreeMap<String, Vec<Resource>>,
+    templates: BTreeMap<String, Vec<ResourceTemplate>>,
+}
+
+/// The listeners that are told when a server's tools change, come or go.
+#[derive(Clone, Default)]
+pub struct Watchers(Arc<std::sync::Mutex<Vec<smol::channel::Sender<()>>>>);
+
+impl Watchers {
+    pub fn wake(&self) {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|watcher| watcher.force_send(()).is_ok());
+    }
+
+    fn watch(&self) -> smol::channel::Receiver<()> {
+        let (watcher, changes) = smol::channel::bounded(1);
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|watcher| !watcher.is_closed());
+        all.push(watcher);
+        changes
+    }
+}
+
+fn unknown(what: &str, name: &str) -> Error {
+    Error::new(
+        ErrorKind::InvalidInput,
+        format!("no server has the {what} `{name:.200}`"),
+    )
+}
+
+impl Resources {
+    /// The first server that lists `uri`, or else the one whose template begins most like it.
+    fn owner(&self, uri: &str) -> Option<String> {
+        let lists = |(_, all): &(_, &Vec<Resource>)| all.iter().any(|resource| resource.uri == uri);
+        let fit = |template: &ResourceTemplate| {
+            let start = template.uri_template.split('{').next()?;
+            uri.starts_with(start)
+                .then_some((template.uri_template == uri, start.len()))
+        };
+        let fits = self
+            .templates
+            .iter()
+            .rev()
+            .filter_map(|(server, all)| Some((all.iter().filter_map(fit).max()?, server)));
+        let listed = self.single.iter().find(lists).map(|(server, _)| server);
+        listed
+            .or_else(|| Some(fits.max_by_key(|(fit, _)| *fit)?.1))
+            .cloned()
+    }
+}
+
+impl Several {
+    pub fn new(members: Members<Async>, watchers: Watchers) -> Self {
+        Self {
+            members,
+            started: Instant::now(),
+            servers: Mutex::default(),
+            resources: Mutex::default(),
+            watchers,
+        }
+    }
+
+    pub fn description() -> JsonObject {
+        let (list, nothing) = (json!({"listChanged": true}), json!({}));
+        let capabilities = json!({"tools": list, "prompts": list, "resources": {"listChanged": true, "subscribe": true},
+            "completions": nothing, "logging": nothing});
+        object([
+            ("capabilities", capabilities.into()),
+            ("serverInfo", raw(identity())),
+        ])
+    }
+
+    async fn settle(&self) {
+        let late = async { _ = Timer::at(self.started + GRACE).await };
+        self.members.group.ready().or(late).await;
+    }
+
+    async fn server(&self, name: &str) -> Result<Arc<Server>> {
+        let client = self.members.group.client(name).await?;
+        let mut servers = self.servers.lock().await;
+        Ok(servers
+            .entry(name.into())
+            .or_insert_with(|| Server::new(name, client))
+            .clone())
+    }
+
+    /// Those that have connected.
+    pub async fn servers(&self) -> Vec<Arc<Server>> {
+        let mut servers = Vec::new();
+        for member in self.members.group.members() {
+            if member.protocol_version.is_some() && !matches!(member.status, Status::Closed(_)) {
+                servers.extend(self.server(&member.name).await);
+            }
+        }
+        servers
+    }
+
+    pub async fn toolbox(&self) -> Arc<Toolbox> {
+        self.settle().await;
+        self.members.group.toolbox()
+    }
+
+    pub async fn call_tool(
+        &self,
+        exchange: &Exchange<'_>,
+        name: &str,
+        arguments: Json,
+    ) -> Result<Json> {
+        let owner = self
+            .members
+            .entries
+            .keys()
+            .find(|server| is_tool_of(server, name));
+        let server = self
+            .server(owner.ok_or_else(|| unknown("tool", name))?)
+            .await?;
+        let admission = exchange.admit(&server).await?;
+        let group = &self.members.group;
+        let call = group.call_tool_with(name, arguments, |call| {
+            admission.start(call.extra(exchange.extra()))
+        });
+        Ok(admission.conclude(call.await?))
+    }
+
+    /// The server of a prompt, and its own name for it.
+    async fn prompt<'n>(&self, name: &'n str) -> Result<(Arc<Server>, &'n str)> {
+        let mut servers = self.members.entries.keys().rev();
+        let found = servers
+            .find_map(|server| Some((server, name.strip_prefix(server)?.strip_prefix("__")?)));
+        let (server, own) = found.ok_or_else(|| unknown("prompt", name))?;
+        Ok((self.server(server).await?, own))
+    }
+
+    /// Lists resources and templates afresh, and gives the servers that could not.
+    async fn list_resources(&self) -> Vec<(String, Error)> {
+        self.settle().await;
+        let (mut fresh, mut failures, mut asked) = (Resources::default(), Vec::new(), Vec::new());
+        for server in self.servers().await {
+            if server.client.server_capabilities().resources.is_some() {
+                asked.push((
+                    server.name.clone(),
+                    server.client.list_all_resource_templates().start(),
+                ));
+            }
+        }
+        fresh.single = gather(self.members.group.resources(), &mut failures).await;
+        for (server, templates) in asked {
+            // Many servers with resources do not know the method.
+            fresh
+                .templates
+                .insert(server, templates.await.unwrap_or_default());
+        }
+        *self.resources.lock().await = fresh;
+        failures
+    }
+
+    /// A URI that no server lists, as a tool may link to, is known only if one server has resources.
+    async fn resource(&self, uri: &str) -> Result<Arc<Server>> {
+        if self.resources.lock().await.owner(uri).is_none() {
+            self.list_resources().await;
+        }
+        let known = self.resources.lock().await;
+        let only = known
+            .templates
+            .keys()
+            .next()
+            .filter(|_| known.templates.len() == 1);
+        let owner = known.owner(uri).or(only.cloned());
+        drop(known);
+        self.server(&owner.ok_or_else(|| unknown("resource", uri))?)
+            .await
+    }
+
+    async fn complete(&self, exchange: &Exchange<'_>) -> Result<Json> {
+        let (mut params, mut reference) = (
+            exchange.request.params.clone(),
+            exchange.param::<JsonObject>("ref")?,
+        );
+        let named = |key| {
+            reference
+                .get(key)
+                .and_then(|name| name.parse::<String>().ok())
+        };
+        let server = match (named("name"), named("uri").unwrap_or_default()) {
+            (Some(name), _) => {
+                let (server, own) = self.prompt(&name).await?;
+                reference.insert("name", raw(own));
+                params.insert("ref", raw(reference));
+                server
+            }
+            (None, uri) => self.resource(&uri).await?,
+        };
+        let call = server
+            .client
+            .request::<Json>(&exchange.request.method, params);
+        match exchange.call(&server, call).await {
+            // The group declares completions, which not each of its servers has.
+            Err(why)
+                if why
+                    .rpc()
+                    .is_some_and(|rpc| rpc.code == RpcError::METHOD_NOT_FOUND) =>
+            {
+                Ok(json!({"completion": {"values": []}}).into())
+            }
+            outcome => outcome,
+        }
+    }
+
+    pub async fn request(&self, exchange: &Exchange<'_>, options: &Options) -> Result<Json> {
+        let mut failures = Vec::new();
+        let (key, entries) = match &*exchange.request.method {
+            "tools/list" => (
+                "tools",
+                raw(Vec::from_iter(
+                    self.toolbox().await.tools().iter().map(as_listed),
+                )),
+            ),
+            "prompts/list" => {
+                self.settle().await;
+                let mut all = gather(self.members.group.prompts(), &mut failures).await;
+                for (server, prompts) in &mut all {
+                    prompts
+                        .iter_mut()
+                        .for_each(|prompt| prompt.name = format!("{server}__{}", prompt.name));
+                }
+                ("prompts", flat(&all))
+            }
+            "resources/list" => {
+                failures = self.list_resources().await;
+                ("resources", flat(&self.resources.lock().await.single))
+            }
+            "resources/templates/list" => {
+                self.list_resources().await;
+                (
+                    "resourceTemplates",
+                    flat(&self.resources.lock().await.templates),
+                )
+            }
+            "prompts/get" => {
+                let name: String = exchange.param("name")?;
+                let (server, own) = self.prompt(&name).await?;
+                return exchange
+                    .verb(&server, server.client.get_prompt(own, exchange.arguments()))
+                    .await;
+            }
+            "resources/read" => {
+                let uri: String = exchange.param("uri")?;
+                let server = self.resource(&uri).await?;
+                return exchange
+                    .verb(&server, server.client.read_resource(&uri))
+                    .await;
+            }
+            "completion/complete" => return self.complete(exchange).await,
+            SURVEY => {
+                return Ok(raw(self
+                    .members
+                    .survey(exchange.param("topic")?, options)
+                    .await));
+            }
+            method => return Err(no_method(method).into()),
+        };
+        for (server, why) in failures {
+            exchange
+                .board
+                .warn(Some(exchange.ticket), &about(&server, why));
+        }
+        Ok(raw(object([(key, entries)])))
+    }
+
+    pub async fn listen(&self, mut filter: Filter, ticket: &Ticket) -> Result<()> {
+        let (changes, mut listeners) = (self.watchers.watch(), Vec::new());
+        for uri in std::mem::take(&mut filter.resource_subscriptions) {
+            if let Ok(server) = self.resource(&uri).await {
+                let listener = server.client.listen(Filter::new().resource(uri)).await?;
+                let honoured = &listener.honoured().resource_subscriptions;
+                filter.resource_subscriptions.extend_from_slice(honoured);
+                listeners.push(listener);
+            }
+        }
+        ticket
+            .link
+            .with(|host| host.listening(ticket.job, filter.clone()));
+        let _passing = Vec::from_iter(
+            listeners
+                .into_iter()
+                .map(|one| pass_on(ready(Ok(one)), ticket)),
+        );
+        let mut lists = Filter::new();
+        lists.prompts_list_changed = filter.prompts_list_changed;
+        lists.resources_list_changed = filter.resources_list_changed;
+        let tell = |is_wanted: bool, change| {
+            is_wanted.then(|| ticket.link.with(|host| host.change(ticket.job, change)));
+        };
+        // What changes before the first lists are given is no news.
+        self.settle().await;
+        _ = changes.try_recv();
+        let mut heard = BTreeMap::new();
+        self.hear_newcomers(&lists, ticket, &mut heard).await;
+        while changes.recv().await.is_ok() {
+            tell(filter.tools_list_changed, Change::Tools);
+            if self.hear_newcomers(&lists, ticket, &mut heard).await {
+                tell(lists.prompts_list_changed, Change::Prompts);
+                tell(lists.resources_list_changed, Change::Resources);
+            }
+        }
+        Ok(())
+    }
+
+    /// Listens to each server that is not yet `heard`, and says whether there was one.
+    async fn hear_newcomers(
+        &self,
+        lists: &Filter,
+        ticket: &Ticket,
+        heard: &mut BTreeMap<String, Task<()>>,
+    ) -> bool {
+        let before = heard.len();
+        for server in self.servers().await.iter().filter(|_| !lists.is_empty()) {
+            let listen = || pass_on(server.client.listen(lists.clone()), ticket);
+            heard.entry(server.name.clone()).or_insert_with(listen);
+        }
+        heard.len() > before
+    }
+}
+
+/// One server that cannot be listened to does not end the listening to the others.
+fn pass_on(
+    listening: impl Future<Output = Result<Listener<Async>>> + Send + 'static,
+    ticket: &Ticket,
+) -> Task<()> {
+    let ticket = ticket.clone();
+    smol::spawn(async move {
+        if let Ok(listener) = listening.await {
+            drop(pass_changes(listener, &ticket).await);
+        }
+    })
+}
+
+fn flat<T: serde::Serialize>(by_server: &BTreeMap<String, Vec<T>>) -> Json {
+    raw(Vec::from_iter(by_server.values().flatten()))
+}
