@@ -5,24 +5,64 @@ use crate::failure::{Failure, Outcome, tool_outcome};
 use crate::info::Info;
 use crate::output::{self, FAINT, bytes_of, line, list, print_json, show};
 use crate::place::Place;
+use crate::rules::Rules;
 use crate::usage::{Ask, Options};
 use crate::{call, render, sign_in, tools};
-use sansmcp::blocking::Client;
+use sansmcp::blocking::{Blocking, Client};
 use sansmcp::group::Toolbox;
 use sansmcp::model::*;
-use sansmcp::{Error, ErrorKind};
+use sansmcp::{Call, Error, ErrorKind};
 use std::collections::BTreeMap;
 use std::path::Path;
 
-/// What the user typed is checked before anything is started.
+/// How a command gets to its server.
+pub trait Way {
+    /// Connects, does `work`, and closes.
+    fn connected(&self, work: &dyn Fn(&Client) -> Outcome) -> Outcome;
+
+    fn rules(&self) -> &Rules;
+
+    fn info(&self, client: &Client) -> Result<Info, Error> {
+        Ok(client.into())
+    }
+
+    fn request(
+        &self,
+        client: &Client,
+        method: &str,
+        params: &JsonObject,
+    ) -> Call<'static, Json, Blocking> {
+        client.request(method, params)
+    }
+}
+
+struct Direct<'a>(&'a Options, &'a Place);
+
+impl Way for Direct<'_> {
+    fn connected(&self, work: &dyn Fn(&Client) -> Outcome) -> Outcome {
+        sign_in::with_stored(self.0, self.1, work)
+    }
+
+    fn rules(&self) -> &Rules {
+        &self.1.rules
+    }
+}
+
 pub fn run(ask: Ask, options: &Options, place: &Place) -> Outcome {
+    run_by(ask, options, &Direct(options, place))
+}
+
+/// What the user typed is checked before anything is started.
+pub fn run_by(ask: Ask, options: &Options, way: &dyn Way) -> Outcome {
     let (json, meta) = (options.json, &arguments::flat(&options.meta)?);
-    let connected = |work: &dyn Fn(&Client) -> Outcome| sign_in::with_stored(options, place, work);
+    let (rules, connected) = (way.rules(), |work: &dyn Fn(&Client) -> Outcome| {
+        way.connected(work)
+    });
     match ask {
-        Ask::Info => connected(&|client| show(json, &Info::from(client), Info::render)),
+        Ask::Info => connected(&|client| show(json, &way.info(client)?, Info::render)),
         Ask::Tools(wanted) => connected(&|client| {
             let mut listed = client.list_all_tools().meta(meta).wait()?;
-            listed.retain(|tool| place.check_tool(&tool.name).is_ok());
+            listed.retain(|tool| rules.check_tool(&tool.name).is_ok());
             tools::show(options, &wanted, &Toolbox::of(listed))
         }),
         Ask::Prompts => connected(&|client| {
@@ -55,13 +95,13 @@ pub fn run(ask: Ask, options: &Options, place: &Place) -> Outcome {
             input,
             output,
         } => {
-            if place.name_in_group().is_none() {
-                place.check_tool(&tool)?;
+            if rules.name_in_group().is_none() {
+                rules.check_tool(&tool)?;
             }
             let arguments = Arguments::read(&arguments, input.as_deref())?;
             check_output(json, output.as_deref())?;
             connected(&|client| {
-                let call = call::prepare(client, place, &tool, &arguments)?;
+                let call = call::prepare(client, rules, &tool, &arguments)?;
                 let result = call.meta(meta).on_progress(output::show_progress).wait()?;
                 call::show_result(json, &result, output.as_deref())
             })
@@ -142,16 +182,11 @@ pub fn run(ask: Ask, options: &Options, place: &Place) -> Outcome {
                 Some("-") => arguments::read_object(Path::new("-"))?,
                 text => arguments::object(text.unwrap_or("{}"), "the text of the parameters")?,
             };
-            if method == "tools/call" {
-                let names = params.iter().filter(|(key, _)| *key == "name");
-                names
-                    .flat_map(|(_, name)| name.parse::<String>())
-                    .try_for_each(|name| place.check_tool(&name))?;
-            }
+            rules.check_request(&method, &params)?;
             connected(&|client| {
-                let mut result: Json = client.request(&method, &params).meta(meta).wait()?;
+                let mut result = way.request(client, &method, &params).meta(meta).wait()?;
                 if method == "tools/list" {
-                    result = without_denied(result, place)?;
+                    result = rules.without_denied(result)?;
                 }
                 let failed = result
                     .get("isError")
@@ -178,23 +213,6 @@ fn check_output(json: bool, output: Option<&Path>) -> Outcome {
         ))),
         None => Ok(()),
     }
-}
-
-/// The result of `tools/list` as it came, without the tools that are turned off.
-fn without_denied(result: Json, place: &Place) -> Result<Json, Error> {
-    let Some(Ok(mut tools)) = result.get("tools").map(|tools| tools.parse::<Vec<Json>>()) else {
-        return Ok(result);
-    };
-    let (count, name) = (tools.len(), |tool: &Json| {
-        tool.get("name")?.parse::<String>().ok()
-    });
-    tools.retain(|tool| name(tool).is_none_or(|name| place.check_tool(&name).is_ok()));
-    if tools.len() == count {
-        return Ok(result);
-    }
-    let mut members: JsonObject = result.parse()?;
-    members.insert("tools", Json::new(tools)?);
-    Json::new(members)
 }
 
 fn expand(uri: &str, variables: &JsonObject) -> Result<String, Failure> {

@@ -30,6 +30,7 @@ pub fn target(options: &Options) -> String {
     let config = options.config.as_ref();
     let valued = [
         ("server", server(options)),
+        ("session", options.session.clone()),
         ("config", config.map(|file| file.to_string_lossy().into())),
     ];
     let valued = valued.into_iter();

@@ -3,8 +3,8 @@
 use crate::arguments::{Arguments, nearest};
 use crate::failure::{Failure, Outcome, is_refusal, tool_outcome};
 use crate::output::{self, bytes_of, show};
-use crate::place::Place;
 use crate::render;
+use crate::rules::Rules;
 use crate::schema::Schema;
 use crate::tools;
 use sansmcp::Call;
@@ -14,11 +14,11 @@ use sansmcp::model::*;
 use std::path::Path;
 
 /// The tool that the user calls `name`, unless it is turned off.
-fn find(place: &Place, tools: Vec<Tool>, name: &str) -> Result<Tool, Failure> {
+fn find(rules: &Rules, tools: Vec<Tool>, name: &str) -> Result<Tool, Failure> {
     let mut toolbox = Toolbox::new();
-    toolbox.set(place.name_in_group().unwrap_or_default(), tools);
-    let found = tools::find(&toolbox, name, |tool| place.check_tool(&tool.name).is_ok())?;
-    place.check_tool(&found.tool.name)?;
+    toolbox.set(rules.name_in_group().unwrap_or_default(), tools);
+    let found = tools::find(&toolbox, name, |tool| rules.check_tool(&tool.name).is_ok())?;
+    rules.check_tool(&found.tool.name)?;
     Ok(found.tool.clone())
 }
 
@@ -56,12 +56,12 @@ fn checked_arguments(tool: &Tool, name: &str, given: &Arguments) -> Result<JsonO
 /// The call, under the server's own name for the tool.
 pub fn prepare(
     client: &Client,
-    place: &Place,
+    rules: &Rules,
     name: &str,
     given: &Arguments,
 ) -> Result<Call<'static, CallToolResult, Blocking>, Failure> {
     match client.list_all_tools().wait() {
-        Err(error) if is_refusal(&error) && place.name_in_group().is_none() => {
+        Err(error) if is_refusal(&error) && rules.name_in_group().is_none() => {
             output::warn(format!(
                 "cannot list the tools, so key=text is sent as text: {error}"
             ));
@@ -69,7 +69,7 @@ pub fn prepare(
             Ok(client.call_tool(name, arguments))
         }
         tools => {
-            let tool = find(place, tools?, name)?;
+            let tool = find(rules, tools?, name)?;
             Ok(client.call_tool(&tool.name, checked_arguments(&tool, name, given)?))
         }
     }

@@ -71,7 +71,7 @@ pub fn builder<F: Flavor>(
         builder = builder.oauth(sign_in);
     }
     builder = builder.limits(|limits| {
-        let entry = place.entry.as_ref();
+        let entry = place.rules.entry.as_ref();
         let connect = options.timeout.or_else(|| entry?.connect_timeout());
         let call = options.timeout.or_else(|| entry?.call_timeout());
         limits.connect_timeout = connect.unwrap_or(limits.connect_timeout);
@@ -90,7 +90,7 @@ pub fn builder<F: Flavor>(
     if options.verbose {
         let label = format!(
             "{}:",
-            output::line(place.name_in_group().unwrap_or("server"))
+            output::line(place.rules.name_in_group().unwrap_or("server"))
         );
         builder = builder
             .on_frame(show_frame)
@@ -143,7 +143,7 @@ pub fn direct(
     place: &Place,
     sign_in: Option<SignIn>,
 ) -> Result<Builder<Blocking>, Failure> {
-    let server = place.name_in_group().unwrap_or_default().to_owned();
+    let server = place.rules.name_in_group().unwrap_or_default().to_owned();
     let warn = move |warning| output::warn(about(&server, warning));
     attended(builder(options, place, sign_in)?.on_warning(warn), options)
 }

@@ -1,5 +1,7 @@
 //! The `sansmcp` command. `docs/cli.md` is its manual.
 
+#![cfg_attr(not(unix), allow(dead_code, reason = "open connections are left out"))]
+
 mod actions;
 mod advice;
 mod arguments;
@@ -14,38 +16,37 @@ mod interrupt;
 mod members;
 mod output;
 mod place;
+mod relay;
 mod render;
+mod rules;
 mod schema;
 mod secrets;
+mod serve;
 mod servers;
+#[cfg_attr(not(unix), path = "sessions/unsupported.rs")]
+mod sessions;
 mod sign_in;
 mod tool_page;
 mod tools;
 mod usage;
 
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use failure::{Failure, Fault};
 use place::Place;
-use std::ffi::OsString;
 use std::process::ExitCode;
-use usage::{Action, Options, Usage};
+use usage::{Action, Usage};
 
 fn main() -> ExitCode {
-    let mut args: Vec<OsString> = std::env::args_os().collect();
-    let program = args
-        .iter()
-        .position(|arg| arg == "--")
-        .map(|dashes| args.split_off(dashes).split_off(1));
-    let Usage { action, options } = Usage::parse_from(args);
+    let usage = Usage::read(std::env::args_os().collect());
     interrupt::install();
-    match run(action, Options { program, ..options }) {
+    match run(usage) {
         _ if interrupt::has_happened() => ExitCode::from(interrupt::STATUS),
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => report(failure),
     }
 }
 
-fn run(action: Action, options: Options) -> Result<(), Failure> {
+fn run(Usage { action, options }: Usage) -> Result<(), Failure> {
     match action {
         _ if options.all && (options.program.is_some() || options.server.is_some()) => Err(
             Failure::Usage("give either `--all` or one server, not both".into()),
@@ -53,9 +54,14 @@ fn run(action: Action, options: Options) -> Result<(), Failure> {
         _ if options.all && !options.header.is_empty() => Err(Failure::Usage(
             "`--header` would go to every server of `--all`; put it in one's entry".into(),
         )),
+        Action::Open { .. } | Action::KeepOpen { .. } | Action::Sessions | Action::Close { .. } => {
+            sessions::run(action, options)
+        }
+        _ if options.session.is_some() => sessions::run(action, options),
         Action::Ask(ask) if options.all => group::run(ask, &options),
         Action::Login { .. } | Action::Logout if options.all => Err(group::refusal()),
         Action::Ask(ask) => actions::run(ask, &options, &Place::find(&options)?),
+        Action::Serve { search } => serve::run(options, search),
         Action::Servers => servers::list(&options),
         Action::Login { no_browser } => {
             sign_in::login(&options, &Place::find(&options)?, no_browser)

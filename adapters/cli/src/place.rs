@@ -2,6 +2,7 @@
 
 use crate::failure::Failure;
 use crate::output;
+use crate::rules::Rules;
 use crate::secrets;
 use crate::usage::Options;
 use sansmcp::Command;
@@ -11,9 +12,7 @@ use std::path::PathBuf;
 
 pub struct Place {
     pub reach: Reach,
-    /// What a config file says of it.
-    pub entry: Option<Entry>,
-    is_in_group: bool,
+    pub rules: Rules,
 }
 
 pub enum Reach {
@@ -96,17 +95,9 @@ impl Place {
     }
 
     pub fn in_group(entry: &Entry) -> Result<Self, Failure> {
-        Ok(Self {
-            is_in_group: true,
-            ..Self::new(Reach::of(entry)?, Some(entry.clone()))
-        })
-    }
-
-    pub fn name_in_group(&self) -> Option<&str> {
-        self.entry
-            .as_ref()
-            .filter(|_| self.is_in_group)
-            .map(Entry::name)
+        let mut place = Self::new(Reach::of(entry)?, Some(entry.clone()));
+        place.rules.is_in_group = true;
+        Ok(place)
     }
 
     /// Has its secrets masked from now on.
@@ -131,11 +122,11 @@ impl Place {
                 secrets::remember(&value.to_string_lossy());
             }
         }
-        Self {
-            reach,
+        let rules = Rules {
             entry,
             is_in_group: false,
-        }
+        };
+        Self { reach, rules }
     }
 
     fn named(options: &Options, name: &str) -> Result<Entry, Failure> {
@@ -148,13 +139,6 @@ impl Place {
             .map_err(|error| Failure::Client(error, hint))?;
         servers.problems().iter().for_each(output::warn);
         Ok(entry.clone())
-    }
-
-    /// Fails for a tool that a config file turns off.
-    pub fn check_tool(&self, tool: &str) -> sansmcp::Result<()> {
-        self.entry
-            .as_ref()
-            .map_or(Ok(()), |entry| entry.check_tool(tool))
     }
 
     /// The URL, unless the user sees to authorization by a header.

@@ -23,7 +23,12 @@ fn oauth(options: &Options, place: &Place) -> Option<OAuth> {
     place.url_to_sign_in()?;
     let (given, mut oauth) = (&options.sign_in, OAuth::person("sansmcp"));
     // The entry's secret and redirect URI belong to its client.
-    if let Some(entry) = place.entry.as_ref().filter(|_| given.client_id.is_none()) {
+    if let Some(entry) = place
+        .rules
+        .entry
+        .as_ref()
+        .filter(|_| given.client_id.is_none())
+    {
         match entry.oauth(oauth.clone()) {
             Ok(configured) => oauth = configured?,
             Err(error) => output::remark(

@@ -12,7 +12,7 @@ use sansmcp::model::Tool;
 const FOUND_BY_DEFAULT: usize = 10;
 
 /// A single server's tools keep their own names, which a model's API may not take.
-fn listed_name(tool: &GroupTool) -> &str {
+pub fn listed_name(tool: &GroupTool) -> &str {
     if tool.server.is_empty() {
         &tool.tool.name
     } else {
@@ -20,7 +20,7 @@ fn listed_name(tool: &GroupTool) -> &str {
     }
 }
 
-fn as_listed(found: &GroupTool) -> Tool {
+pub fn as_listed(found: &GroupTool) -> Tool {
     let mut tool = found.tool.clone();
     tool.name = listed_name(found).into();
     if !found.server.is_empty() {

@@ -15,6 +15,8 @@ Examples:
   sansmcp call search limit=5 'tags:=[\"a\", \"b\"]' --json --server bookshop
   sansmcp read 'catalog://genres/{genre}' genre=poetry --server bookshop
   sansmcp tools --all --search 'open a pull request'
+  sansmcp open web -- npx @playwright/mcp && sansmcp tools --session web
+  sansmcp serve --server https://example.com/mcp
   sansmcp servers
 
 Exit status:
@@ -25,7 +27,7 @@ Exit status:
 #[derive(Parser)]
 #[command(name = "sansmcp", version, after_help = EXAMPLES)]
 #[command(
-    override_usage = "sansmcp COMMAND [ARGS] [OPTIONS] (--server URL|NAME | --all | -- PROGRAM [ARG...])"
+    override_usage = "sansmcp COMMAND [ARGS] [OPTIONS] (--server URL|NAME | --all | --session NAME | -- PROGRAM [ARG...])"
 )]
 pub struct Usage {
     #[command(subcommand)]
@@ -38,6 +40,26 @@ pub struct Usage {
 pub enum Action {
     #[command(flatten)]
     Ask(Ask),
+    /// Be an MCP server on stdio that relays the server, or all of them, to any host
+    Serve {
+        /// Offer two tools, which find and call the others
+        #[arg(long)]
+        search: bool,
+    },
+    /// Connect, and stay so in the background for commands with --session NAME
+    Open {
+        name: String,
+        /// End after so long without a command
+        #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "3600")]
+        idle: Duration,
+    },
+    /// List the open connections
+    Sessions,
+    /// End an open connection, with all its processes
+    Close { name: String },
+    /// The process behind `open`, which reads its command line from stdin
+    #[command(hide = true)]
+    KeepOpen { name: String },
     /// List the servers in your config files, and launch nothing
     Servers,
     /// Sign in to a server, and store the sign-in
@@ -158,6 +180,9 @@ pub struct Options {
     /// Every server in your own config files, or in that of --config
     #[arg(long, global = true)]
     pub all: bool,
+    /// Use the connection that `open NAME` has left open
+    #[arg(long, global = true, value_name = "NAME")]
+    pub session: Option<String>,
     /// Look names up in this file only
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -252,6 +277,54 @@ pub struct SignInOptions {
     /// Leave out the parameter `resource`, for a provider that refuses it
     #[arg(long, global = true)]
     pub no_resource: bool,
+}
+
+impl Usage {
+    /// Exits with a message if the arguments are wrong.
+    pub fn read(mut args: Vec<OsString>) -> Self {
+        let dashes = args.iter().position(|arg| arg == "--");
+        let program = dashes.map(|dashes| args.split_off(dashes).split_off(1));
+        let mut usage = Self::parse_from(args);
+        usage.options.program = program;
+        usage
+    }
+}
+
+impl Options {
+    /// The first that is given of those that say where a connection goes and how it is made.
+    pub fn for_a_connection(&self) -> Option<&'static str> {
+        let sign_in = &self.sign_in;
+        first_given([
+            ("--server", self.server.is_some()),
+            ("--all", self.all),
+            ("-- PROGRAM", self.program.is_some()),
+            ("--config", self.config.is_some()),
+            ("--header", !self.header.is_empty()),
+            ("--mode", self.mode != Mode::Auto),
+            ("--strict", self.strict),
+            ("--no-progress", self.no_progress),
+            ("--root", !self.root.is_empty()),
+            ("--cacert", self.cacert.is_some()),
+            ("--cert", self.cert.is_some()),
+            ("--scope", !sign_in.scope.is_empty()),
+            ("--auth-param", !sign_in.auth_param.is_empty()),
+        ])
+    }
+
+    /// The first that is given of those that are about one request.
+    pub fn for_one_request(&self) -> Option<&'static str> {
+        first_given([
+            ("--answer", !self.answer.is_empty()),
+            ("--answers", self.answers.is_some()),
+            ("--meta", !self.meta.is_empty()),
+            ("--log-level", self.log_level.is_some()),
+        ])
+    }
+}
+
+fn first_given<const N: usize>(options: [(&'static str, bool); N]) -> Option<&'static str> {
+    let given = options.into_iter().find(|(_, is_given)| *is_given);
+    given.map(|(name, _)| name)
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
