@@ -2,34 +2,16 @@
 
 use crate::Log;
 use sansmcp::model::ProtocolVersion;
-use sansmcp::{Builder, Direction, Flavor, json};
+use sansmcp::{Builder, Direction, Flavor};
+use sansmcp_tests::spec;
 use serde_json::Value;
 use std::collections::BTreeMap;
-use std::path::Path;
 
 #[derive(Default)]
 pub struct Sent(Log<(Direction, Value)>);
 
 fn validator(version: ProtocolVersion, name: &str) -> jsonschema::Validator {
-    let file = Path::new(&std::env::var("MCP_SPEC_DIR").expect("MCP_SPEC_DIR is set"))
-        .join(version.as_str())
-        .join("schema.json");
-    let schema: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
-    // A form's value may be any number, by the TypeScript source and the prose; the generated schema says integer.
-    let schema = schema.to_string().replace(
-        r#"["string","integer","boolean"]"#,
-        r#"["string","number","boolean"]"#,
-    );
-    let mut schema: Value = serde_json::from_str(&schema).unwrap();
-    schema["$ref"] = json!(format!(
-        "#/{}/{name}",
-        if schema["$defs"].is_object() {
-            "$defs"
-        } else {
-            "definitions"
-        }
-    ));
-    jsonschema::validator_for(&schema).unwrap()
+    jsonschema::validator_for(&spec::definition(version, name)).unwrap()
 }
 
 impl Sent {

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::Command;
 
 /// Two sound servers, a dead one, and two that must not start.
-fn many() -> Shell {
+pub fn many() -> Shell {
     let (shell, lab) = (Shell::new(&["--all"]), lab_server());
     let trap = |disabled| json!({"command": "touch", "args": [shell.path("launched")], "disabled": disabled});
     let west = format!("touch {}; exec {lab}", shell.path("west").display());

@@ -8,6 +8,9 @@ mod configs;
 mod group;
 #[cfg(unix)]
 mod pty;
+mod serve;
+#[cfg(unix)]
+mod sessions;
 mod shell;
 mod sign_in;
 #[cfg(unix)]

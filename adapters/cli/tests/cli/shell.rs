@@ -56,10 +56,15 @@ impl Shell {
 
     /// The arguments are split at spaces.
     pub fn command(&self, args: &str) -> Command {
+        let mut command = self.untargeted(args);
+        command.args(&self.target);
+        command
+    }
+
+    pub fn untargeted(&self, args: &str) -> Command {
         let mut command = Command::new(SANSMCP);
         command
             .args(args.split(' '))
-            .args(&self.target)
             .current_dir(self.path("project"));
         command
             .env_clear()
