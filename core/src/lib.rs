@@ -75,6 +75,8 @@ pub mod group;
 pub mod http;
 mod id_map;
 pub mod model;
+#[cfg(feature = "recording")]
+mod recording;
 pub mod server;
 mod text;
 mod time;
@@ -86,7 +88,7 @@ pub mod wire;
 
 pub use client::{
     Answer, AskId, CachePolicy, CallId, ClientState, Config, Connection, Direction, Event, Limits,
-    Mode, Question, Request, Response, Status, Transmit, Warning,
+    Mode, Question, Request, Response, Status, Transmit, Warning, WarningKind,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use serde_json::json;
@@ -100,7 +102,13 @@ pub mod internal {
     pub use crate::glob::matches;
     pub use crate::id_map::IdMap;
     pub use crate::model::method::CALL_TOOL;
+    pub use crate::text::sounds_secret;
     pub use crate::wire::write::notification_params;
+    #[cfg(feature = "recording")]
+    pub use crate::{
+        recording::{Recording, ReplayState},
+        wire::entry::{Entry, HEADER, MASK},
+    };
 }
 
 mod prelude {

@@ -48,3 +48,24 @@ pub(crate) fn reason(error: &serde_json::Error) -> String {
             .map_or(&*text, |(reason, _)| reason),
     )
 }
+
+/// Whether a variable, option or member of this name most likely holds a secret.
+pub fn sounds_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let words = [
+        "token",
+        "secret",
+        "password",
+        "passwd",
+        "passphrase",
+        "credential",
+        "authorization",
+        "cookie",
+        "apikey",
+    ];
+    let harmless = name.ends_with("progresstoken") || name.ends_with("tokens");
+    (words.iter().any(|word| name.contains(word))
+        || name.ends_with("_key")
+        || name.ends_with("-key"))
+        && !harmless
+}

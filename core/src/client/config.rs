@@ -100,6 +100,10 @@ pub struct Config {
     /// Checks structured content against the tool's output schema.
     #[cfg(feature = "validate")]
     pub validate_output: bool,
+    /// Reports the entries of a recording; for the `sansmcp` crate.
+    #[cfg(feature = "recording")]
+    #[doc(hidden)]
+    pub records: bool,
 }
 
 impl Default for Config {
@@ -123,6 +127,8 @@ impl Default for Config {
             extensions: JsonObject::new(),
             #[cfg(feature = "validate")]
             validate_output: false,
+            #[cfg(feature = "recording")]
+            records: false,
         }
     }
 }

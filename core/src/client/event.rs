@@ -114,6 +114,9 @@ pub enum Event {
     Warning(Warning),
     /// A frame was sent or received, if [`Config::tap`](super::Config) is set.
     Frame(Direction, Vec<u8>),
+    #[cfg(feature = "recording")]
+    #[doc(hidden)]
+    Recorded(Box<crate::wire::entry::Entry>),
     /// The client is closed for good, with the reason if it was not a clean
     /// [`close`](super::ClientState::close). Every call has ended.
     Closed(Option<Error>),
@@ -147,10 +150,28 @@ pub enum Direction {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Warning {
     pub(super) call: Option<CallId>,
+    pub(super) kind: WarningKind,
     pub(super) message: String,
 }
 
+/// What a [`Warning`] is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum WarningKind {
+    /// A message of the server's breaks the protocol. Strict mode fails for it.
+    Fault,
+    /// The server wrote something that is no message, such as a line of its log. Strict mode fails for it.
+    Noise,
+    /// Something else went wrong and was worked around, such as a subprocess that died.
+    Workaround,
+}
+
 impl Warning {
+    /// What it is about.
+    pub fn kind(&self) -> WarningKind {
+        self.kind
+    }
+
     /// The call that it concerns, if it concerns one.
     pub fn call(&self) -> Option<CallId> {
         self.call

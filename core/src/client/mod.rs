@@ -12,6 +12,8 @@ mod negotiator;
 mod questions;
 mod rpc;
 mod state;
+#[cfg(feature = "recording")]
+pub(crate) mod transcript;
 
 // What they are built on.
 mod config;
@@ -33,6 +35,7 @@ mod version;
 pub use config::{Config, Limits};
 pub use event::{
     Answer, AskId, CallId, Connection, Direction, Event, Question, Status, Transmit, Warning,
+    WarningKind,
 };
 pub use request::{CachePolicy, Request};
 pub use response::Response;

@@ -96,6 +96,8 @@ pub(super) enum Effect {
     /// All that is under way is to end with this error.
     Closing(Error),
     Advice(String),
+    /// The server's description of itself had this fault.
+    Forgiven(String),
 }
 
 /// Whether a request may go out.
@@ -474,7 +476,7 @@ impl Negotiator {
         if let Some(note) = notes.first().filter(|_| self.config.strict) {
             return self.fail(now, Error::strict(note));
         }
-        self.effects.extend(notes.into_iter().map(Effect::Advice));
+        self.effects.extend(notes.into_iter().map(Effect::Forgiven));
         let version = connection.protocol_version;
         let takes_level = !version.is_modern() && connection.capabilities.logging.is_some();
         self.connection = Some(connection);

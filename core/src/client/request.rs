@@ -327,6 +327,11 @@ impl Request {
         }
     }
 
+    #[cfg(feature = "recording")]
+    pub(crate) fn listens_for(&self) -> Option<Filter> {
+        (self.verb == Verb::Listen).then(|| self.filter())
+    }
+
     /// How long the call may go without progress, in place of [`Limits::call_timeout`](super::Limits).
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.options_mut().timeout = Some(timeout);

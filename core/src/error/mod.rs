@@ -4,6 +4,8 @@ mod fate;
 #[cfg(feature = "oauth")]
 mod remedy;
 mod rpc;
+#[cfg(feature = "recording")]
+mod stored;
 
 pub(crate) use fate::Fate;
 #[cfg(feature = "oauth")]

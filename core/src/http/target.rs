@@ -225,17 +225,21 @@ impl Target {
         Ok(())
     }
 
-    /// `text` as it may be shown: a refusal may quote the `token` or the header that it refuses.
-    pub(super) fn mask(&self, text: &str, token: Option<&str>) -> String {
+    /// What a server may quote, and nobody else is to see: the `token`, the headers' values and the cookies.
+    pub(super) fn secrets<'a>(&'a self, token: Option<&'a str>) -> impl Iterator<Item = &'a str> {
         let configured = self.headers.values().filter(|value| value.is_sensitive());
         let values = configured
             .filter_map(|value| value.to_str().ok())
             .chain(token)
             .chain(self.cookies.values());
         let secrets = values.filter_map(|value| value.rsplit(' ').next());
-        secrets
-            .filter(|secret| secret.len() >= SHORTEST_SECRET)
-            .fold(text.into(), |text, secret| text.replace(secret, "***"))
+        secrets.filter(|secret| secret.len() >= SHORTEST_SECRET)
+    }
+
+    /// `text` as it may be shown.
+    pub(super) fn mask(&self, text: &str, token: Option<&str>) -> String {
+        let secrets = self.secrets(token);
+        secrets.fold(text.into(), |text, secret| text.replace(secret, "***"))
     }
 }
 

@@ -9,7 +9,7 @@ mod member;
 pub(crate) mod repair;
 mod value;
 
-#[cfg(any(feature = "http", feature = "validate"))]
+#[cfg(any(feature = "http", feature = "recording", feature = "validate"))]
 pub(crate) use depth::end_of_string;
 pub(crate) use depth::nests_deeper;
 pub(crate) use member::member;

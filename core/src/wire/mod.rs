@@ -1,5 +1,7 @@
 //! JSON-RPC frames, and the framing that carries them on a byte stream.
 
+#[cfg(feature = "recording")]
+pub(crate) mod entry;
 pub(crate) mod envelope;
 mod id;
 mod lines;

@@ -33,7 +33,9 @@ pub(crate) enum Found<'a> {
     },
     /// More messages than the limit allows. Those that are left are not read.
     TooDense,
-    /// A warning about what is no message.
+    /// What is no message.
+    Noise(&'a str),
+    /// A warning about a message that cannot be taken.
     Skipped(String),
 }
 
@@ -72,14 +74,6 @@ impl Response<'_> {
     }
 }
 
-/// The warning for `text`, which is no message.
-pub(crate) fn noise(text: &str) -> String {
-    format!(
-        "skipped output that is no JSON-RPC message: {}",
-        excerpt(text)
-    )
-}
-
 /// Calls `found` with each thing in `frame`, in order.
 pub(crate) fn read(frame: &[u8], max_messages: usize, found: &mut dyn FnMut(Found<'_>)) {
     let (text, flaw) = match str::from_utf8(frame) {
@@ -94,8 +88,9 @@ pub(crate) fn read(frame: &[u8], max_messages: usize, found: &mut dyn FnMut(Foun
     }
     let mut skipped = 0;
     let mut found = |thing: Found<'_>| {
-        skipped += usize::from(matches!(thing, Found::Skipped(_)));
-        if skipped <= MAX_SKIPPED || !matches!(thing, Found::Skipped(_)) {
+        let is_skipped = matches!(thing, Found::Noise(_) | Found::Skipped(_));
+        skipped += usize::from(is_skipped);
+        if skipped <= MAX_SKIPPED || !is_skipped {
             found(thing);
         }
     };
@@ -106,7 +101,7 @@ pub(crate) fn read(frame: &[u8], max_messages: usize, found: &mut dyn FnMut(Foun
                 why,
                 text: &text,
             },
-            None => Found::Skipped(noise(&text)),
+            None => Found::Noise(&text),
         });
     }
 }
@@ -204,13 +199,13 @@ fn classify<'a>(envelope: Envelope<'a>, text: &'a str, flaw: Option<&'static str
         (_, Some(error), _) => return respond(Err(error)),
         (None | Some("null"), None, Some(method)) => method,
         (Some(result), None, _) => return respond(Ok(result)),
-        (None, None, None) => return Found::Skipped(noise(text)),
+        (None, None, None) => return Found::Noise(text),
     };
     // Structured logs have a `method` too.
     let is_plausible = method == method::PING
         || (method.contains('/') && !method.contains(' ') && !method.starts_with('/'));
     if !tagged && !is_plausible {
-        return Found::Skipped(noise(text));
+        return Found::Noise(text);
     }
     if id.is_some_and(|id| {
         id.len() > MAX_ID_BYTES || (!id.starts_with('"') && id.parse::<i128>().is_err())
@@ -245,7 +240,7 @@ mod tests {
                 Found::Request(_) => "request",
                 Found::Garbled { .. } => "garbled",
                 Found::TooDense => "too dense",
-                Found::Skipped(_) => "skipped",
+                Found::Noise(_) | Found::Skipped(_) => "skipped",
             });
         });
         kinds

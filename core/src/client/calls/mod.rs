@@ -43,6 +43,8 @@ const MAX_ORPHANS: usize = 256;
 pub(super) struct Calls {
     limits: Limits,
     strict: bool,
+    /// No call sleeps between its requests.
+    skips_waits: bool,
     /// The application's calls are numbered apart from the machine's own, so that a handle on another
     /// thread knows a call's id before the machine has the call.
     started: u64,
@@ -61,6 +63,7 @@ impl Calls {
         Self {
             limits,
             strict,
+            skips_waits: false,
             started: 0,
             last_own: 1 << 63,
             entries: IdMap::default(),
@@ -416,6 +419,22 @@ impl Calls {
         self.effects.extend(task.map(Effect::CancelTask));
     }
 
+    #[cfg(feature = "recording")]
+    pub(super) fn skip_waits(&mut self) {
+        self.skips_waits = true;
+    }
+
+    /// Ends a call whose request needs no cancelling, since no server has it.
+    #[cfg(feature = "recording")]
+    pub(super) fn fail_as_given(&mut self, id: CallId, why: Error) {
+        if let Some(entry) = self.entries.get_mut(id) {
+            self.effects
+                .extend(entry.unanswered().map(Effect::Withdraw));
+            entry.stage = Stage::Queued;
+        }
+        self.end(id, Err(why));
+    }
+
     /// Ends a call. The only place that does.
     #[inline]
     pub(super) fn end(&mut self, id: CallId, result: Result<Response>) {
@@ -506,7 +525,9 @@ impl Calls {
         let (stage, effect) = match next {
             Next::End(result) => return self.end(id, result),
             Next::GiveUp(why) => return self.give_up(id, why),
-            Next::Send(Duration::ZERO) => (Stage::Queued, Some(Effect::Advance(id))),
+            Next::Send(wait) if wait.is_zero() || self.skips_waits => {
+                (Stage::Queued, Some(Effect::Advance(id)))
+            }
             Next::Send(wait) => (Stage::Sleeping { until: now + wait }, None),
             Next::Ask(requests) => (Stage::Asking, Some(Effect::Ask(id, requests))),
         };

@@ -4,7 +4,7 @@ use super::ClientState;
 use crate::client::cache;
 use crate::client::calls::{self, Ended, Owner};
 use crate::client::catalog::{Need, Uses};
-use crate::client::event::{CallId, Direction, Event, Warning};
+use crate::client::event::{CallId, Direction, Event, Warning, WarningKind};
 use crate::client::link::{Notice, Opening, Outgoing, Route, Sender};
 use crate::client::listeners::{self, Listeners};
 use crate::client::negotiator::{self, Admission, Closed};
@@ -15,6 +15,7 @@ use crate::client::response::{Response, Shape};
 use crate::error::{Error, ErrorKind, Fate, RpcError};
 use crate::model::{Json, ProtocolVersion, method};
 use crate::prelude::*;
+use crate::text::excerpt;
 use crate::time::Instant;
 use crate::wire::RequestId;
 use crate::wire::write::{self, Frame};
@@ -90,6 +91,7 @@ impl ClientState {
                 self.listeners = Listeners::default();
                 self.calls.close(&why);
             }
+            Forgiven(fault) => self.warn_of(WarningKind::Fault, None, fault),
             Advice(advice) => self.warn(None, advice),
         }
     }
@@ -102,11 +104,18 @@ impl ClientState {
         let has_legacy_tasks = version == ProtocolVersion::V2025_11_25
             && connection.capabilities.runs_tools_as_tasks();
         self.catalog.reset(Uses {
-            headers: self.over_http && version.is_modern(),
+            headers: self.has_headers && version.is_modern(),
             legacy_tasks: self.config.tasks && has_legacy_tasks,
             validation: self.config.validates(),
         });
         self.cache.clear();
+        #[cfg(feature = "recording")]
+        if let Some((transcript, connection)) =
+            self.transcript.as_mut().zip(self.negotiator.connection())
+        {
+            transcript.on_agreed(connection, self.has_headers);
+            self.events.extend(transcript.take());
+        }
         self.listeners
             .on_agreed(self.over_http && !version.is_modern());
         if !version.is_modern() {
@@ -212,9 +221,11 @@ impl ClientState {
                 }
             }
             Progress(call, progress) => self.events.push_back(Event::Progress { call, progress }),
-            Warn(call, message) => self
-                .events
-                .push_back(Event::Warning(Warning { call, message })),
+            Warn(call, message) => self.events.push_back(Event::Warning(Warning {
+                call,
+                kind: WarningKind::Fault,
+                message,
+            })),
             DoubtVersion(version) => self.negotiator.doubt_version(now, version),
             DoubtTools => self.catalog.outdate(),
             DiscardPages(method) => self.cache.discard(method),
@@ -278,6 +289,11 @@ impl ClientState {
         let (request, is_modern) = (call.request(), version.is_modern());
         let result = match request.verb {
             Verb::Listen => {
+                #[cfg(feature = "recording")]
+                if let Some(transcript) = self.transcript.as_mut().filter(|_| !is_modern) {
+                    transcript.on_legacy_listener(&request.filter());
+                    self.events.extend(transcript.take());
+                }
                 self.listeners
                     .open(id, request.filter(), &connection.capabilities, is_modern);
                 self.calls.open_listener(now, id);
@@ -331,6 +347,8 @@ impl ClientState {
             .then(|| params.route(request, Sender::Call(id), terms, call.is_repeatable()));
         let shape = params.signature.shape;
         self.tap(Direction::Sent, &frame);
+        #[cfg(feature = "recording")]
+        self.transcribe(|transcript| transcript.on_request(id, request, &frame));
         self.rpc.send_request(Sender::Call(id), shape, frame, route);
     }
 
@@ -369,6 +387,8 @@ impl ClientState {
             }
             _ => {}
         }
+        #[cfg(feature = "recording")]
+        self.transcribe(|transcript| transcript.on_ended(call, verb, result.as_ref().err()));
         match owner {
             Owner::Application => self.events.push_back(Event::Done { call, result }),
             Owner::Catalog => {
@@ -441,7 +461,10 @@ impl ClientState {
         within: Option<RequestId>,
         outcome: Result<&[u8], &RpcError>,
     ) {
-        self.send_notice(write::response(id, outcome), None, within);
+        let frame = write::response(id, outcome);
+        #[cfg(feature = "recording")]
+        self.transcribe(|transcript| transcript.on_answer(&frame));
+        self.send_notice(frame, None, within);
     }
 
     fn send_notice(
@@ -472,21 +495,41 @@ impl ClientState {
     }
 
     pub(super) fn warn(&mut self, call: Option<CallId>, message: String) {
+        self.warn_of(WarningKind::Workaround, call, message);
+    }
+
+    fn warn_of(&mut self, kind: WarningKind, call: Option<CallId>, message: String) {
         let call = call.and_then(|call| self.calls.public(call));
-        self.events
-            .push_back(Event::Warning(Warning { call, message }));
+        self.events.push_back(Event::Warning(Warning {
+            call,
+            kind,
+            message,
+        }));
     }
 
     /// Warns of a fault of the server's. Strict mode fails `call` for it, or else whatever is under way.
     #[cold]
     pub(super) fn forgive(&mut self, now: Instant, call: Option<CallId>, fault: String) {
         match call {
-            _ if !self.config.strict => self.warn(call, fault),
+            _ if !self.config.strict => self.warn_of(WarningKind::Fault, call, fault),
             Some(call) => self.calls.give_up(call, Error::strict(&fault)),
             None if self.negotiator.is_negotiating() => {
                 self.negotiator.fail(now, Error::strict(&fault))
             }
             None => self.calls.on_violation(Error::strict(&fault)),
+        }
+    }
+
+    /// The same for `text`, which is no message.
+    #[cold]
+    pub(super) fn forgive_noise(&mut self, now: Instant, text: &str) {
+        let warning = format!(
+            "skipped output that is no JSON-RPC message: {}",
+            excerpt(text)
+        );
+        match self.config.strict {
+            true => self.forgive(now, None, warning),
+            false => self.warn_of(WarningKind::Noise, None, warning),
         }
     }
 }

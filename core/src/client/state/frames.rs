@@ -38,6 +38,8 @@ impl ClientState {
             return;
         }
         self.tap(Direction::Received, frame);
+        #[cfg(feature = "recording")]
+        self.transcribe_frame(frame, channel);
         if let Ok(text) = str::from_utf8(frame)
             && let Some((request, result)) = scan::plain_response(text)
             && let Some(shape) = self.rpc.shape(request)
@@ -66,7 +68,7 @@ impl ClientState {
                 ));
                 self.on_failure(now, id, unusable(error));
             }
-            Found::Garbled { text, .. } => self.forgive(now, None, read::noise(text)),
+            Found::Garbled { text, .. } | Found::Noise(text) => self.forgive_noise(now, text),
             Found::TooDense => {
                 let error = Error::limit(
                     "a message from the server has too many entries",
@@ -151,7 +153,7 @@ impl ClientState {
         match Reply::carefully(shape, request, response, &self.config.limits) {
             Some(Ok(reply)) => self.on_reply(now, request, reply),
             Some(Err(failure)) => self.on_failure(now, request, failure),
-            None => self.forgive(now, None, read::noise(response.text)),
+            None => self.forgive_noise(now, response.text),
         }
     }
 
@@ -225,7 +227,7 @@ impl ClientState {
         }
     }
 
-    pub(super) fn call_of(&self, request: RequestId) -> Option<CallId> {
+    pub(crate) fn call_of(&self, request: RequestId) -> Option<CallId> {
         self.rpc.sender(request)?.call()
     }
 

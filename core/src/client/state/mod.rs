@@ -3,6 +3,8 @@
 
 mod effects;
 mod frames;
+#[cfg(feature = "recording")]
+mod recording;
 
 use super::cache::Cache;
 use super::calls::{Calls, Owner};
@@ -49,6 +51,8 @@ pub struct ClientState {
     /// Each request has an exchange of its own, which carries its headers and its fate.
     over_http: bool,
 
+    /// Arguments are mirrored into headers, or were when its recording was made.
+    has_headers: bool,
     negotiator: Negotiator,
     rpc: Rpc,
     calls: Calls,
@@ -58,19 +62,32 @@ pub struct ClientState {
     cache: Cache,
 
     lines: LineDecoder,
+    #[cfg(feature = "recording")]
+    transcript: Option<Box<super::transcript::Transcript>>,
     events: VecDeque<Event>,
 }
 
 impl ClientState {
     /// Makes a client on a transport that is already open, and begins to negotiate.
     pub fn new(now: Instant, config: Config) -> Self {
-        Self::assemble(now, config, false)
+        Self::assemble(now, config, false).begun(now)
+    }
+
+    fn begun(mut self, now: Instant) -> Self {
+        self.settle(now);
+        self
     }
 
     fn assemble(now: Instant, mut config: Config, over_http: bool) -> Self {
+        // A replay has no time for results to expire in, so every request must be in the recording.
+        #[cfg(feature = "recording")]
+        if config.records {
+            config.limits.cache_bytes = 0;
+        }
         config.limits.depth = config.limits.depth.min(Limits::default().depth);
-        let mut client = Self {
+        Self {
             over_http,
+            has_headers: over_http,
             negotiator: Negotiator::new(now, config.clone(), over_http),
             rpc: Rpc::new(over_http),
             calls: Calls::new(config.limits.clone(), config.strict),
@@ -80,10 +97,10 @@ impl ClientState {
             cache: Cache::new(config.limits.cache_bytes),
             lines: LineDecoder::new(config.limits.message_bytes),
             events: VecDeque::new(),
+            #[cfg(feature = "recording")]
+            transcript: config.records.then(Box::default),
             config,
-        };
-        client.settle(now);
-        client
+        }
     }
 
     /// What negotiation found out, from the first [`Event::Ready`] on.
@@ -258,6 +275,7 @@ impl ClientState {
             },
             true,
         )
+        .begun(now)
     }
 
     pub(crate) fn handle_report(&mut self, now: Instant, report: super::link::Report<'_>) {

@@ -229,6 +229,19 @@ impl HttpState {
     /// The next thing for the application to know.
     #[inline]
     pub fn poll_event(&mut self) -> Option<Event> {
+        match self.next_event() {
+            #[cfg(feature = "recording")]
+            Some(Event::Recorded(mut entry)) => {
+                let secrets = self.target.secrets(self.credentials.token());
+                entry.secrets.extend(secrets.map(Into::into));
+                Some(Event::Recorded(entry))
+            }
+            event => event,
+        }
+    }
+
+    #[inline]
+    fn next_event(&mut self) -> Option<Event> {
         let Some(shutdown) = &mut self.shutdown else {
             return self.client.poll_event();
         };
