@@ -58,6 +58,8 @@ pub mod group;
 mod hold;
 mod listener;
 mod progress;
+#[cfg(feature = "recording")]
+pub mod recording;
 mod target;
 
 // The connection, and how the handles and the user's code reach it.
@@ -115,7 +117,7 @@ pub use listener::Listener;
 pub use sansmcp_core::{Answer, Question, json, model, server};
 pub use sansmcp_core::{
     CachePolicy, CallId, Direction, Error, ErrorKind, Limits, Mode, Printable, Result, Status,
-    Warning,
+    Warning, WarningKind,
 };
 pub use target::Target;
 

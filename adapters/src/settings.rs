@@ -9,6 +9,10 @@ use sansmcp_core::Config;
 use std::fmt;
 use std::sync::Arc;
 
+#[cfg(feature = "recording")]
+pub(crate) type WriteEntry =
+    Box<dyn FnMut(sansmcp_core::internal::Entry) -> std::io::Result<()> + Send>;
+
 pub(crate) struct Settings {
     pub(crate) target: Target,
     pub(crate) config: Config,
@@ -19,6 +23,8 @@ pub(crate) struct Settings {
     pub(crate) restarts: bool,
     pub(crate) name_in_group: Option<String>,
     pub(crate) cancel_handle: Option<CancelHandle>,
+    #[cfg(feature = "recording")]
+    pub(crate) recorder: Option<WriteEntry>,
     #[cfg(feature = "http")]
     pub(crate) endpoint: crate::endpoint::EndpointSettings,
     #[cfg(all(feature = "http", not(target_family = "wasm")))]
@@ -37,6 +43,8 @@ impl Settings {
             restarts: true,
             name_in_group: None,
             cancel_handle: None,
+            #[cfg(feature = "recording")]
+            recorder: None,
             #[cfg(feature = "http")]
             endpoint: Default::default(),
             #[cfg(all(feature = "http", not(target_family = "wasm")))]

@@ -19,12 +19,13 @@ use std::sync::Arc;
 /// | [`Command`], or that of std | a subprocess, which is started again if it dies |
 /// | [`Server`] | a server in this process |
 /// | `TcpStream`, `UnixStream`, [`stream`](Self::stream) | a byte stream with a frame on each line |
+/// | `recording::Replay` | what a server sent when it was recorded |
 /// | [`Channel`] | whatever is at the other end of a channel of frames |
 /// | [`hosted`](Self::hosted) | whatever is at the other end of a transport of your own |
 pub struct Target(pub(crate) Kind);
 
 pub(crate) enum Kind {
-    #[cfg_attr(not(feature = "http"), expect(dead_code))]
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
     /// With the headers that come with it.
     Url(String, Vec<(String, String)>),
     Command(Box<Command>),
@@ -33,6 +34,8 @@ pub(crate) enum Kind {
     Open(Open),
     /// The hosted builder has the transport.
     Hosted,
+    #[cfg(feature = "recording")]
+    Replay(Arc<sansmcp_core::internal::Recording>),
 }
 
 /// It is told whether to reveal the server's errors. A program without a server links none.
@@ -46,7 +49,7 @@ impl Kind {
             Self::Open(open) => return open(mailbox),
             Self::Url(..) => "a URL needs the feature `http` of sansmcp",
             Self::Hosted => "`Target::hosted` needs a hosted client with a `transport`",
-            Self::Command(_) | Self::Server(_) => "this system cannot run that server",
+            _ => "this system cannot run that server",
         }))
     }
 }
@@ -165,6 +168,8 @@ impl fmt::Debug for Target {
             Kind::Server(_) => f.write_str("Server"),
             Kind::Open(_) => f.write_str("Stream"),
             Kind::Hosted => f.write_str("Hosted"),
+            #[cfg(feature = "recording")]
+            Kind::Replay(_) => f.write_str("Replay"),
         }
     }
 }

@@ -34,6 +34,8 @@ pub(crate) fn launch(
         config: settings.config,
         mailbox: mailbox.clone(),
         timer: io.clone(),
+        #[cfg(feature = "recording")]
+        recorder: settings.recorder,
     };
     let connection: Box<dyn Turn + Send> = match settings.target.0 {
         #[cfg(feature = "http")]
@@ -51,6 +53,8 @@ pub(crate) fn launch(
             server.run_on_a_thread(&mailbox)?;
             Box::new(parts.over_frames(transport, None))
         }
+        #[cfg(feature = "recording")]
+        Kind::Replay(recording) => Box::new(parts.over_recording(recording)),
         other => Box::new(parts.over_frames(other.open(&mailbox)?, None)),
     };
     if mailbox.notes.is_observed() {

@@ -93,3 +93,5 @@ macro_rules! machine {
 machine!(ClientState);
 #[cfg(feature = "http")]
 machine!(sansmcp_core::http::HttpState);
+#[cfg(feature = "recording")]
+machine!(sansmcp_core::internal::ReplayState);

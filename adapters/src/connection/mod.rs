@@ -10,6 +10,8 @@ mod frames;
 mod http;
 mod link;
 mod outbox;
+#[cfg(feature = "recording")]
+mod recording;
 
 pub(crate) use frames::Restart;
 
@@ -59,6 +61,8 @@ pub(crate) struct Parts<T> {
     pub(crate) mailbox: Arc<Mailbox>,
     pub(crate) timer: T,
     pub(crate) spawn: Spawn,
+    #[cfg(feature = "recording")]
+    pub(crate) recorder: Option<crate::settings::WriteEntry>,
 }
 
 impl<T: Timer> Parts<T> {
@@ -87,6 +91,16 @@ impl<T: Timer> Parts<T> {
         })
     }
 
+    #[cfg(feature = "recording")]
+    pub(crate) fn over_recording(
+        self,
+        recording: Arc<sansmcp_core::internal::Recording>,
+    ) -> impl Turn + use<T> {
+        // All changes come at once, where the recorded listener had the time to take each.
+        self.mailbox.state().slots.keep_every_change();
+        self.join(|now, config| sansmcp_core::internal::ReplayState::new(now, config, recording))
+    }
+
     fn join<L: Link>(self, link: impl FnOnce(Instant, Config) -> L) -> Connection<L, T> {
         let manual = self.mailbox.manual_clock.clone();
         let start = manual.as_ref().map_or(Instant::ZERO, |clock| clock.now());
@@ -100,6 +114,8 @@ impl<T: Timer> Parts<T> {
             status: None,
             held_until: None,
             closed: None,
+            #[cfg(feature = "recording")]
+            tape: recording::Tape(Ok(self.recorder)),
         };
         connection.publish_status();
         connection
@@ -121,6 +137,8 @@ struct Connection<L: Link, T: Timer> {
     held_until: Option<Instant>,
     /// How the machine closed.
     closed: Option<Result<()>>,
+    #[cfg(feature = "recording")]
+    tape: recording::Tape,
 }
 
 #[inline]
@@ -258,6 +276,8 @@ impl<L: Link, T: Timer> Connection<L, T> {
             }
             Event::Warning(warning) => afterwards.warnings.push(warning),
             Event::Frame(direction, frame) => note(Note::Frame(direction, frame)),
+            #[cfg(feature = "recording")]
+            Event::Recorded(entry) => self.tape.write(*entry),
             _ => {}
         }
         None
@@ -300,6 +320,8 @@ impl<L: Link, T: Timer> Connection<L, T> {
         let (Some(closed), Some(outcome)) = (self.closed.clone(), self.link.let_go()) else {
             return false;
         };
+        #[cfg(feature = "recording")]
+        let outcome = outcome.and(self.tape.end());
         self.mailbox
             .set_closed(closed.and(outcome), &mut afterwards.woken);
         let now = self.alarm.now();

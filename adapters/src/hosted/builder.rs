@@ -205,6 +205,8 @@ impl Builder {
             config: settings.config,
             mailbox: mailbox.clone(),
             timer: timer.clone(),
+            #[cfg(feature = "recording")]
+            recorder: settings.recorder,
             spawn: Box::new(move |job| match job {
                 #[cfg(feature = "http")]
                 Job::Chore(job) if on_threads.is_some() => job.run_on_a_thread(on_threads.clone()),
@@ -244,6 +246,8 @@ impl Builder {
                 Box::new(parts.over_frames(transport, None))
             }
             (Kind::Hosted, Some(transport)) => Box::new(parts.over_frames(transport, None)),
+            #[cfg(feature = "recording")]
+            (Kind::Replay(recording), _) => Box::new(parts.over_recording(recording)),
             (other, _) => Box::new(parts.over_frames(other.open(&mailbox)?, None)),
         };
         let (own, handlers) = (mailbox.clone(), Rc::new(handlers));

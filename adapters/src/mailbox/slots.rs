@@ -25,7 +25,8 @@ pub(crate) struct Slots {
     held: usize,
     /// When the held results are given out whatever the observers are doing.
     held_until: Option<Instant>,
-    waiting_changes: usize,
+    /// How many distinct changes may wait. Without a limit, equal ones are kept too.
+    waiting_changes: Option<usize>,
 }
 
 struct Slot {
@@ -99,8 +100,13 @@ impl Slots {
             unfinished: 0,
             held: 0,
             held_until: None,
-            waiting_changes,
+            waiting_changes: Some(waiting_changes),
         }
+    }
+
+    #[cfg(feature = "recording")]
+    pub(crate) fn keep_every_change(&mut self) {
+        self.waiting_changes = None;
     }
 
     /// The calls that wait for the server, other than listeners that it has acknowledged.
@@ -213,14 +219,16 @@ impl Slots {
             return (None, false);
         };
         let backlog = slot.backlog.get_or_insert_default();
-        if backlog.distinct.contains(&change) {
+        if self.waiting_changes.is_some() && backlog.distinct.contains(&change) {
             return (None, false);
         }
-        let overflowed = backlog.changes.len() >= self.waiting_changes || backlog.bytes > MAX_BYTES;
-        if overflowed {
+        let is_passed =
+            |limit: &usize| backlog.changes.len() >= *limit || backlog.bytes > MAX_BYTES;
+        let passed = self.waiting_changes.filter(is_passed);
+        let overflowed = passed.is_some();
+        if let Some(limit) = passed {
             let message = format!(
-                "the listener fell behind: over the limit `waiting_changes` of {}, or 16 MiB",
-                self.waiting_changes
+                "the listener fell behind: over the limit `waiting_changes` of {limit}, or 16 MiB"
             );
             slot.result = Some(Err(Error::new(ErrorKind::Limit, message)));
         } else {

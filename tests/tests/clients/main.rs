@@ -11,6 +11,7 @@ mod oauth;
 mod peers;
 #[cfg(unix)]
 mod process;
+mod recording;
 mod rmcp_peer;
 mod schema;
 

@@ -1,6 +1,7 @@
 //! A server of the official Rust SDK, joined to the client by a channel.
 
 use crate::contract::{answers, text};
+use crate::recording::Tape;
 use rmcp::model as theirs;
 use rmcp::service::{RequestContext, RoleServer};
 use rmcp::task_manager::{TaskExit, TaskManager, TaskOptions};
@@ -146,11 +147,16 @@ async fn tasks_are_followed_resumed_and_cancelled<F: Flavor>() {
         tokio::runtime::Runtime::new().unwrap(),
         Shop(TaskManager::new()),
     );
-    let client = answers::<F>()
-        .connect(builder(&runtime, &shop))
+    let tape = Tape::default();
+    let recorded = builder(&runtime, &shop).record(tape.recorder());
+    let client = answers::<F>().connect(recorded).await.unwrap();
+    assert_eq!(text(&client, "order", json!({})).await, "Ada");
+    assert!(tape.text().contains("tasks/update"));
+    let replayed = answers::<F>()
+        .connect(Client::builder(tape.replay()))
         .await
         .unwrap();
-    assert_eq!(text(&client, "order", json!({})).await, "Ada");
+    assert_eq!(text(&replayed, "order", json!({})).await, "Ada");
 
     let ToolOutcome::Task(task) = client.start_tool("order", ()).go().await.unwrap() else {
         panic!("no task")
