@@ -4,6 +4,7 @@ use crate::secrets;
 use crate::usage::Options;
 use sansmcp::Mode;
 use sansmcp::auth::{Remedy, store_key};
+use std::path::PathBuf;
 
 pub fn quoted(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "+-./:=@_".contains(c);
@@ -27,11 +28,12 @@ fn server(options: &Options) -> Option<String> {
 
 /// The options of this run that name its server, without their secrets.
 pub fn target(options: &Options) -> String {
-    let config = options.config.as_ref();
+    let path = |file: &Option<PathBuf>| Some(file.as_ref()?.to_string_lossy().into());
     let valued = [
         ("server", server(options)),
         ("session", options.session.clone()),
-        ("config", config.map(|file| file.to_string_lossy().into())),
+        ("config", path(&options.config)),
+        ("replay", path(&options.replay)),
     ];
     let valued = valued.into_iter();
     let mut words = Vec::from_iter(valued.filter_map(|(name, value)| Some(option((name, value?)))));
@@ -73,8 +75,7 @@ fn arguments(options: &Options, remedies: &[Remedy]) -> Option<Vec<String>> {
         Mode::Pinned(version) => Some(version.to_string()),
         _ => Some("legacy".into()),
     };
-    let path =
-        |path: &Option<std::path::PathBuf>| path.as_ref().map(|path| path.to_string_lossy().into());
+    let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.to_string_lossy().into());
     let single = [
         ("server", server(options)),
         ("config", path(&options.config)),

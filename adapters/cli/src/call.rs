@@ -7,10 +7,10 @@ use crate::render;
 use crate::rules::Rules;
 use crate::schema::Schema;
 use crate::tools;
-use sansmcp::Call;
 use sansmcp::blocking::{Blocking, Client};
 use sansmcp::group::Toolbox;
 use sansmcp::model::*;
+use sansmcp::{Call, ErrorKind};
 use std::path::Path;
 
 /// The tool that the user calls `name`, unless it is turned off.
@@ -61,7 +61,11 @@ pub fn prepare(
     given: &Arguments,
 ) -> Result<Call<'static, CallToolResult, Blocking>, Failure> {
     match client.list_all_tools().wait() {
-        Err(error) if is_refusal(&error) && rules.name_in_group().is_none() => {
+        // A recording need not have the list.
+        Err(error)
+            if (is_refusal(&error) || error.kind() == ErrorKind::InvalidInput)
+                && rules.name_in_group().is_none() =>
+        {
             output::warn(format!(
                 "cannot list the tools, so key=text is sent as text: {error}"
             ));

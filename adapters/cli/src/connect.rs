@@ -10,6 +10,7 @@ use crate::{forms, secrets};
 use sansmcp::auth::SignIn;
 use sansmcp::blocking::{Blocking, Client};
 use sansmcp::model::{Implementation, LogMessage};
+use sansmcp::recording::{MASK, Recorder};
 use sansmcp::{Builder, Direction, ErrorKind, Flavor};
 use std::fmt::Display;
 use std::path::Path;
@@ -48,6 +49,22 @@ pub fn show_frame(direction: Direction, frame: &[u8]) {
     );
 }
 
+/// A server of a group has its own file in the folder `path`.
+fn recorder(path: &Path, server: Option<&str>) -> Result<Recorder, Failure> {
+    let mut file = path.to_owned();
+    if let Some(server) = server {
+        std::fs::create_dir_all(path).map_err(|error| {
+            Failure::Usage(format!(
+                "cannot make the folder {}: {error}",
+                path.display()
+            ))
+        })?;
+        let name = String::from_iter(url::form_urlencoded::byte_serialize(server.as_bytes()));
+        file.push(format!("{name}.jsonl"));
+    }
+    Ok(Recorder::create(file)?.mask(|_, text| secrets::mask_arguments(text, MASK)))
+}
+
 pub fn identity() -> Implementation {
     Implementation::new("sansmcp", env!("CARGO_PKG_VERSION"))
 }
@@ -60,6 +77,7 @@ pub fn builder<F: Flavor>(
 ) -> Result<Builder<F>, Failure> {
     let mut builder = match &place.reach {
         Reach::Program(command) => sansmcp::Client::builder(command.clone()),
+        Reach::Replay(replay) => sansmcp::Client::builder(replay.clone()),
         Reach::Url { url, headers } => headers
             .iter()
             .fold(sansmcp::Client::builder(url), |builder, (name, value)| {
@@ -80,6 +98,9 @@ pub fn builder<F: Flavor>(
     });
     if options.strict {
         builder = builder.strict();
+    }
+    if let Some(path) = &options.record {
+        builder = builder.record(recorder(path, place.rules.name_in_group())?);
     }
     if options.validate {
         builder = builder.validate_output();

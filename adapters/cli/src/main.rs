@@ -51,6 +51,13 @@ fn run(Usage { action, options }: Usage) -> Result<(), Failure> {
         _ if options.all && (options.program.is_some() || options.server.is_some()) => Err(
             Failure::Usage("give either `--all` or one server, not both".into()),
         ),
+        _ if options.replay.is_some()
+            && (options.all || options.program.is_some() || options.server.is_some()) =>
+        {
+            Err(Failure::Usage(
+                "`--replay` takes the place of a server, so name none".into(),
+            ))
+        }
         _ if options.all && !options.header.is_empty() => Err(Failure::Usage(
             "`--header` would go to every server of `--all`; put it in one's entry".into(),
         )),

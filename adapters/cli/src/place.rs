@@ -7,6 +7,7 @@ use crate::secrets;
 use crate::usage::Options;
 use sansmcp::Command;
 use sansmcp::config::{Entry, Launch, Servers};
+use sansmcp::recording::Replay;
 use std::env;
 use std::path::PathBuf;
 
@@ -17,6 +18,7 @@ pub struct Place {
 
 pub enum Reach {
     Program(Command),
+    Replay(Replay),
     Url {
         url: String,
         headers: Vec<(String, String)>,
@@ -67,11 +69,14 @@ impl Place {
             (Some(_), Some(_)) => {
                 return usage("give either `--server` or a program after `--`, not both");
             }
-            (None, None | Some([])) => {
-                return usage(
-                    "name a server: `--server URL`, `--server NAME` or `-- PROGRAM [ARG...]`",
-                );
-            }
+            (None, None | Some([])) => match &options.replay {
+                Some(file) => Reach::Replay(Replay::open(file)?),
+                None => {
+                    return usage(
+                        "name a server: `--server URL`, `--server NAME` or `-- PROGRAM [ARG...]`",
+                    );
+                }
+            },
             (None, Some([program, args @ ..])) => {
                 Reach::Program(Command::new(program).args(args).inherit_env())
             }

@@ -1,5 +1,6 @@
 //! Masks secrets in all that goes to stderr.
 
+pub use sansmcp::machine::internal::sounds_secret;
 use std::sync::{Mutex, PoisonError};
 
 const MASK: &str = "***";
@@ -7,26 +8,8 @@ const MASK: &str = "***";
 const SHORTEST: usize = 4;
 
 static KNOWN: Mutex<Vec<String>> = Mutex::new(Vec::new());
-
-pub fn sounds_secret(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let words = [
-        "token",
-        "secret",
-        "password",
-        "passwd",
-        "passphrase",
-        "credential",
-        "authorization",
-        "cookie",
-        "apikey",
-    ];
-    let harmless = name.ends_with("progresstoken") || name.ends_with("tokens");
-    (words.iter().any(|word| name.contains(word))
-        || name.ends_with("_key")
-        || name.ends_with("-key"))
-        && !harmless
-}
+/// Those of them that were typed as arguments or answers. A recorder knows the others itself.
+static ARGUMENTS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 /// Masks `value` wherever it shows from now on; of `Bearer x`, also the `x` alone.
 pub fn remember(value: &str) {
@@ -41,6 +24,24 @@ pub fn remember(value: &str) {
         }
     }
     known.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+}
+
+pub fn remember_argument(value: &str) {
+    remember(value);
+    let mut arguments = ARGUMENTS.lock().unwrap_or_else(PoisonError::into_inner);
+    let value = value.trim().trim_matches('"');
+    arguments.extend((value.len() >= SHORTEST).then(|| value.into()));
+}
+
+/// `text` with `mask` for each secret argument, if it has any.
+pub fn mask_arguments(text: &str, mask: &str) -> Option<String> {
+    let arguments = ARGUMENTS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut quoted = arguments
+        .iter()
+        .filter(|secret| text.contains(*secret))
+        .peekable();
+    quoted.peek()?;
+    Some(quoted.fold(text.into(), |text, secret| text.replace(secret, mask)))
 }
 
 /// Masks the values that are known, and those of JSON members that sound secret.

@@ -27,7 +27,7 @@ Exit status:
 #[derive(Parser)]
 #[command(name = "sansmcp", version, after_help = EXAMPLES)]
 #[command(
-    override_usage = "sansmcp COMMAND [ARGS] [OPTIONS] (--server URL|NAME | --all | --session NAME | -- PROGRAM [ARG...])"
+    override_usage = "sansmcp COMMAND [ARGS] [OPTIONS] (--server URL|NAME | --all | --session NAME | --replay FILE | -- PROGRAM [ARG...])"
 )]
 pub struct Usage {
     #[command(subcommand)]
@@ -183,6 +183,12 @@ pub struct Options {
     /// Use the connection that `open NAME` has left open
     #[arg(long, global = true, value_name = "NAME")]
     pub session: Option<String>,
+    /// Answer from a recording, with no server
+    #[arg(long, global = true, value_name = "FILE")]
+    pub replay: Option<PathBuf>,
+    /// Write a recording of the server; with --all, one for each in this folder
+    #[arg(long, global = true, value_name = "FILE")]
+    pub record: Option<PathBuf>,
     /// Look names up in this file only
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -298,6 +304,8 @@ impl Options {
             ("--server", self.server.is_some()),
             ("--all", self.all),
             ("-- PROGRAM", self.program.is_some()),
+            ("--replay", self.replay.is_some()),
+            ("--record", self.record.is_some()),
             ("--config", self.config.is_some()),
             ("--header", !self.header.is_empty()),
             ("--mode", self.mode != Mode::Auto),
