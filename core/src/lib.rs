@@ -102,7 +102,7 @@ pub mod internal {
     pub use crate::glob::matches;
     pub use crate::id_map::IdMap;
     pub use crate::model::method::CALL_TOOL;
-    pub use crate::text::sounds_secret;
+    pub use crate::text::{secret_options, sounds_secret};
     pub use crate::wire::write::notification_params;
     #[cfg(feature = "recording")]
     pub use crate::{

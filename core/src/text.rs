@@ -69,3 +69,18 @@ pub fn sounds_secret(name: &str) -> bool {
         || name.ends_with("-key"))
         && !harmless
 }
+
+/// The values among a program's `args` of the options that sound secret.
+pub fn secret_options<T: AsRef<str>>(args: &[T]) -> impl Iterator<Item = &str> {
+    let joined = args.iter().filter_map(|arg| arg.as_ref().split_once('='));
+    let apart = args
+        .windows(2)
+        .map(|pair| (pair[0].as_ref(), pair[1].as_ref()));
+    let apart = apart.filter(|(name, value)| {
+        name.starts_with('-') && !name.contains('=') && !value.starts_with('-')
+    });
+    joined
+        .chain(apart)
+        .filter(|(name, _)| sounds_secret(name))
+        .map(|(_, value)| value)
+}

@@ -29,6 +29,11 @@ const FIELD_KEYWORDS: [&str; 9] = [
 /// One question at a time.
 static TERMINAL: Mutex<()> = Mutex::new(());
 
+/// The progress bar is locked meanwhile.
+pub fn is_asking() -> bool {
+    TERMINAL.try_lock().is_err()
+}
+
 pub fn has_terminal() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }

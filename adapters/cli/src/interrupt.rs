@@ -48,6 +48,8 @@ fn wind_up() {
         Stage::Running(close) => close(),
         Stage::Alone => {}
     }
-    crate::output::PROGRESS.finish_and_clear();
+    if !crate::forms::is_asking() {
+        crate::output::PROGRESS.finish_and_clear();
+    }
     std::process::exit(STATUS.into());
 }

@@ -38,6 +38,11 @@ use usage::{Action, Usage};
 
 fn main() -> ExitCode {
     let usage = Usage::read(std::env::args_os().collect());
+    // Before this process opens anything of its own.
+    #[cfg(unix)]
+    if let Action::KeepOpen { .. } = usage.action {
+        sessions::close_inherited();
+    }
     interrupt::install();
     match run(usage) {
         _ if interrupt::has_happened() => ExitCode::from(interrupt::STATUS),

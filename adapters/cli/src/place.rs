@@ -7,6 +7,7 @@ use crate::secrets;
 use crate::usage::Options;
 use sansmcp::Command;
 use sansmcp::config::{Entry, Launch, Servers};
+use sansmcp::machine::internal::secret_options;
 use sansmcp::recording::Replay;
 use std::env;
 use std::path::PathBuf;
@@ -111,6 +112,10 @@ impl Place {
             headers
                 .iter()
                 .for_each(|(_, value)| secrets::remember(value));
+        }
+        if let Reach::Program(command) = &reach {
+            let args = Vec::from_iter(command.get_args().map(|arg| arg.to_string_lossy()));
+            secret_options(&args).for_each(secrets::remember);
         }
         let own = if let Reach::Program(command) = &reach {
             command.get_envs().collect()

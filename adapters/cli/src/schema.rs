@@ -180,13 +180,13 @@ impl<'a> Shape<'a> {
 
     /// The JSON types; none if any will do.
     pub fn types(&self) -> Vec<&'a str> {
+        const KNOWN: [&str; 7] = [
+            "array", "boolean", "integer", "null", "number", "object", "string",
+        ];
         let declared = |option: &&'a Value| {
-            option["type"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .chain([&option["type"]])
-                .filter_map(Value::as_str)
+            let listed = list(&option["type"]).iter().take(KNOWN.len());
+            let names = listed.chain([&option["type"]]).filter_map(Value::as_str);
+            names.filter(|name| KNOWN.contains(name))
         };
         let of_choice = |choice: &Value| match choice {
             Value::Bool(_) => "boolean",

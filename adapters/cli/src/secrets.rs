@@ -26,6 +26,10 @@ pub fn remember(value: &str) {
     known.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
 }
 
+pub fn known() -> Vec<String> {
+    KNOWN.lock().unwrap_or_else(PoisonError::into_inner).clone()
+}
+
 pub fn remember_argument(value: &str) {
     remember(value);
     let mut arguments = ARGUMENTS.lock().unwrap_or_else(PoisonError::into_inner);

@@ -9,6 +9,7 @@ use sansmcp::model::{Json, Tool};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 
+const MORE: &str = "and more; see `--json`";
 const MAX_NESTING: usize = 12;
 const BOUNDS: [&str; 13] = [
     "format",
@@ -30,6 +31,8 @@ const BOUNDS: [&str; 13] = [
 #[derive(Default)]
 struct Outline {
     text: String,
+    /// Parts that overlap can be combined in more ways than are worth writing out.
+    max_bytes: usize,
     descriptions: Descriptions,
     /// Under which key each was.
     objects: BTreeMap<*const Map<String, Value>, String>,
@@ -38,7 +41,14 @@ struct Outline {
 
 impl Outline {
     fn of(heading: &str, schema: &Json) -> String {
-        let (schema, mut outline) = (Schema::new(schema), Self::default());
+        let max_bytes = 20 * schema.as_str().len() + 100_000;
+        let (schema, mut outline) = (
+            Schema::new(schema),
+            Self {
+                max_bytes,
+                ..Self::default()
+            },
+        );
         let whole = schema.whole();
         outline.members("", &whole, 1);
         if outline.text.is_empty() {
@@ -69,10 +79,13 @@ impl Outline {
             let first = first.strip_suffix('.').unwrap_or("the whole");
             return self.row(depth, &styled(FAINT, &format!("as in {first}")));
         } else if depth > MAX_NESTING {
-            return self.row(depth, &styled(FAINT, "and more; see `--json`"));
+            return self.row(depth, &styled(FAINT, MORE));
         }
         self.objects.insert(identity, path.clone());
         for (name, is_required) in members(object) {
+            if self.text.len() > self.max_bytes {
+                return self.row(depth, &styled(FAINT, MORE));
+            }
             let (key, member) = (format!("{path}{name}"), object.property(name));
             self.member(&key, &member, is_required, depth);
             self.members(&format!("{key:.100}."), &member, depth + 1);
@@ -116,10 +129,12 @@ fn sample(shape: &Shape<'_>, steps: &mut usize) -> Value {
         return given.clone();
     }
     *steps = steps.saturating_sub(1);
-    match shape.types().first().copied() {
+    let implied = shape.identity().map(|_| "object");
+    match shape.types().first().copied().or(implied) {
         Some("integer" | "number") => {
-            let least = shape.keyword("minimum").and_then(Value::as_f64);
-            json!(least.map_or(1, |least| (least.ceil() as i64).max(1)))
+            let bound = |name| shape.keyword(name).and_then(Value::as_f64);
+            let least = bound("minimum").map_or(1, |least| (least.ceil() as i64).max(1));
+            json!(bound("maximum").map_or(least, |most| least.min(most.floor() as i64)))
         }
         Some("boolean") => json!(false),
         Some("array" | "object") if *steps == 0 => Value::Null,
@@ -213,6 +228,21 @@ In
         let tool = Tool::new("t").with_input_schema(schema.clone());
         assert!(render::tool(&tool).len() < 500_000);
         assert!(outline(schema).len() < 500_000);
+    }
+
+    #[test]
+    fn parts_that_overlap_are_not_written_out_in_every_combination() {
+        let names = || (0..1000).map(|name| name.to_string());
+        let shared = json!({"type": Vec::from_iter(names()), "properties": Map::from_iter(names().map(|name| (name, json!({}))))});
+        let own = names().map(|name| {
+            (
+                name,
+                json!({"properties": {}, "allOf": [{"$ref": "#/shared"}]}),
+            )
+        });
+        assert!(
+            outline(json!({"shared": shared, "properties": Map::from_iter(own)})).len() < 2_000_000
+        );
     }
 
     #[test]

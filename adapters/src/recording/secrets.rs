@@ -2,7 +2,7 @@
 
 use crate::command::Command;
 use crate::target::Kind;
-use sansmcp_core::internal::sounds_secret;
+use sansmcp_core::internal::{secret_options, sounds_secret};
 use sansmcp_core::model::ProtocolVersion;
 use std::ffi::OsStr;
 use std::path::Path;
@@ -38,16 +38,13 @@ fn of_command(command: &Command) -> Vec<String> {
             (text(&name), text(&value), !is_ordinary)
         });
     let args = Vec::from_iter(command.get_args().map(text));
-    let joined = args.iter().filter_map(|arg| arg.split_once('='));
-    let apart = args
-        .windows(2)
-        .filter(|pair| pair[0].starts_with('-') && !pair[0].contains('='));
-    let options = joined.chain(apart.map(|pair| (&*pair[0], &*pair[1])));
-    let all = own
+    let options = secret_options(&args).filter(|value| value.len() >= SHORTEST_NAMED);
+    let variables = own
         .chain(inherited)
-        .chain(options.map(|(name, value)| (name.into(), value.into(), false)));
-    all.filter(|(name, value, is_suspect)| is_secret(name, value, *is_suspect))
+        .filter(|(name, value, is_suspect)| is_secret(name, value, *is_suspect));
+    variables
         .map(|(_, value, _)| value)
+        .chain(options.map(Into::into))
         .collect()
 }
 

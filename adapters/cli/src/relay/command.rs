@@ -13,6 +13,14 @@ pub const SURVEY: &str = "sansmcp/survey";
 pub const REQUEST: &str = "sansmcp/request";
 /// A notification with a `message` to show.
 pub const WARNING: &str = "sansmcp/warning";
+/// A notification with `all` the [`Secret`]s that the command is to mask.
+pub const SECRETS: &str = "sansmcp/secrets";
+
+/// Under this name it is masked in the very frame that brings it.
+#[derive(Serialize, Deserialize)]
+pub struct Secret {
+    pub secret: String,
+}
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -170,7 +170,8 @@ impl Revision {
                 format!("[{}: {}]", said("name"), said("uri"))
             }
             "resource_link" => return self.strip(block, NAMED),
-            "text" | "image" | "audio" | "resource" => return,
+            "text" => return fill(block, "text", json!("")),
+            "image" | "audio" | "resource" => return,
             _ => raw(&*block).to_string(),
         };
         *block = text_block(&text);

@@ -1,20 +1,20 @@
 //! One job's dealings with the servers.
 
 use super::command::{EXTENSION, REQUEST, Wishes};
-use super::host::{Request, takes_input};
+use super::host::{Audience, Request, takes_input};
 use super::link::Ticket;
 use super::message::{member, members, raw, required};
 use super::switchboard::{Line, Switchboard};
 use super::terms::Terms;
+use super::turns::{Turn, Turns};
 use sansmcp::model::{Change, Json, JsonObject, LogLevel};
 use sansmcp::smol::{Async, Client};
 use sansmcp::{CachePolicy, Call, Error, ErrorKind, Limits, Listener, Result};
 use serde::Serialize;
 use smol::Timer;
-use smol::future::FutureExt;
-use smol::lock::{RwLock, RwLockReadGuardArc, RwLockWriteGuardArc};
 use smol::stream::StreamExt;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 /// A server, and what the jobs that use it share.
 pub struct Server {
@@ -22,8 +22,7 @@ pub struct Server {
     pub client: Client,
     /// The least severe level that any host has asked for.
     log_level: smol::lock::Mutex<Option<LogLevel>>,
-    /// A legacy subprocess does not say which call a question is of, so a command that expects one goes alone.
-    turns: Arc<RwLock<()>>,
+    turns: Turns,
 }
 
 impl Server {
@@ -32,7 +31,7 @@ impl Server {
             name: name.into(),
             client,
             log_level: Default::default(),
-            turns: Arc::default(),
+            turns: Turns::default(),
         })
     }
 
@@ -62,17 +61,12 @@ pub struct Exchange<'a> {
     pub request: &'a Request,
 }
 
-type Turn = (
-    Option<RwLockReadGuardArc<()>>,
-    Option<RwLockWriteGuardArc<()>>,
-);
-
 /// The right to call a server.
 pub struct Admission<'a> {
     exchange: &'a Exchange<'a>,
     server: &'a Server,
     line: Line<'a>,
-    _turn: Option<Turn>,
+    turn: Option<Turn<'a>>,
 }
 
 impl Admission<'_> {
@@ -82,7 +76,10 @@ impl Admission<'_> {
             request, ticket, ..
         } = self.exchange;
         let mut call = call.meta(&request.meta).cache(CachePolicy::Refresh);
-        if let Some(timeout) = self.exchange.wishes().timeout {
+        // A host on an open connection has its own patience, and cancels at the end of it.
+        let is_guest = self.exchange.board.is_shared && ticket.link.audience == Audience::Host;
+        let longest = is_guest.then(|| Limits::default().total_timeout);
+        if let Some(timeout) = self.exchange.wishes().timeout.or(longest) {
             call = call
                 .timeout(timeout)
                 .total_timeout(timeout.max(Limits::default().total_timeout));
@@ -95,11 +92,19 @@ impl Admission<'_> {
         self.line.start(call)
     }
 
-    /// A call can succeed although its HTTP session was lost on the way.
-    pub fn conclude(&self, result: impl Serialize) -> Json {
-        let Exchange { board, ticket, .. } = self.exchange;
-        board.tell_loss(&self.server.name, ticket);
-        raw(result)
+    pub fn conclude(mut self, outcome: Result<impl Serialize>) -> Result<Json> {
+        let is_answered = !outcome
+            .as_ref()
+            .is_err_and(|why| why.kind() == ErrorKind::Timeout);
+        self.turn
+            .iter_mut()
+            .for_each(|turn| turn.is_answered = is_answered);
+        let result = raw(outcome?);
+        // A call can succeed although its HTTP session was lost on the way.
+        self.exchange
+            .board
+            .tell_loss(&self.server.name, self.exchange.ticket);
+        Ok(result)
     }
 }
 
@@ -137,29 +142,33 @@ impl<'a> Exchange<'a> {
         extra
     }
 
-    async fn turn(&self, server: &Server) -> Result<Turn> {
-        let Wishes {
-            timeout,
-            has_answers,
-        } = self.wishes();
-        let is_vague =
-            !server.client.protocol_version().is_modern() && server.client.process_id().is_some();
-        let taken = async {
-            Ok(match has_answers && is_vague {
-                true => (None, Some(server.turns.write_arc().await)),
-                false => (Some(server.turns.read_arc().await), None),
-            })
-        };
-        let timeout = timeout.unwrap_or(Limits::default().call_timeout);
-        let late = async {
-            Timer::after(timeout).await;
-            let why = "a command with answers must be alone on this server, which does not say which call it asks about";
-            Err(Error::new(
-                ErrorKind::Timeout,
-                format!("timed out after {timeout:?} of waiting for other commands: {why}"),
-            ))
-        };
-        taken.or(late).await
+    async fn turn(&self, server: &'a Server) -> Result<Turn<'a>> {
+        let (
+            Wishes {
+                timeout,
+                has_answers,
+            },
+            client,
+        ) = (self.wishes(), &server.client);
+        let is_vague = !client.protocol_version().is_modern() && client.process_id().is_some();
+        let (start, timeout) = (
+            Instant::now(),
+            timeout.unwrap_or(Limits::default().call_timeout),
+        );
+        while start.elapsed() < timeout {
+            if let Some(turn) = server
+                .turns
+                .try_take(has_answers && is_vague, Instant::now())
+            {
+                return Ok(turn);
+            }
+            Timer::after(Duration::from_millis(5)).await;
+        }
+        let why = "this server does not say which call it asks about, so one with `--answer` and any other take turns";
+        Err(Error::new(
+            ErrorKind::Timeout,
+            format!("timed out after {timeout:?} of waiting for other commands: {why}"),
+        ))
     }
 
     /// Waits until it is this job's turn on a server.
@@ -178,7 +187,7 @@ impl<'a> Exchange<'a> {
             exchange: self,
             server,
             line: self.board.line(&server.name, self.ticket, may_ask),
-            _turn: turn,
+            turn,
         })
     }
 
@@ -188,7 +197,8 @@ impl<'a> Exchange<'a> {
         call: Call<'_, T, Async>,
     ) -> Result<Json> {
         let admission = self.admit(server).await?;
-        Ok(admission.conclude(admission.start(call).await?))
+        let outcome = admission.start(call).await;
+        admission.conclude(outcome)
     }
 
     /// A verb of the client's, with the host's further parameters.

@@ -15,6 +15,7 @@ mod several;
 mod single;
 mod switchboard;
 mod terms;
+mod turns;
 mod upstream;
 
 pub use host::Audience;

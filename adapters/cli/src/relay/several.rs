@@ -154,7 +154,8 @@ impl Several {
         let call = group.call_tool_with(name, arguments, |call| {
             admission.start(call.extra(exchange.extra()))
         });
-        Ok(admission.conclude(call.await?))
+        let outcome = call.await;
+        admission.conclude(outcome)
     }
 
     /// The server of a prompt, and its own name for it.

@@ -1,6 +1,6 @@
 //! Brings what a server asks or tells to the host that it is for.
 
-use super::command::WARNING;
+use super::command::{SECRETS, Secret, WARNING};
 use super::host::{Audience, JobId};
 use super::link::{Link, Ticket};
 use super::message::{internal, members, object, raw};
@@ -69,7 +69,13 @@ impl Switchboard {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// A command is told what to mask, since only this process was given the secrets.
     pub fn plug(&self, link: &Arc<Link>) {
+        if link.audience == Audience::Command {
+            let each = secrets::known().into_iter().map(|secret| Secret { secret });
+            let params = object([("all", raw(Vec::from_iter(each)))]);
+            link.with(|host| host.notification(SECRETS, &params));
+        }
         self.state().links.push(link.clone());
     }
 
@@ -120,13 +126,21 @@ impl Switchboard {
             .values()
             .filter(|caller| caller.server == server && caller.may_ask);
         let tickets = Vec::from_iter(callers.map(|caller| &caller.ticket));
-        match (&tickets[..], self.is_shared, state.links.first()) {
-            ([only], ..) => Ok((only.link.clone(), Some(only.job))),
-            (_, false, Some(link)) => Ok((link.clone(), None)),
-            ([], ..) => Err("there is nobody to ask"),
-            _ => Err(
+        let is_of_one_host = tickets
+            .windows(2)
+            .all(|pair| Arc::ptr_eq(&pair[0].link, &pair[1].link));
+        match (
+            &tickets[..],
+            call,
+            state.links.first().filter(|_| !self.is_shared),
+        ) {
+            ([only], None, _) => Ok((only.link.clone(), Some(only.job))),
+            (.., Some(only_host)) => Ok((only_host.clone(), None)),
+            ([first, ..], None, _) if is_of_one_host => Ok((first.link.clone(), None)),
+            ([_, ..], None, _) => Err(
                 "several commands are calling this server, and it does not say which of them it asks",
             ),
+            _ => Err("there is nobody to ask"),
         }
     }
 

@@ -52,6 +52,9 @@ impl Terms {
 
     /// Takes the terms out of a request's `_meta`. A legacy request has none.
     pub fn take(meta: &mut JsonObject) -> Result<Option<Self>, RpcError> {
+        if meta.get(PROTOCOL_VERSION).is_none() {
+            return Ok(None);
+        }
         let [version, _, declared, level] = [
             PROTOCOL_VERSION,
             CLIENT_INFO,
@@ -59,9 +62,7 @@ impl Terms {
             LOG_LEVEL,
         ]
         .map(|key| meta.remove(key));
-        let Some(requested) = version else {
-            return Ok(None);
-        };
+        let requested = version.unwrap_or_default();
         let version = requested.parse::<String>().and_then(|text| text.parse());
         let version: ProtocolVersion = version.map_err(|_| {
             let mut error = RpcError::new(

@@ -102,13 +102,12 @@ impl Folder {
 
     /// A socket's path may have only about a hundred bytes, so it is named from within the folder.
     fn at_socket<T>(&self, name: &str, act: impl FnOnce(&str) -> io::Result<T>) -> io::Result<T> {
-        let before = env::current_dir();
+        let (before, opened) = (env::current_dir(), File::open("."));
         env::set_current_dir(&self.0)?;
         let outcome = act(&format!("{name}.sock"));
-        before
-            .iter()
-            .try_for_each(env::set_current_dir)
-            .and(outcome)
+        // A folder that is deleted has no path, and one that cannot be read cannot be opened.
+        let back = opened.and_then(|folder| Ok(rustix::process::fchdir(folder)?));
+        back.or_else(|_| env::set_current_dir(before?)).and(outcome)
     }
 
     pub fn names(&self) -> io::Result<Vec<String>> {

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
+use std::os::fd::RawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::{self, Command};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -87,6 +88,16 @@ fn target(options: &Options) -> String {
         .iter_mut()
         .for_each(|words| words.truncate(1));
     advice::target(&options)
+}
+
+/// A pipe or a lock that `open` has inherited must not stay open for as long as the connection does.
+pub fn close_inherited() {
+    let open = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let numbers =
+        Vec::from_iter(open.filter_map(|entry| entry.file_name().to_str()?.parse::<RawFd>().ok()));
+    for number in numbers.into_iter().filter(|number| *number > 2) {
+        _ = nix::unistd::close(number);
+    }
 }
 
 pub fn keep() -> Outcome {

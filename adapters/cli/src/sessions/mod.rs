@@ -5,6 +5,8 @@ mod keeper;
 mod record;
 mod visit;
 
+pub use keeper::close_inherited;
+
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, FAINT, NAME, WARNING, line, list, styled};
 use crate::usage::{Action, Options};

@@ -6,10 +6,10 @@ use crate::actions::{self, Way};
 use crate::failure::{Failure, Fault, Outcome};
 use crate::info::Info;
 use crate::members::{Survey, Topic};
-use crate::relay::command::{EXTENSION, INFO, REQUEST, SURVEY, WARNING, Wishes};
+use crate::relay::command::{EXTENSION, INFO, REQUEST, SECRETS, SURVEY, Secret, WARNING, Wishes};
 use crate::rules::Rules;
 use crate::usage::{Ask, Options};
-use crate::{connect, group, output};
+use crate::{connect, group, output, secrets};
 use sansmcp::blocking::{Blocking, Client};
 use sansmcp::model::{Json, JsonObject, Notification, ProtocolVersion};
 use sansmcp::{Call, Error, ErrorKind, Mode, json};
@@ -79,11 +79,23 @@ struct Visit<'a> {
     rules: Rules,
 }
 
-fn show_warning(Notification { method, params, .. }: Notification) {
-    let message = params.get("message").filter(|_| method == WARNING);
-    message
-        .and_then(|text| text.parse::<String>().ok())
-        .inspect(|text| output::warn(text));
+fn take_note(Notification { method, params, .. }: Notification) {
+    match &*method {
+        WARNING => params
+            .get("message")
+            .iter()
+            .flat_map(Json::parse::<String>)
+            .for_each(output::warn),
+        SECRETS => {
+            let all = params
+                .get("all")
+                .and_then(|all| all.parse::<Vec<Secret>>().ok());
+            all.into_iter()
+                .flatten()
+                .for_each(|one| secrets::remember(&one.secret));
+        }
+        _ => {}
+    }
 }
 
 impl Way for Visit<'_> {
@@ -101,7 +113,7 @@ impl Way for Visit<'_> {
         let mut builder = Client::builder(self.session.connect(Greeting::Command)?)
             .mode(Mode::Pinned(self.version))
             .extension(EXTENSION, Json::new(wishes)?)
-            .on_notification(show_warning)
+            .on_notification(take_note)
             .limits(|limits| {
                 limits.connect_timeout = timeout.unwrap_or(limits.connect_timeout);
                 limits.call_timeout = timeout

@@ -41,6 +41,18 @@ impl Terminal {
 
     /// Waits for `prompt`, and then types `answer`.
     pub fn answer(&mut self, prompt: &str, answer: &str) {
+        self.wait_for(prompt);
+        writeln!(self.screen, "{answer}").unwrap();
+    }
+
+    /// Gives the exit status after a Ctrl-C at `prompt`.
+    pub fn interrupt(mut self, prompt: &str) -> Option<i32> {
+        self.wait_for(prompt);
+        crate::signals::signal("INT", self.child.id());
+        self.child.wait().unwrap().code()
+    }
+
+    fn wait_for(&mut self, prompt: &str) {
         let (start, mut byte) = (self.shown.len(), [0]);
         while !self.shown[start..].ends_with(prompt.as_bytes()) {
             assert!(
@@ -50,7 +62,6 @@ impl Terminal {
             );
             self.shown.extend(byte);
         }
-        writeln!(self.screen, "{answer}").unwrap();
     }
 
     /// All that was shown, once the command has succeeded.

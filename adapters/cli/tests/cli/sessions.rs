@@ -258,7 +258,10 @@ fn no_secret_is_left_where_others_could_look() {
     let web = Web::new(front(lab(), Style::Events));
     let url = format!("{}?key=hunter2", web.url());
     let open = Open::new(Shell::new(&["--server", &url, "-H", "X-Key: hunter2"]), "");
-    open.run("tools").text();
+    let quoted = open
+        .run("call lookup_book title=hunter2 --verbose")
+        .fails(1, &["***"]);
+    assert!(!quoted.stderr.contains("hunter2"), "{}", quoted.stderr);
     let mut ps = Command::new("ps");
     let arguments = ps
         .args(["-o", "args=", "-p", &open.pid.to_string()])
@@ -303,4 +306,23 @@ fn a_host_shares_the_connection() {
         open.number("pid").to_string()
     );
     client.close().unwrap();
+}
+
+#[test]
+fn a_pipe_that_open_inherits_is_not_kept() {
+    let open = Open::lab("2026-07-28");
+    let mut pipeline = Command::new("sh");
+    pipeline.args([
+        "-c",
+        r#""$0" open b -- "$1" 3>&1 | cat; "$0" close b"#,
+        env!("CARGO_BIN_EXE_sansmcp"),
+        &lab_server(),
+    ]);
+    let ran = Ran::from(
+        pipeline
+            .env("SANSMCP_HOME", open.shell.path("state"))
+            .output()
+            .unwrap(),
+    );
+    assert!(ran.text().ends_with("Closed b\n"));
 }

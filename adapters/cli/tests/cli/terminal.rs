@@ -39,3 +39,12 @@ fn a_form_is_asked_field_by_field_until_it_is_right() {
     terminal.answer("Open this page? [y/N] ", "");
     assert!(terminal.finish().contains("decline"));
 }
+
+#[test]
+fn ctrl_c_at_a_form_ends_the_command() {
+    let shell = Shell::with_lab();
+    assert_eq!(
+        Terminal::run(shell.command("call form")).interrupt("Answer? [Y/n] "),
+        Some(130)
+    );
+}
