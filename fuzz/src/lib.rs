@@ -4,10 +4,12 @@ mod client;
 mod decoding;
 mod http;
 mod ledger;
+mod recording;
 
 pub use client::client;
 pub use decoding::{decoders, lines, results, schemas, sse};
 pub use http::{http, oauth};
+pub use recording::recording;
 
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use std::alloc::System;

@@ -14,6 +14,7 @@ pages! {
     embedding: "../../docs/embedding.md",
     group: "../../docs/group.md",
     questions: "../../docs/questions.md",
+    recording: "../../docs/recording.md",
     testing: "../../docs/testing.md",
     versions: "../../docs/versions.md",
 }
