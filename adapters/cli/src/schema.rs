@@ -178,6 +178,28 @@ impl<'a> Shape<'a> {
         self.options.iter().flat_map(listed)
     }
 
+    /// The alternatives that lead to no further ones, without that for null.
+    fn leaves(&self) -> impl Iterator<Item = &'a Value> {
+        let is_leaf = |option: &&'a Value| {
+            option["type"] != "null"
+                && ["$ref", "anyOf", "oneOf", "allOf"]
+                    .iter()
+                    .all(|key| option.get(key).is_none())
+        };
+        self.options.iter().copied().filter(is_leaf)
+    }
+
+    pub fn is_union(&self) -> bool {
+        self.leaves().count() > 1
+    }
+
+    /// Whether its choices are all that it takes.
+    pub fn is_enumerated(&self) -> bool {
+        let lists = |option: &Value| option.get("enum").or(option.get("const")).is_some();
+        self.options.first().is_some_and(|own| lists(own))
+            || (self.choices().next().is_some() && self.leaves().all(lists))
+    }
+
     /// The JSON types; none if any will do.
     pub fn types(&self) -> Vec<&'a str> {
         const KNOWN: [&str; 7] = [
@@ -190,6 +212,7 @@ impl<'a> Shape<'a> {
         };
         let of_choice = |choice: &Value| match choice {
             Value::Bool(_) => "boolean",
+            Value::Number(number) if !number.is_f64() => "integer",
             Value::Number(_) => "number",
             Value::Null => "null",
             _ => "string",

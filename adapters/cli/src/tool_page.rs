@@ -209,7 +209,7 @@ mod tests {
         let expected = "
 In
     rows: any[]  minItems 1
-        rows.0.digit?: number = 7
+        rows.0.digit?: integer = 7
             Lucky.
             one of 0, 1, 2, 3, 4, 5, 6, 7, 8, 9
     again?: any
