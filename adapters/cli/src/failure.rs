@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 pub type Outcome = Result<(), Failure>;
 
 pub enum Failure {
-    /// The tool reported an error, which has been printed.
+    /// The tool reported an error or `check` a fault, which has been printed.
     Tool,
     Usage(String),
     /// With advice on what to do about it.

@@ -167,5 +167,5 @@ pub fn run(ask: Ask, options: &Options) -> Outcome {
 }
 
 pub fn refusal() -> Failure {
-    Failure::Usage("`--all` works with tools, call, resources, prompts and info; name one server with `--server`".into())
+    Failure::Usage("`--all` works with tools, call, resources, prompts, info, open and serve; name one server with `--server`".into())
 }

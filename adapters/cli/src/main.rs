@@ -6,6 +6,7 @@ mod actions;
 mod advice;
 mod arguments;
 mod call;
+mod check;
 mod connect;
 mod convert;
 mod failure;
@@ -71,9 +72,12 @@ fn run(Usage { action, options }: Usage) -> Result<(), Failure> {
         }
         _ if options.session.is_some() => sessions::run(action, options),
         Action::Ask(ask) if options.all => group::run(ask, &options),
-        Action::Login { .. } | Action::Logout if options.all => Err(group::refusal()),
+        Action::Check(_) | Action::Login { .. } | Action::Logout if options.all => {
+            Err(group::refusal())
+        }
         Action::Ask(ask) => actions::run(ask, &options, &Place::find(&options)?),
         Action::Serve { search } => serve::run(options, search),
+        Action::Check(wanted) => check::run(&wanted, &options, &Place::find(&options)?),
         Action::Servers => servers::list(&options),
         Action::Login { no_browser } => {
             sign_in::login(&options, &Place::find(&options)?, no_browser)

@@ -17,6 +17,7 @@ Examples:
   sansmcp tools --all --search 'open a pull request'
   sansmcp open web -- npx @playwright/mcp && sansmcp tools --session web
   sansmcp serve --server https://example.com/mcp
+  sansmcp check --against interface.json -- python bookshop.py
   sansmcp servers
 
 Exit status:
@@ -40,6 +41,8 @@ pub struct Usage {
 pub enum Action {
     #[command(flatten)]
     Ask(Ask),
+    /// Examine a server for what will break in a host; exits 1 if it has faults
+    Check(CheckOptions),
     /// Be an MCP server on stdio that relays the server, or all of them, to any host
     Serve {
         /// Offer two tools, which find and call the others
@@ -169,6 +172,19 @@ pub struct ToolsOptions {
     /// Print them as the member `tools` of a request to this API
     #[arg(long, value_name = "openai|anthropic|gemini")]
     pub format: Option<Api>,
+}
+
+#[derive(Args)]
+pub struct CheckOptions {
+    /// Also call this tool, with the arguments in this JSON object, and examine its result
+    #[arg(long, value_name = "TOOL[=JSON]")]
+    pub call: Vec<String>,
+    /// Keep the server's interface in this file
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+    /// Report what has changed since this file was saved
+    #[arg(long, value_name = "FILE")]
+    pub against: Option<PathBuf>,
 }
 
 #[derive(Args, Clone)]

@@ -1,6 +1,7 @@
 //! Runs the built command, as a shell script or a person at a terminal would.
 
 mod arguments;
+mod check;
 mod commands;
 #[cfg(unix)]
 mod configs;
@@ -8,6 +9,7 @@ mod configs;
 mod group;
 #[cfg(unix)]
 mod pty;
+mod recording;
 mod serve;
 #[cfg(unix)]
 mod sessions;
