@@ -14,18 +14,16 @@
 //! use sansmcp::hosted::Client;
 //! use sansmcp::{model::Tool, server::Reply, server::Server};
 //!
-//! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> sansmcp::Result<()> {
 //! let server = Server::new("Echo", "1").tool(Tool::new("hi"), |_, ()| Ok(Reply::text("hello")));
-//! let (client, connection) = Client::builder(server).timer(tokio::time::sleep).build()?;
+//! let timer = smol::Timer::after; // or `tokio::time::sleep`
+//! let (client, connection) = Client::builder(server).timer(timer).build()?;
 //! let work = async move {
 //!     let result = client.call_tool("hi", ()).await;
 //!     client.close().await.and(result)
 //! };
-//! let (result, ()) = tokio::join!(work, connection); // or `spawn_local(connection)`
+//! let (result, ()) = smol::block_on(smol::future::zip(work, connection)); // or spawn `connection`
 //! assert_eq!(result?.text(), "hello");
-//! # Ok(())
-//! # }
+//! # Ok::<(), sansmcp::Error>(())
 //! ```
 //!
 //! A loop that runs once a frame polls the connection with `Waker::noop()`, and looks at its calls

@@ -15,21 +15,18 @@ use std::{fmt, mem};
 /// `Content-Encoding`, or leave gzip and deflate to the connection, which also keeps the cookies.
 /// Proxies and TLS are its own affair.
 ///
+/// The repository's example `reqwest_host` has one of twenty lines on reqwest. This one answers by itself:
+///
 /// ```
-/// use sansmcp::hosted::{Bytes, Http, HttpError, ResponseSink, Request};
+/// use sansmcp::hosted::{Bytes, Http, HttpError, Request, ResponseSink};
+/// use sansmcp::machine::http::types::{HeaderMap, StatusCode};
 ///
-/// struct Reqwest(reqwest::Client);
+/// struct Closed;
 ///
-/// impl Http for Reqwest {
-///     async fn exchange(&self, request: Request<Bytes>, sink: &mut ResponseSink) -> Result<(), HttpError> {
-///         let mut response = match self.0.execute(request.try_into()?).await {
-///             Err(error) if error.is_connect() => return Err(HttpError::Unsent(error.without_url().into())),
-///             outcome => outcome.map_err(reqwest::Error::without_url)?,
-///         };
-///         let mut body = sink.head(response.status(), response.headers().clone());
-///         while let Some(bytes) = response.chunk().await? {
-///             body.write(&bytes).await;
-///         }
+/// impl Http for Closed {
+///     async fn exchange(&self, _: Request<Bytes>, sink: &mut ResponseSink) -> Result<(), HttpError> {
+///         let mut body = sink.head(StatusCode::SERVICE_UNAVAILABLE, HeaderMap::new());
+///         body.write(b"back on Monday").await;
 ///         Ok(())
 ///     }
 /// }

@@ -1,28 +1,10 @@
 //! A host's own executor and HTTP client, tokio and reqwest: `reqwest_host URL`.
 
-use sansmcp::hosted::{Bytes, Client, Http, HttpError, Request, ResponseSink};
+mod http;
+
+use http::Reqwest;
+use sansmcp::hosted::Client;
 use sansmcp::json;
-
-struct Reqwest(reqwest::Client);
-
-impl Http for Reqwest {
-    async fn exchange(
-        &self,
-        request: Request<Bytes>,
-        sink: &mut ResponseSink,
-    ) -> Result<(), HttpError> {
-        let sent = self.0.execute(request.try_into()?).await;
-        let mut response = match sent.map_err(reqwest::Error::without_url) {
-            Err(error) if error.is_connect() => return Err(HttpError::Unsent(error.into())),
-            outcome => outcome?,
-        };
-        let mut body = sink.head(response.status(), response.headers().clone());
-        while let Some(bytes) = response.chunk().await? {
-            body.write(&bytes).await;
-        }
-        Ok(())
-    }
-}
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
