@@ -1,9 +1,14 @@
 //! The same work by each client. Each gives the time that it took, without connecting.
 
+use crate::reqwest_http::Reqwest;
 use rmcp::model::{CallToolRequestParams, ProtocolVersion};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
+use sansmcp::model::CallToolResult;
+use sansmcp::{
+    Builder, Call, Client, Command, Flavor, blocking::Blocking, hosted::Hosted, smol::Async,
+};
 use serde_json::json;
 use std::hint::black_box;
 use std::io::{Read, Write};
@@ -21,40 +26,38 @@ pub struct Job {
 
 impl Job {
     fn url(&self) -> Option<&str> {
-        Some(&*self.server[0]).filter(|url| url.starts_with("http://"))
+        Some(&*self.server[0]).filter(|url| url.contains("://"))
     }
 
-    fn target(&self) -> sansmcp::Target {
-        self.url().map_or_else(
-            || {
-                sansmcp::Command::new(&self.server[0])
-                    .args(&self.server[1..])
-                    .into()
-            },
-            Into::into,
-        )
+    fn builder<F: Flavor>(&self) -> Builder<F> {
+        match self.url() {
+            #[cfg(feature = "https")]
+            Some(url) if url.starts_with("https:") => {
+                Client::builder(url).root_certificates(crate::tls::certificate())
+            }
+            Some(url) => Client::builder(url),
+            None => Client::builder(Command::new(&self.server[0]).args(&self.server[1..])),
+        }
+    }
+}
+
+fn echo<F: Flavor>(client: &Client<F>) -> Call<'static, CallToolResult, F> {
+    client.call_tool("echo", json!({"text": "hi"}))
+}
+
+async fn echo_often<F: Flavor>(client: Client<F>, repeats: usize) {
+    for _ in 0..repeats {
+        assert_eq!(black_box(echo(&client).await.unwrap()).content.len(), 1);
     }
 }
 
 pub fn blocking(job: &Job) -> Duration {
-    let client = sansmcp::blocking::Client::connect(job.target()).unwrap();
+    let client = job.builder::<Blocking>().connect().unwrap();
     let start = Instant::now();
     for _ in 0..job.repeats {
         match job.lists {
             true => assert!(!black_box(client.list_all_tools().wait().unwrap()).is_empty()),
-            false => {
-                assert_eq!(
-                    black_box(
-                        client
-                            .call_tool("echo", json!({"text": "hi"}))
-                            .wait()
-                            .unwrap()
-                    )
-                    .content
-                    .len(),
-                    1
-                )
-            }
+            false => assert_eq!(black_box(echo(&client).wait().unwrap()).content.len(), 1),
         }
     }
     start.elapsed()
@@ -63,30 +66,10 @@ pub fn blocking(job: &Job) -> Duration {
 pub fn smol(job: &Job) -> Duration {
     let executor = smol::LocalExecutor::new();
     smol::block_on(executor.run(async {
-        let (client, repeats) = (
-            sansmcp::smol::Client::connect(job.target()).await.unwrap(),
-            job.repeats,
-        );
+        let client = job.builder::<Async>().connect().await.unwrap();
         let start = Instant::now();
-        let worker = |client: sansmcp::smol::Client| async move {
-            for _ in 0..repeats {
-                assert_eq!(
-                    black_box(
-                        client
-                            .call_tool("echo", json!({"text": "hi"}))
-                            .await
-                            .unwrap()
-                    )
-                    .content
-                    .len(),
-                    1
-                );
-            }
-        };
-        for task in (0..job.in_flight)
-            .map(|_| executor.spawn(worker(client.clone())))
-            .collect::<Vec<_>>()
-        {
+        let worker = |_| executor.spawn(echo_often(client.clone(), job.repeats));
+        for task in Vec::from_iter((0..job.in_flight).map(worker)) {
             task.await;
         }
         let elapsed = start.elapsed();
@@ -95,62 +78,86 @@ pub fn smol(job: &Job) -> Duration {
     }))
 }
 
-/// With its best settings: one thread, a pooled HTTP client, and no size limit in the way.
-pub fn rmcp(job: &Job) -> Duration {
+fn one_thread() -> tokio::runtime::Runtime {
     tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
         .unwrap()
-        .block_on(async {
-            let modern = ClientLifecycleMode::Discover {
-                preferred_versions: vec![ProtocolVersion::V_2026_07_28],
-            };
-            let client = match job.url() {
-                Some(url) => {
-                    let pooled = reqwest::Client::builder().no_proxy().build().unwrap();
-                    let transport = StreamableHttpClientTransport::with_client(
-                        pooled,
-                        StreamableHttpClientTransportConfig::with_uri(url),
-                    );
-                    ().serve_with_lifecycle(transport, modern).await
-                }
-                None => {
-                    let mut command = tokio::process::Command::new(&job.server[0]);
-                    command.args(&job.server[1..]);
-                    ().serve_with_lifecycle(
-                        TokioChildProcess::builder(command)
-                            .max_line_length(1 << 30)
-                            .spawn()
-                            .unwrap()
-                            .0,
-                        modern,
-                    )
-                    .await
-                }
-            };
-            let (client, lists, repeats) =
-                (std::sync::Arc::new(client.unwrap()), job.lists, job.repeats);
+}
+
+fn pooled() -> reqwest::Client {
+    let builder = reqwest::Client::builder().no_proxy();
+    #[cfg(feature = "https")]
+    let builder = builder.tls_backend_preconfigured(crate::tls::client_config());
+    builder.build().unwrap()
+}
+
+/// On the runtime and the HTTP client that rmcp has.
+pub fn hosted(job: &Job) -> Duration {
+    one_thread().block_on(async {
+        let builder = job.builder::<Hosted>().timer(tokio::time::sleep);
+        let (client, connection) = builder.http(Reqwest(pooled())).build().unwrap();
+        let work = async move {
+            client.connected().await.unwrap();
             let start = Instant::now();
-            let worker = |client: std::sync::Arc<rmcp::service::RunningService<_, ()>>| async move {
-                for _ in 0..repeats {
-                    if lists {
-                        assert!(!black_box(client.list_all_tools().await.unwrap()).is_empty());
-                    } else if let serde_json::Value::Object(arguments) = json!({"text": "hi"}) {
-                        let result = client
-                            .call_tool(CallToolRequestParams::new("echo").with_arguments(arguments))
-                            .await;
-                        assert_eq!(black_box(result.unwrap()).content.len(), 1);
-                    }
-                }
-            };
-            for task in (0..job.in_flight)
-                .map(|_| tokio::spawn(worker(client.clone())))
-                .collect::<Vec<_>>()
-            {
-                task.await.unwrap();
-            }
+            echo_often(client.clone(), job.repeats).await;
             start.elapsed()
-        })
+        };
+        tokio::join!(work, connection).0
+    })
+}
+
+/// With its best settings: one thread, a pooled HTTP client, and no size limit in the way.
+pub fn rmcp(job: &Job) -> Duration {
+    one_thread().block_on(async {
+        let modern = ClientLifecycleMode::Discover {
+            preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+        };
+        let client = match job.url() {
+            Some(url) => {
+                let transport = StreamableHttpClientTransport::with_client(
+                    pooled(),
+                    StreamableHttpClientTransportConfig::with_uri(url),
+                );
+                ().serve_with_lifecycle(transport, modern).await
+            }
+            None => {
+                let mut command = tokio::process::Command::new(&job.server[0]);
+                command.args(&job.server[1..]);
+                ().serve_with_lifecycle(
+                    TokioChildProcess::builder(command)
+                        .max_line_length(1 << 30)
+                        .spawn()
+                        .unwrap()
+                        .0,
+                    modern,
+                )
+                .await
+            }
+        };
+        let (client, lists, repeats) =
+            (std::sync::Arc::new(client.unwrap()), job.lists, job.repeats);
+        let start = Instant::now();
+        let worker = |client: std::sync::Arc<rmcp::service::RunningService<_, ()>>| async move {
+            for _ in 0..repeats {
+                if lists {
+                    assert!(!black_box(client.list_all_tools().await.unwrap()).is_empty());
+                } else if let serde_json::Value::Object(arguments) = json!({"text": "hi"}) {
+                    let result = client
+                        .call_tool(CallToolRequestParams::new("echo").with_arguments(arguments))
+                        .await;
+                    assert_eq!(black_box(result.unwrap()).content.len(), 1);
+                }
+            }
+        };
+        for task in (0..job.in_flight)
+            .map(|_| tokio::spawn(worker(client.clone())))
+            .collect::<Vec<_>>()
+        {
+            task.await.unwrap();
+        }
+        start.elapsed()
+    })
 }
 
 /// Ready-made bytes written and read, and nothing parsed.
@@ -163,7 +170,10 @@ pub fn floor(job: &Job) -> Duration {
     let frame = format!(
         r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{{"name":"echo","arguments":{{"text":"hi"}}}}}}"#
     );
-    let Some((address, path)) = job.url().and_then(|url| url[7..].split_once('/')) else {
+    let Some((address, path)) = job
+        .url()
+        .and_then(|url| url.split_once("://")?.1.split_once('/'))
+    else {
         let mut command = std::process::Command::new(&job.server[0]);
         let mut server = command
             .args(&job.server[1..])
@@ -177,41 +187,44 @@ pub fn floor(job: &Job) -> Duration {
             .write_all(b"{\"id\":0,}\n")
             .and_then(|()| output.read(&mut [0; 1024]))
             .unwrap();
-        let elapsed = exchange(job, &(frame + "\n"), input, output, |bytes| {
-            memchr::memchr_iter(b'\n', bytes).count()
-        });
+        let send = |_: &mut _, bytes: &[u8]| input.write_all(bytes);
+        let lines = |bytes: &[u8]| memchr::memchr_iter(b'\n', bytes).count();
+        let elapsed = exchange(job, &(frame + "\n"), output, send, lines);
+        drop(input);
         return server.wait().map(|_| elapsed).unwrap();
     };
     let socket = std::net::TcpStream::connect(address).unwrap();
-    exchange(
-        job,
-        &format!(
-            "POST /{path} HTTP/1.1\r\nContent-Length: {}\r\n\r\n{frame}",
-            frame.len()
-        ),
-        &socket,
-        &socket,
-        |_| 1,
-    )
+    let request = format!(
+        "POST /{path} HTTP/1.1\r\nContent-Length: {}\r\n\r\n{frame}",
+        frame.len()
+    );
+    #[cfg(feature = "https")]
+    if job.server[0].starts_with("https:") {
+        return exchange(
+            job,
+            &request,
+            crate::tls::connect(socket),
+            Write::write_all,
+            |_| 1,
+        );
+    }
+    exchange(job, &request, socket, Write::write_all, |_| 1)
 }
 
-fn exchange(
+fn exchange<S: Read>(
     job: &Job,
     request: &str,
-    mut input: impl Write,
-    mut output: impl Read,
+    mut stream: S,
+    mut send: impl FnMut(&mut S, &[u8]) -> std::io::Result<()>,
     count: fn(&[u8]) -> usize,
 ) -> Duration {
-    let (requests, mut buffer, start) = (
-        request.repeat(job.in_flight),
-        vec![0; 1 << 16],
-        Instant::now(),
-    );
+    let (requests, mut buffer) = (request.repeat(job.in_flight), vec![0; 1 << 16]);
+    let start = Instant::now();
     for _ in 0..job.repeats {
-        input.write_all(requests.as_bytes()).unwrap();
+        send(&mut stream, requests.as_bytes()).unwrap();
         let mut answered = 0;
         while answered < job.in_flight {
-            let read = output.read(&mut buffer).unwrap();
+            let read = stream.read(&mut buffer).unwrap();
             answered += count(&buffer[..read]);
         }
     }

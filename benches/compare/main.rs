@@ -1,14 +1,20 @@
-//! `cargo bench [-- WORD]`: sansmcp, rmcp and a floor against one canned server, each in its own
+//! `cargo bench [--features https] [-- WORD]`: sansmcp, rmcp and a floor against one canned server, each in its own
 //! process. A word picks the rows whose names have it. Needs Linux and valgrind.
 
 mod clients;
+#[path = "../../examples/reqwest_host/http.rs"]
+mod reqwest_http;
 mod server;
+#[cfg(feature = "https")]
+mod tls;
 
 use server::Stock;
 use std::env;
 use std::process::Command;
 
 const ROUNDS: usize = 5;
+#[cfg(feature = "https")]
+const SECURE: &str = "json-over-tls";
 const SMALL: Stock = Stock {
     text_bytes: 2,
     tools: 0,
@@ -50,7 +56,7 @@ const TOOLS: Work = Work {
     ..CALL
 };
 const TEXT: Work = Work {
-    name: "a 64 MiB text result",
+    name: "a 64 MiB text result, blocking",
     stock: Stock {
         text_bytes: 64 << 20,
         ..SMALL
@@ -66,8 +72,13 @@ const OVERLAPPING: Work = Work {
     ..CALL
 };
 
-const COMPARED: [Work; 8] = [
+const COMPARED: &[Work] = &[
     CALL,
+    Work {
+        name: "small call, stdio, hosted",
+        ours: "hosted",
+        ..CALL
+    },
     OVERLAPPING,
     Work {
         name: "small call, HTTP JSON, blocking",
@@ -91,8 +102,32 @@ const COMPARED: [Work; 8] = [
         ours: "smol",
         ..OVER_HTTP
     },
+    Work {
+        name: "small call, HTTP JSON, hosted",
+        path: "json",
+        ours: "hosted",
+        ..OVER_HTTP
+    },
+    #[cfg(feature = "https")]
+    Work {
+        name: "small call, HTTPS, blocking",
+        path: SECURE,
+        ..OVER_HTTP
+    },
+    #[cfg(feature = "https")]
+    Work {
+        name: "small call, HTTPS, smol",
+        path: SECURE,
+        ours: "smol",
+        ..OVER_HTTP
+    },
     TOOLS,
     TEXT,
+    Work {
+        name: "a 64 MiB text result, smol",
+        ours: "smol",
+        ..TEXT
+    },
 ];
 
 /// Each gives the work at a scale of 1 and of 10.
@@ -134,6 +169,9 @@ const SCALED: [fn(usize) -> Work; 4] = [
 struct Bench {
     program: String,
     http: std::net::SocketAddr,
+    /// With its certificate.
+    #[cfg(feature = "https")]
+    https: (std::net::SocketAddr, String),
 }
 
 impl Bench {
@@ -154,11 +192,16 @@ impl Bench {
                     pages.to_string(),
                 ]
             }
+            #[cfg(feature = "https")]
+            SECURE => vec![format!("https://{}/json", self.https.0)],
             path => vec![format!("http://{}/{path}", self.http)],
         };
         let words = [tool, &[&self.program, "client", client]].concat();
         let numbers = [tools, work.in_flight, repeats].map(|number| number.to_string());
-        let output = Command::new(words[0])
+        let mut command = Command::new(words[0]);
+        #[cfg(feature = "https")]
+        command.env(tls::CERTIFICATE, &self.https.1);
+        let output = command
             .args(&words[1..])
             .args(numbers)
             .args(server)
@@ -274,6 +317,7 @@ fn main() -> std::io::Result<()> {
             let elapsed = match &*args[1] {
                 "blocking" => clients::blocking(&job),
                 "smol" => clients::smol(&job),
+                "hosted" => clients::hosted(&job),
                 "rmcp" => clients::rmcp(&job),
                 _ => clients::floor(&job),
             };
@@ -286,13 +330,19 @@ fn main() -> std::io::Result<()> {
         word => {
             let bench = Bench {
                 program: env::current_exe()?.to_string_lossy().into(),
-                http: server::on_http(SMALL)?,
+                http: server::on_http(SMALL, |socket| socket)?,
+                #[cfg(feature = "https")]
+                https: {
+                    let (certificate, accept) = tls::acceptor();
+                    (server::on_http(SMALL, accept)?, certificate)
+                },
             };
             println!(
                 "| Work | Measure | sansmcp | rmcp | Floor | Gain |\n| --- | --- | ---: | ---: | ---: | ---: |"
             );
             COMPARED
-                .into_iter()
+                .iter()
+                .copied()
                 .filter(|work| work.name.contains(word))
                 .for_each(|work| bench.compare(work));
             for work in SCALED

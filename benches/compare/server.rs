@@ -107,7 +107,10 @@ pub fn on_stdio(stock: Stock) -> io::Result<()> {
 }
 
 /// Serves in the background: JSON at `/json`, and events at any other path.
-pub fn on_http(stock: Stock) -> io::Result<std::net::SocketAddr> {
+pub fn on_http<S: Read + Write + Send + 'static>(
+    stock: Stock,
+    wrap: impl Fn(TcpStream) -> S + Send + 'static,
+) -> io::Result<std::net::SocketAddr> {
     let (listener, canned) = (
         TcpListener::bind("127.0.0.1:0")?,
         Arc::new(Canned::new(stock)),
@@ -115,16 +118,16 @@ pub fn on_http(stock: Stock) -> io::Result<std::net::SocketAddr> {
     let address = listener.local_addr();
     std::thread::spawn(move || {
         for socket in listener.incoming().flatten() {
-            let canned = canned.clone();
-            std::thread::spawn(move || serve(&canned, &socket));
+            socket.set_nodelay(true).unwrap();
+            let (canned, stream) = (canned.clone(), wrap(socket));
+            std::thread::spawn(move || serve(&canned, stream));
         }
     });
     address
 }
 
-fn serve(canned: &Canned, mut socket: &TcpStream) -> io::Result<()> {
-    socket.set_nodelay(true)?;
-    let mut input = BufReader::new(socket);
+fn serve(canned: &Canned, stream: impl Read + Write) -> io::Result<()> {
+    let mut input = BufReader::new(stream);
     loop {
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
@@ -158,6 +161,6 @@ fn serve(canned: &Canned, mut socket: &TcpStream) -> io::Result<()> {
                 )
             }
         };
-        socket.write_all(response.as_bytes())?;
+        input.get_mut().write_all(response.as_bytes())?;
     }
 }
