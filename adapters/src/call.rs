@@ -153,7 +153,9 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
 
     /// Sends the request now, and leaves the waiting for later.
     pub fn start(mut self) -> Self {
-        self.send();
+        if let Some(is_alone) = self.post() {
+            self.hold.mailbox.runner.nudge(is_alone);
+        }
         self
     }
 
@@ -213,13 +215,6 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
     }
 
     #[inline]
-    fn send(&mut self) {
-        if let Some(is_alone) = self.post() {
-            self.hold.mailbox.runner.nudge(is_alone);
-        }
-    }
-
-    #[inline]
     fn under_way(&self) -> Result<CallId> {
         self.id().ok_or_else(|| match self.stage {
             Stage::Barred => invalid("the tools of a group's server are called through the group"),
@@ -255,9 +250,11 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         waker: Option<&Waker>,
         mut local: LocalReport<'_, '_>,
     ) -> Poll<Result<T>> {
-        self.send();
+        let mut is_alone = self.post();
         let call = self.under_way()?;
-        while let Some(news) = self.hold.mailbox.take(call, waker) {
+        while let Some(news) =
+            (self.hold.mailbox.runner).poll(&self.hold.mailbox, call, waker, is_alone.take())
+        {
             match self.take_news(call, news, local.as_deref_mut()) {
                 Break(result) => return Poll::Ready(result),
                 Continue(false) => {}

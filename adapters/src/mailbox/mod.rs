@@ -55,6 +55,22 @@ pub(crate) trait Runner: Send + Sync {
         mailbox.park_for(call)
     }
 
+    /// Takes the news of a call that is awaited, or else keeps `waker`. `is_alone` is given for a
+    /// call that the runner has not been nudged for.
+    fn poll(
+        &self,
+        mailbox: &Mailbox,
+        call: CallId,
+        waker: Option<&Waker>,
+        is_alone: Option<bool>,
+    ) -> Option<News> {
+        is_alone.inspect(|is_alone| self.nudge(*is_alone));
+        mailbox.take(call, waker)
+    }
+
+    /// A call that may have been polled will not be again.
+    fn leave(&self, _call: CallId) {}
+
     /// The last client has been dropped, and the connection told to close.
     fn after_drop(&self, _mailbox: &Mailbox) {}
 }
@@ -168,6 +184,7 @@ impl Mailbox {
     /// Cancels a call whose outcome nobody wants.
     pub(crate) fn forget(&self, call: CallId) {
         self.state().slots.remove(call);
+        self.runner.leave(call);
         self.post(Command::Cancel(call));
     }
 

@@ -1,54 +1,31 @@
 //! smol's global executor and reactor, on which the client's I/O runs.
 
 use super::io::Smol;
-use crate::background::{self, Driver};
-use crate::clock::Sleeper;
+use super::runner::Callers;
+use crate::background;
 use crate::error::transport_error;
-use crate::mailbox::{Mailbox, Runner};
+use crate::mailbox::Mailbox;
 use crate::settings::Settings;
 use crate::sync::lock;
 use sansmcp_core::Result;
 use smol::Timer;
-use smol::future::{block_on, poll_fn, poll_once};
+use smol::future::{block_on, poll_once};
 use std::sync::{Arc, Mutex};
-use std::task::Poll;
 use std::time::Duration;
 use std::{io, thread};
 
 /// Runs a client's connection as a task.
 pub(super) fn launch(settings: Settings) -> Result<Arc<Mailbox>> {
     prepare()?;
-    let driver = Driver::new();
-    let mailbox = background::launch(settings, Smol, &driver, Arc::new(Task(driver.clone())))?;
+    let callers = Callers::new();
+    let mailbox = background::launch(settings, Smol, &callers.driver, callers.clone())?;
     let working = mailbox.workers.count_one();
-    let connection = poll_fn(move |cx| {
-        let _working = &working;
-        driver.set_background(cx.waker());
-        driver.drive_if_woken();
-        if driver.has_ended() {
-            Poll::Ready(())
-        } else {
-            Poll::Pending
-        }
-    });
-    smol::spawn(connection).detach();
+    smol::spawn(async move {
+        callers.stand_in().await;
+        drop(working);
+    })
+    .detach();
     Ok(mailbox)
-}
-
-struct Task(Arc<Driver>);
-
-impl Runner for Task {
-    /// Calls that overlap leave the writing to the task, and so share its system calls.
-    fn nudge(&self, is_alone: bool) {
-        match is_alone {
-            true => drop(self.0.drive()),
-            false => self.0.wake(),
-        }
-    }
-
-    fn settle(&self) {
-        self.0.settle();
-    }
 }
 
 /// Has smol start its two threads and open its descriptors. It panics if it cannot, and may then

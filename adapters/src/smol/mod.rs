@@ -16,6 +16,7 @@
 
 mod executor;
 mod io;
+mod runner;
 mod stream;
 
 #[cfg(feature = "group")]
