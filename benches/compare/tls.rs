@@ -1,6 +1,5 @@
 //! HTTPS for the server and for each client, which finds the server's certificate in a variable.
 
-use rustls::crypto::ring::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{
@@ -12,8 +11,13 @@ use std::sync::Arc;
 
 pub const CERTIFICATE: &str = "BENCH_CERTIFICATE";
 
+#[allow(deprecated, reason = "it is the one that sansmcp uses")]
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
 pub fn certificate() -> String {
-    std::env::var(CERTIFICATE).unwrap()
+    std::env::var(CERTIFICATE).unwrap_or_default()
 }
 
 /// A new certificate as PEM, and what puts TLS with it on a socket.
@@ -23,7 +27,7 @@ pub fn acceptor() -> (
 ) {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-    let config = ServerConfig::builder_with_provider(default_provider().into())
+    let config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
@@ -36,10 +40,8 @@ pub fn acceptor() -> (
 
 pub fn client_config() -> ClientConfig {
     let mut roots = RootCertStore::empty();
-    roots
-        .add(CertificateDer::from_pem_slice(certificate().as_bytes()).unwrap())
-        .unwrap();
-    ClientConfig::builder_with_provider(default_provider().into())
+    roots.add_parsable_certificates(CertificateDer::from_pem_slice(certificate().as_bytes()));
+    ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_root_certificates(roots)

@@ -134,6 +134,13 @@ impl Default for Config {
 }
 
 impl Config {
+    pub(super) fn watches_frames(&self) -> bool {
+        #[cfg(feature = "recording")]
+        return self.tap || self.records;
+        #[cfg(not(feature = "recording"))]
+        self.tap
+    }
+
     pub(super) fn validates(&self) -> bool {
         #[cfg(feature = "validate")]
         return self.validate_output;

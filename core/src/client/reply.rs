@@ -7,11 +7,11 @@ use super::link::{Cause, Failure};
 use super::response::{Response, Shape};
 use crate::error::{Error, Fate, RpcError};
 use crate::json::decode::{Notes, Unreadable, generously};
-use crate::json::{nests_deeper, repair};
+use crate::json::{large, nests_deeper, repair};
 use crate::model::ResultType;
 use crate::prelude::*;
 use crate::text::excerpt;
-use crate::wire::{RequestId, read};
+use crate::wire::{RequestId, read, scan};
 
 /// More levels than a frame has above any value that is kept raw.
 const TYPED_DEPTH: usize = 24;
@@ -46,6 +46,38 @@ impl Reply {
             notes: notes.found,
             bytes: frame.len(),
         })
+    }
+
+    /// The same for a frame that is nearly all one text, image or blob, which then takes its buffer.
+    /// Any other frame is given back.
+    pub(super) fn in_place(
+        frame: Vec<u8>,
+        shape_of: impl Fn(RequestId) -> Option<Shape>,
+        limits: &Limits,
+    ) -> Result<(RequestId, Self), Vec<u8>> {
+        let Some(contents) = large::dominant_string(&frame) else {
+            return Err(frame);
+        };
+        // What stands in for it is longer than any other string can be.
+        let stand_in = vec![b'x'; frame.len() - contents.len()];
+        let rest = [&frame[..contents.start], &stand_in, &frame[contents.end..]].concat();
+        let decoded = str::from_utf8(&rest).ok().and_then(|rest| {
+            let (request, result) = scan::plain_response(rest.trim_ascii())?;
+            Some((
+                request,
+                Self::quickly(shape_of(request)?, rest, result, limits)?,
+            ))
+        });
+        let Some((request, mut reply)) = decoded else {
+            return Err(frame);
+        };
+        let mut payloads = reply.response.payloads().into_iter();
+        let Some(payload) = payloads.find(|payload| payload.len() == stand_in.len()) else {
+            return Err(frame);
+        };
+        reply.bytes = frame.len();
+        *payload = large::into_string(frame, contents);
+        Ok((request, reply))
     }
 
     /// Any other response to `request`. `None` says that it is most likely a line of a log.
@@ -185,6 +217,52 @@ mod tests {
             (ErrorKind::Limit, Fate::Unknown)
         );
         assert!(carefully(Err(r#""disk full""#), false).is_none());
+    }
+
+    #[test]
+    fn a_large_payload_takes_its_frame_and_any_other_large_string_does_not() {
+        let large = r"line\n".repeat(1000);
+        let results = [
+            (
+                Shape::CallTool,
+                r#"{"content":[{"type":"text","text":"x"},{"text":"@","type":"text"}]}"#,
+                true,
+            ),
+            (
+                Shape::CallTool,
+                r#"{"content":[{"data":"@","mimeType":"a/b","type":"image"}]}"#,
+                true,
+            ),
+            (
+                Shape::ReadResource,
+                r#"{"contents":[{"uri":"a://b","blob":"@"}]}"#,
+                true,
+            ),
+            (
+                Shape::CallTool,
+                r#"{"content":[{"type":"text","text":"x"}],"structuredContent":"@"}"#,
+                false,
+            ),
+            (
+                Shape::Raw,
+                r#"{"content":[{"type":"text","text":"@"}]}"#,
+                false,
+            ),
+        ];
+        for (shape, result, is_taken) in results {
+            let (result, limits) = (result.replace('@', &large), Limits::default());
+            let frame = format!("{{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{result}}}\r");
+            let usual = Reply::quickly(shape, &frame, &result, &limits)
+                .unwrap()
+                .response;
+            let taken = Reply::in_place(frame.clone().into(), |_| Some(shape), &limits);
+            let expected = if is_taken {
+                Ok(usual)
+            } else {
+                Err(frame.into())
+            };
+            assert_eq!(taken.map(|(_, reply)| reply.response), expected);
+        }
     }
 
     #[test]

@@ -80,6 +80,28 @@ responses! {
 }
 
 impl Response {
+    /// The texts, images, sounds and blobs that a tool or a resource gave.
+    pub(super) fn payloads(&mut self) -> Vec<&mut String> {
+        fn of_contents(contents: &mut ResourceContents) -> Vec<&mut String> {
+            contents.text.iter_mut().chain(&mut contents.blob).collect()
+        }
+        fn of_block(block: &mut Content) -> Vec<&mut String> {
+            match block {
+                Content::Text(block) => vec![&mut block.text],
+                Content::Image(media) | Content::Audio(media) => vec![&mut media.data],
+                Content::Resource(embedded) => of_contents(&mut embedded.resource),
+                _ => Vec::new(),
+            }
+        }
+        match self {
+            Self::CallTool(result) => result.content.iter_mut().flat_map(of_block).collect(),
+            Self::ReadResource(result) => {
+                result.contents.iter_mut().flat_map(of_contents).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
     /// The `ttlMs` and `cacheScope` of a result of a kind that has them.
     #[inline]
     pub(super) fn cache_hints(&self) -> Option<(Option<u64>, Option<&CacheScope>)> {

@@ -5,6 +5,7 @@ pub(crate) mod decode;
 #[macro_use]
 pub(crate) mod record;
 mod depth;
+pub(crate) mod large;
 mod member;
 pub(crate) mod repair;
 mod value;

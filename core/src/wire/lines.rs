@@ -2,6 +2,8 @@ use crate::prelude::*;
 
 /// A buffer that grew beyond this is given back after its line.
 const KEPT_CAPACITY: usize = 64 << 10;
+/// From this size on, a second copy of a line is worth avoiding.
+const LARGE: usize = 1 << 20;
 /// How much of an overlong line is shown.
 const HEAD: usize = 256;
 
@@ -77,6 +79,19 @@ impl LineDecoder {
                 }
             }
         }
+    }
+
+    /// Gives away the line that `bytes` completes, with its buffer, if that has grown large.
+    #[inline]
+    pub(crate) fn take_large(&mut self, bytes: &mut &[u8]) -> Option<Vec<u8>> {
+        if self.partial.len() < LARGE {
+            return None;
+        }
+        let end =
+            memchr::memchr(b'\n', bytes).filter(|end| self.partial.len() + end <= self.limit)?;
+        self.partial.extend_from_slice(&bytes[..end]);
+        *bytes = &bytes[end + 1..];
+        Some(core::mem::take(&mut self.partial))
     }
 
     /// Ends the stream: a last line without a line feed counts.

@@ -57,6 +57,21 @@ impl ClientState {
         });
     }
 
+    /// The same for a frame whose buffer may become the text that it has.
+    #[cold]
+    pub(super) fn on_large_frame(&mut self, now: Instant, frame: Vec<u8>) {
+        let shape_of = |request| self.rpc.shape(request);
+        let taken = match self.hears(Channel::Shared) && !self.config.watches_frames() {
+            true => Reply::in_place(frame, shape_of, &self.config.limits),
+            false => Err(frame),
+        };
+        match taken {
+            Ok((request, reply)) => self.on_reply(now, request, reply),
+            Err(frame) => self.on_frame(now, &frame, Channel::Shared),
+        }
+        self.settle(now);
+    }
+
     fn on_found(&mut self, now: Instant, found: Found<'_>, channel: Channel) {
         match found {
             Found::Response(response) => self.on_response(now, response, channel),

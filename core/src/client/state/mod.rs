@@ -172,7 +172,10 @@ impl ClientState {
     }
 
     /// Takes the next bytes of a stream that has one frame on each line.
-    pub fn handle_bytes(&mut self, now: Instant, bytes: &[u8]) {
+    pub fn handle_bytes(&mut self, now: Instant, mut bytes: &[u8]) {
+        if let Some(frame) = self.lines.take_large(&mut bytes) {
+            self.on_large_frame(now, frame);
+        }
         let mut lines = mem::take(&mut self.lines);
         lines.feed(bytes, |line| self.on_line(now, line));
         self.lines = lines;
