@@ -37,6 +37,10 @@ impl<K: Copy + Ord, V> IdMap<K, V> {
         if self.slots.front()?.0 == key {
             return Some(0);
         }
+        // And what has just begun is worked on most.
+        if self.slots.back()?.0 == key {
+            return Some(self.slots.len() - 1);
+        }
         self.slots.binary_search_by_key(&key, |(key, _)| *key).ok()
     }
 

@@ -62,6 +62,8 @@ pub fn sounds_secret(name: &str) -> bool {
         "authorization",
         "cookie",
         "apikey",
+        "accesskey",
+        "privatekey",
     ];
     let harmless = name.ends_with("progresstoken") || name.ends_with("tokens");
     (words.iter().any(|word| name.contains(word))

@@ -14,6 +14,7 @@ use sansmcp::model::*;
 use sansmcp::{Call, Error, ErrorKind};
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 /// How a command gets to its server.
 pub trait Way {
@@ -170,7 +171,7 @@ pub fn run_by(ask: Ask, options: &Options, way: &dyn Way) -> Outcome {
             connected(&|client| {
                 listen(
                     client,
-                    json,
+                    options,
                     meta,
                     filter.clone(),
                     count.unwrap_or(usize::MAX),
@@ -258,8 +259,14 @@ fn read(
     })
 }
 
-fn listen(client: &Client, json: bool, meta: &JsonObject, filter: Filter, count: usize) -> Outcome {
-    let listener = client.listen(filter).meta(meta).wait()?;
+fn listen(
+    client: &Client,
+    options: &Options,
+    meta: &JsonObject,
+    filter: Filter,
+    count: usize,
+) -> Outcome {
+    let mut listener = client.listen(filter).meta(meta).wait()?;
     if listener.honoured().is_empty() {
         return Err(Error::new(
             ErrorKind::Negotiation,
@@ -272,7 +279,18 @@ fn listen(client: &Client, json: bool, meta: &JsonObject, filter: Filter, count:
         "listening for",
         Json::new(listener.honoured())?.as_str(),
     );
-    for change in listener.take(count) {
+    let next = || match options.replay {
+        // A recording gives all its changes at once.
+        Some(_) => listener
+            .next_timeout(Duration::from_millis(100))
+            .filter(|change| {
+                !change
+                    .as_ref()
+                    .is_err_and(|why| why.kind() == ErrorKind::Timeout)
+            }),
+        None => listener.next(),
+    };
+    for change in std::iter::from_fn(next).take(count) {
         let (what, uri) = match change? {
             Change::Tools => ("tools", None),
             Change::Prompts => ("prompts", None),
@@ -287,7 +305,7 @@ fn listen(client: &Client, json: bool, meta: &JsonObject, filter: Filter, count:
             .into_iter()
             .chain(uri.as_deref().map(|uri| ("uri", uri)))
             .collect();
-        show(json, &members, |_| text)?;
+        show(options.json, &members, |_| text)?;
     }
     Ok(())
 }

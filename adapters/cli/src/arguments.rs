@@ -117,7 +117,7 @@ fn read_pair(word: &str) -> Result<(&str, Given), Failure> {
         None => (key, text.into()),
     };
     if secrets::sounds_secret(key) {
-        secrets::remember_argument(&text);
+        secrets::remember(&text);
     }
     let Some(key) = key.strip_suffix(':') else {
         return Ok((key, Given::Text(text)));

@@ -10,7 +10,7 @@ use crate::{forms, secrets};
 use sansmcp::auth::SignIn;
 use sansmcp::blocking::{Blocking, Client};
 use sansmcp::model::{Implementation, LogMessage};
-use sansmcp::recording::{MASK, Recorder};
+use sansmcp::recording::Recorder;
 use sansmcp::{Builder, Direction, ErrorKind, Flavor};
 use std::fmt::Display;
 use std::path::Path;
@@ -62,7 +62,7 @@ fn recorder(path: &Path, server: Option<&str>) -> Result<Recorder, Failure> {
         let name = String::from_iter(url::form_urlencoded::byte_serialize(server.as_bytes()));
         file.push(format!("{name}.jsonl"));
     }
-    Ok(Recorder::create(file)?.mask(|_, text| secrets::mask_arguments(text, MASK)))
+    Ok(Recorder::create(file)?)
 }
 
 pub fn identity() -> Implementation {

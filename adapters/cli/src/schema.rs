@@ -67,6 +67,11 @@ fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// zod 3 writes so that a value may be left out.
+fn is_nothing(schema: &Value) -> bool {
+    schema["not"].as_object().is_some_and(Map::is_empty)
+}
+
 /// Of an object.
 impl<'a> Shape<'a> {
     fn property_maps(&self) -> impl Iterator<Item = &'a Map<String, Value>> {
@@ -110,7 +115,9 @@ impl<'a> Shape<'a> {
         }
         let alternatives = list(&part["anyOf"]).iter().chain(list(&part["oneOf"]));
         let common = alternatives
-            .filter(|one| one["type"] != "null")
+            .filter(|one| {
+                one["type"].as_str().is_none_or(|kind| kind == "object") && !is_nothing(one)
+            })
             .map(|one| self.required_by(one, steps))
             .reduce(|one, other| &one & &other);
         names.extend(common.unwrap_or_default());
@@ -182,6 +189,7 @@ impl<'a> Shape<'a> {
     fn leaves(&self) -> impl Iterator<Item = &'a Value> {
         let is_leaf = |option: &&'a Value| {
             option["type"] != "null"
+                && !is_nothing(option)
                 && ["$ref", "anyOf", "oneOf", "allOf"]
                     .iter()
                     .all(|key| option.get(key).is_none())
@@ -217,6 +225,15 @@ impl<'a> Shape<'a> {
             Value::Null => "null",
             _ => "string",
         };
+        // Pydantic writes `Optional[Any]` so.
+        let is_anything = |one: &Value| one.as_object().is_some_and(Map::is_empty);
+        if self
+            .options
+            .iter()
+            .any(|option| list(&option["anyOf"]).iter().any(is_anything))
+        {
+            return Vec::new();
+        }
         let mut types: Vec<&str> = self.options.iter().flat_map(declared).collect();
         if types.iter().all(|kind| *kind == "null") {
             types.extend(self.choices().take(MAX_STEPS).map(of_choice));

@@ -8,8 +8,6 @@ const MASK: &str = "***";
 const SHORTEST: usize = 4;
 
 static KNOWN: Mutex<Vec<String>> = Mutex::new(Vec::new());
-/// Those of them that were typed as arguments or answers. A recorder knows the others itself.
-static ARGUMENTS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 /// Masks `value` wherever it shows from now on; of `Bearer x`, also the `x` alone.
 pub fn remember(value: &str) {
@@ -28,24 +26,6 @@ pub fn remember(value: &str) {
 
 pub fn known() -> Vec<String> {
     KNOWN.lock().unwrap_or_else(PoisonError::into_inner).clone()
-}
-
-pub fn remember_argument(value: &str) {
-    remember(value);
-    let mut arguments = ARGUMENTS.lock().unwrap_or_else(PoisonError::into_inner);
-    let value = value.trim().trim_matches('"');
-    arguments.extend((value.len() >= SHORTEST).then(|| value.into()));
-}
-
-/// `text` with `mask` for each secret argument, if it has any.
-pub fn mask_arguments(text: &str, mask: &str) -> Option<String> {
-    let arguments = ARGUMENTS.lock().unwrap_or_else(PoisonError::into_inner);
-    let mut quoted = arguments
-        .iter()
-        .filter(|secret| text.contains(*secret))
-        .peekable();
-    quoted.peek()?;
-    Some(quoted.fold(text.into(), |text, secret| text.replace(secret, mask)))
 }
 
 /// Masks the values that are known, and those of JSON members that sound secret.

@@ -11,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::{cmp, fmt};
 
-/// Of the tokens and cookies that a connection has had, so many are remembered.
+/// Each string is searched for each.
 const MAX_SECRETS: usize = 4096;
 
 type Hook = Box<dyn FnMut(&str, &str) -> Option<String> + Send>;
@@ -29,8 +29,27 @@ pub struct Recorder {
     hooks: Vec<Hook>,
 }
 
+/// A server that fails to start does not cost the recording from before.
+struct Overwrite {
+    file: File,
+    is_emptied: bool,
+}
+
+impl Write for Overwrite {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if !std::mem::replace(&mut self.is_emptied, true) && self.file.metadata()?.is_file() {
+            self.file.set_len(0)?;
+        }
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
 impl Recorder {
-    /// Writes to a file, which it makes or empties.
+    /// Writes to a file, which it makes, or empties once the server has connected.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
         let failed = |error| {
             invalid(format!(
@@ -38,7 +57,16 @@ impl Recorder {
                 path.as_ref().display()
             ))
         };
-        File::create(&path).map(Self::new).map_err(failed)
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&path)
+            .map_err(failed)?;
+        Ok(Self::new(Overwrite {
+            file,
+            is_emptied: false,
+        }))
     }
 
     /// Gives `writer` one line at a time, and flushes it. The connection waits for that.
@@ -64,28 +92,36 @@ impl Recorder {
     }
 
     /// A result's text may be JSON, in which a secret is escaped.
-    fn remember(&mut self, secrets: impl IntoIterator<Item = String>) {
-        for secret in secrets
-            .into_iter()
-            .take(MAX_SECRETS.saturating_sub(self.secrets.len()))
-        {
+    fn remember(&mut self, secrets: Vec<String>) -> io::Result<()> {
+        for secret in secrets {
             let quoted = serde_json::Value::from(&*secret).to_string();
             let spellings = [quoted[1..quoted.len() - 1].into(), secret];
             self.secrets
                 .extend(spellings.map(|text: String| (cmp::Reverse(text.len()), text)));
         }
+        match self.secrets.len() > MAX_SECRETS {
+            true => Err(io::Error::other(format!(
+                "it has over {MAX_SECRETS} secrets to mask"
+            ))),
+            false => Ok(()),
+        }
     }
 
     fn write(&mut self, mut entry: Entry) -> io::Result<()> {
-        self.remember(std::mem::take(&mut entry.secrets));
+        self.remember(std::mem::take(&mut entry.secrets))?;
+        let mut given = Vec::new();
+        if entry.is_ours() {
+            entry.line(&mut |name, text| {
+                given.extend(secrets::is_secret_argument(name?, text).then(|| text.to_owned()));
+                None
+            });
+        }
+        self.remember(given)?;
         let line = entry.line(&mut |name, text| {
             let mut masked: Option<String> = None;
             for (_, secret) in &self.secrets {
                 let text = masked.as_deref().unwrap_or(text);
-                masked = text
-                    .contains(secret)
-                    .then(|| text.replace(secret, MASK))
-                    .or(masked);
+                masked = secrets::masked(text, secret, MASK).or(masked);
             }
             for hook in &mut self.hooks {
                 masked = name
@@ -107,7 +143,8 @@ impl<F: Flavor> Builder<F> {
     /// request is in the recording. If writing fails the recording ends there, and `close` says so.
     pub fn record(self, mut recorder: Recorder) -> Self {
         self.set(|settings| {
-            recorder.remember(secrets::of_target(&settings.target.0));
+            // If there are too many, the first entry says so.
+            _ = recorder.remember(secrets::of_target(&settings.target.0));
             settings.config.records = true;
             settings.recorder = Some(Box::new(move |entry| {
                 let written = catch_unwind(AssertUnwindSafe(|| recorder.write(entry)));

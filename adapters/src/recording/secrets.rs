@@ -21,7 +21,55 @@ fn is_secret(name: &str, value: &str, is_suspect: bool) -> bool {
     } else {
         usize::MAX
     };
-    value.len() >= shortest && value.parse::<ProtocolVersion>().is_err()
+    value.len() >= shortest && !is_protocol_word(value)
+}
+
+fn is_protocol_word(value: &str) -> bool {
+    let words = [
+        "true", "false", "null", "text", "image", "audio", "resource", "object", "string",
+        "complete",
+    ];
+    words.contains(&value) || value.parse::<ProtocolVersion>().is_ok()
+}
+
+/// Whether an argument or an answer is one. Most keys and many tokens there only name a thing or a page.
+pub(super) fn is_secret_argument(name: &str, value: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let has_any = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    let is_of_a_thing = name.ends_with("key")
+        && !has_any(&[
+            "api", "access", "secret", "private", "auth", "sign", "licen",
+        ]);
+    is_secret(&name, value, false)
+        && !is_of_a_thing
+        && !has_any(&["page", "next", "continuation", "cursor", "sync"])
+}
+
+/// As in `postgres://user:password@host`.
+fn password_in(text: &str) -> Option<String> {
+    let (user, _) = text
+        .split_once("://")?
+        .1
+        .split('/')
+        .next()?
+        .rsplit_once('@')?;
+    let (_, password) = user.split_once(':')?;
+    is_secret("password", password, true).then(|| password.into())
+}
+
+/// `text` with `mask` for `secret`, if it has that. One that is a plain word is none within a longer name.
+pub(super) fn masked(text: &str, secret: &str, mask: &str) -> Option<String> {
+    let is_word = secret.len() < SHORTEST_IN_PATH && secret.chars().all(char::is_alphabetic);
+    let joins = |next: char| is_word && (next.is_alphanumeric() || "_-".contains(next));
+    let (mut masked, mut copied) = (String::new(), 0);
+    for (start, _) in text.match_indices(secret) {
+        let end = start + secret.len();
+        if !text[..start].ends_with(joins) && !text[end..].starts_with(joins) {
+            masked.extend([&text[copied..start], mask]);
+            copied = end;
+        }
+    }
+    (copied > 0).then(|| masked + &text[copied..])
 }
 
 fn of_command(command: &Command) -> Vec<String> {
@@ -39,12 +87,17 @@ fn of_command(command: &Command) -> Vec<String> {
         });
     let args = Vec::from_iter(command.get_args().map(text));
     let options = secret_options(&args).filter(|value| value.len() >= SHORTEST_NAMED);
+    let texts = command
+        .get_args()
+        .chain(command.get_envs().map(|(_, value)| value));
+    let passwords = texts.filter_map(|given| password_in(&text(given)));
     let variables = own
         .chain(inherited)
         .filter(|(name, value, is_suspect)| is_secret(name, value, *is_suspect));
     variables
         .map(|(_, value, _)| value)
         .chain(options.map(Into::into))
+        .chain(passwords)
         .collect()
 }
 
@@ -75,6 +128,28 @@ mod tests {
     use super::*;
 
     #[test]
+    fn what_only_names_a_thing_is_left_alone() {
+        let names = [
+            "password",
+            "api_key",
+            "accessKey",
+            "page_token",
+            "sort_key",
+            "title",
+        ];
+        assert_eq!(
+            names.map(|name| is_secret_argument(name, "abcd")),
+            [true, true, true, false, false, false]
+        );
+        assert!(!is_secret("TOKENIZERS_PARALLELISM", "false", true));
+        assert_eq!(
+            masked("query_postgres as postgres", "postgres", "*").unwrap(),
+            "query_postgres as *"
+        );
+        assert_eq!(masked("key_hunter2", "hunter2", "*").unwrap(), "key_*");
+    }
+
+    #[test]
     fn what_is_long_or_sounds_secret_is_found() {
         let command = Command::new("server")
             .envs([
@@ -89,9 +164,12 @@ mod tests {
                 "--root",
                 "/srv/books",
                 "--password=efgh",
-                "stdio",
+                "postgres://ada:ijkl@db/books",
             ]);
-        assert_eq!(of_command(&command), ["1234", "acme-books", "efgh", "abcd"]);
+        assert_eq!(
+            of_command(&command),
+            ["1234", "acme-books", "efgh", "abcd", "ijkl"]
+        );
         let url = "https://a-host-with-a-long-name.example/0123456789abcdefghij/mcp?v=2&token=abcd";
         assert_eq!(of_url(url), ["abcd", "0123456789abcdefghij"]);
     }

@@ -232,7 +232,16 @@ impl Target {
             .filter_map(|value| value.to_str().ok())
             .chain(token)
             .chain(self.cookies.values());
-        let secrets = values.filter_map(|value| value.rsplit(' ').next());
+        let secrets = values.flat_map(|value| {
+            // As in a cookie, or in `Signature key=…, sig=…`.
+            let pairs = value
+                .split([';', ',', ' '])
+                .filter_map(|part| part.split_once('='));
+            value
+                .rsplit(' ')
+                .take(1)
+                .chain(pairs.map(|(_, value)| value.trim_matches('"')))
+        });
         secrets.filter(|secret| secret.len() >= SHORTEST_SECRET)
     }
 

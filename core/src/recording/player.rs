@@ -32,7 +32,8 @@ pub(super) struct Player {
     recording: Arc<Recording>,
     /// The scripts that are yet to be played for each key that has been met.
     unplayed: BTreeMap<usize, VecDeque<usize>>,
-    masked_keys: Vec<String>,
+    /// In the order of the file, from the last that fitted on, since requests mostly come in that order.
+    masked_keys: VecDeque<String>,
     /// The id that each recorded request has now.
     ids: BTreeMap<u64, RequestId>,
     /// The plays that wait for an answer, and the answers that came before their turn, by question.
@@ -56,9 +57,15 @@ fn question_id(line: usize) -> Json {
 
 impl Player {
     pub(super) fn new(recording: Arc<Recording>) -> Self {
-        let masked = recording.by_key.keys().filter(|key| key.contains(MASK));
+        let mut masked = Vec::from_iter(
+            recording
+                .by_key
+                .iter()
+                .filter(|(key, _)| key.contains(MASK)),
+        );
+        masked.sort_by_key(|(_, scripts)| scripts.first());
         Self {
-            masked_keys: masked.cloned().collect(),
+            masked_keys: masked.into_iter().map(|(key, _)| key.clone()).collect(),
             recording,
             unplayed: BTreeMap::new(),
             ids: BTreeMap::new(),
@@ -111,11 +118,10 @@ impl Player {
     /// A legacy listener has no `id`.
     pub(super) fn on_request(&mut self, id: Option<RequestId>, name: &str, params: &Json) {
         let (recording, key) = (self.recording.clone(), key_of(name, params));
-        let masked = || self.masked_keys.iter().find(|masked| fits(masked, &key));
         let scripts = recording
             .by_key
             .get(&key)
-            .or_else(|| recording.by_key.get(masked()?));
+            .or_else(|| recording.by_key.get(self.masked_key(&key)?));
         let script = scripts.and_then(|scripts| self.take(scripts));
         let (Some(id), None) = (id, script) else {
             return script.into_iter().for_each(|script| self.begin(script, id));
@@ -156,6 +162,15 @@ impl Player {
                 );
             }
         }
+    }
+
+    fn masked_key(&mut self, live: &str) -> Option<&String> {
+        let place = self
+            .masked_keys
+            .iter()
+            .position(|masked| fits(masked, live))?;
+        self.masked_keys.rotate_left(place);
+        self.masked_keys.front()
     }
 
     fn nearest(&self, key: &str) -> String {

@@ -31,6 +31,13 @@ impl Entry {
         }
     }
 
+    /// Whether the client sent it, as a request or an answer.
+    pub fn is_ours(&self) -> bool {
+        self.members
+            .iter()
+            .any(|(key, ..)| matches!(*key, "request" | "answer"))
+    }
+
     /// The line, with its line feed. `mask` may replace each string, and is told the name of its
     /// member, or `None` if it is itself a name.
     pub fn line(&self, mask: &mut dyn FnMut(Option<&str>, &str) -> Option<String>) -> String {

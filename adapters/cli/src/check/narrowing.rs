@@ -11,17 +11,18 @@ use std::collections::BTreeSet;
 
 const MAX_DEPTH: usize = 32;
 
-/// A bound, the type that it is for, and 1 if a greater one takes less.
-const BOUNDS: [(&str, &str, f64); 8] = [
-    ("minimum", "number", 1.0),
-    ("exclusiveMinimum", "number", 1.0),
-    ("maximum", "number", -1.0),
-    ("exclusiveMaximum", "number", -1.0),
-    ("minLength", "string", 1.0),
-    ("maxLength", "string", -1.0),
-    ("minItems", "array", 1.0),
-    ("maxItems", "array", -1.0),
+/// A bound with its exclusive twin, the type that it is for, and 1 if a greater one takes less.
+const BOUNDS: [([&str; 2], &str, f64); 6] = [
+    (["minimum", "exclusiveMinimum"], "number", 1.0),
+    (["maximum", "exclusiveMaximum"], "number", -1.0),
+    (["minLength", ""], "string", 1.0),
+    (["maxLength", ""], "string", -1.0),
+    (["minItems", ""], "array", 1.0),
+    (["maxItems", ""], "array", -1.0),
 ];
+
+/// What takes less whenever it comes or changes, with the type that it is for.
+const CONSTRAINTS: [(&str, &str); 2] = [("pattern", "string"), ("multipleOf", "number")];
 
 /// JavaScript's greatest safe integer, which some generators write as the bound of any integer.
 const NO_BOUND: f64 = 9_007_199_254_740_991.0;
@@ -39,45 +40,92 @@ fn excess(wide: &Shape<'_>, narrow: &Shape<'_>) -> Option<(&'static str, [String
         return Some(("the type", [wide, narrow].map(Shape::describe)));
     }
     if narrow.is_enumerated() {
-        let taken = BTreeSet::from_iter(narrow.choices().map(Value::to_string));
-        let others = wide
-            .choices()
-            .filter(|choice| !choice.is_null() && !taken.contains(&choice.to_string()));
-        let others = Vec::from_iter(others.take(8).map(brief)).join(", ");
-        return match wide.is_enumerated() {
-            true => (!others.is_empty())
-                .then(|| ("the choice", [format!("with {others}"), "without".into()])),
-            false => Some((
+        let Some(choices) = choices(wide) else {
+            return Some((
                 "the choice",
                 ["free".into(), format!("among {}", narrow.describe())],
-            )),
+            ));
         };
+        let taken = self::choices(narrow)?;
+        let others = Vec::from_iter(
+            choices
+                .difference(&taken)
+                .take(8)
+                .map(|choice| format!("{choice:.100}")),
+        )
+        .join(", ");
+        return (!others.is_empty())
+            .then(|| ("the choice", [format!("with {others}"), "without".into()]));
     }
     // Which bound is of which alternative is not known.
     if wide.is_enumerated() || narrow.is_union() {
         return None;
     }
-    let is_tighter = |(name, kind, sense): &&(&str, &str, f64)| {
-        let bound = |shape: &Shape<'_>| {
-            Some(shape.keyword(name)?.as_f64()? * sense).filter(|bound| bound.abs() < NO_BOUND)
-        };
-        let unbounded = (*kind != "number" && *sense > 0.0).then_some(0.0);
-        let applies = wide.admits(kind) || (*kind == "number" && wide.admits("integer"));
-        applies && bound(narrow) > bound(wide).or(unbounded)
+    let applies = |kind: &str| wide.admits(kind) || (kind == "number" && wide.admits("integer"));
+    let is_tighter = |(names, kind, sense): &&([&str; 2], &str, f64)| {
+        let unbounded = (*kind != "number" && *sense > 0.0).then_some((0.0, false));
+        let is_whole = !wide.admits("number");
+        applies(kind)
+            && bound(narrow, names, *sense, is_whole)
+                > bound(wide, names, *sense, is_whole).or(unbounded)
     };
-    let has_other_pattern = wide.admits("string")
-        && narrow
-            .keyword("pattern")
-            .is_some_and(|own| wide.keyword("pattern") != Some(own));
-    let name = BOUNDS
-        .iter()
-        .find(is_tighter)
-        .map(|(name, ..)| *name)
-        .or(has_other_pattern.then_some("pattern"))?;
-    Some((
-        name,
-        [wide, narrow].map(|shape| shape.keyword(name).map_or("none".into(), brief)),
-    ))
+    let is_added = |(name, kind): &&(&str, &str)| {
+        applies(kind)
+            && narrow
+                .keyword(name)
+                .is_some_and(|own| wide.keyword(name) != Some(own))
+    };
+    let names = BOUNDS.iter().find(is_tighter).map(|(names, ..)| *names);
+    let names = names.or_else(|| {
+        CONSTRAINTS
+            .iter()
+            .find(is_added)
+            .map(|(name, _)| [*name, ""])
+    })?;
+    let said = |shape: &Shape<'_>| {
+        let exclusive = || Some(format!("{}, exclusive", brief(shape.keyword(names[1])?)));
+        shape
+            .keyword(names[0])
+            .map(brief)
+            .or_else(exclusive)
+            .unwrap_or("none".into())
+    };
+    Some((names[0], [wide, narrow].map(said)))
+}
+
+/// All that it takes other than null, if they are few.
+fn choices(shape: &Shape<'_>) -> Option<BTreeSet<String>> {
+    let spelt = |choice: &Value| choice.to_string().trim_end_matches(".0").to_owned();
+    match &shape.types()[..] {
+        _ if shape.is_enumerated() => Some(
+            shape
+                .choices()
+                .filter(|choice| !choice.is_null())
+                .map(spelt)
+                .collect(),
+        ),
+        ["boolean"] | ["boolean", "null"] => Some(["false", "true"].map(String::from).into()),
+        _ => None,
+    }
+}
+
+/// Greater for one that takes less, with whether it is exclusive. Among whole numbers `> 0` is `>= 1`.
+fn bound(shape: &Shape<'_>, names: &[&str; 2], sense: f64, is_whole: bool) -> Option<(f64, bool)> {
+    let read =
+        |name| Some(shape.keyword(name)?.as_f64()? * sense).filter(|bound| bound.abs() < NO_BOUND);
+    let exclusive = read(names[1]).map(|bound| {
+        if is_whole {
+            (bound.floor() + 1.0, false)
+        } else {
+            (bound, true)
+        }
+    });
+    let inclusive = read(names[0]).map(|bound| (bound, false));
+    if exclusive > inclusive {
+        exclusive
+    } else {
+        inclusive
+    }
 }
 
 struct Comparison<'a> {
@@ -129,7 +177,14 @@ impl Comparison<'_> {
             .iter()
             .all(|shape| shape.types().contains(&"array"))
         {
-            for place in 0..=old.tuple_length().max(new.tuple_length()).min(MAX_DEPTH) {
+            let most = [old, new].map(|shape| {
+                shape
+                    .keyword("maxItems")
+                    .and_then(Value::as_u64)
+                    .map_or(MAX_DEPTH, |most| most as usize)
+            });
+            let places = old.tuple_length().max(new.tuple_length()) + 1;
+            for place in 0..places.min(most[0]).min(most[1]).min(MAX_DEPTH) {
                 self.values(
                     &format!("{path}.{place}"),
                     &old.item(place),
@@ -158,6 +213,32 @@ impl Comparison<'_> {
         self.steps_left = self
             .steps_left
             .saturating_sub(names.len() + was_required.len() + is_required.len());
+        // A map takes any member, and an output that has lost a variant only promises more.
+        let is_map = |shape: &Shape<'_>| shape.identity().is_none() && !shape.is_closed();
+        let may_lack = if self.is_output {
+            old.is_union()
+        } else {
+            depth > 0 && is_map(new)
+        };
+        if is_map(old)
+            && new.is_closed()
+            && !self.is_output
+            && (depth > 0 || old.keyword("additionalProperties").is_some())
+        {
+            self.add(
+                ARGUMENT_NARROWED,
+                path,
+                "it took any member, and now only those that it names",
+            );
+        } else if [old, new].iter().any(|shape| {
+            shape
+                .keyword("additionalProperties")
+                .is_some_and(Value::is_object)
+        }) && is_map(old)
+            && is_map(new)
+        {
+            self.values(&key("*"), &old.property("*"), &new.property("*"), depth + 1);
+        }
         for name in names {
             match new.has_property(name) {
                 true => self.values(
@@ -166,6 +247,7 @@ impl Comparison<'_> {
                     &new.property(name),
                     depth + 1,
                 ),
+                false if may_lack && !(self.is_output && was_required.contains(name)) => {}
                 false => self.add(ARGUMENT_REMOVED, &key(name), "it is gone"),
             }
         }
@@ -188,21 +270,6 @@ impl Comparison<'_> {
                     "it is new"
                 },
             );
-        }
-        // An object that names no member is a map, and callers give it their own.
-        if old.identity().is_none() && depth > 0 && !old.is_closed() {
-            if new.is_closed() {
-                self.add(
-                    ARGUMENT_NARROWED,
-                    path,
-                    "it took any member, and now only those that it names",
-                );
-            } else if new
-                .keyword("additionalProperties")
-                .is_some_and(Value::is_object)
-            {
-                self.values(&key("*"), &old.property("*"), &new.property("*"), depth + 1);
-            }
         }
     }
 }
@@ -243,6 +310,35 @@ mod tests {
         let (string, nothing) = (json!({"type": "string"}), json!({"type": "null"}));
         let wide_and_narrow = [
             (json!({}), string.clone()),
+            (json!({"anyOf": [{}, nothing]}), string.clone()),
+            (
+                json!({"type": "number", "minimum": 0}),
+                json!({"type": "number", "exclusiveMinimum": 0}),
+            ),
+            (
+                json!({"type": "integer", "maximum": 1000}),
+                json!({"type": "integer", "exclusiveMaximum": 100}),
+            ),
+            (
+                json!({"enum": [true, false, "auto"]}),
+                json!({"type": "boolean"}),
+            ),
+            (
+                json!({"anyOf": [{"not": {}}, {"enum": ["a", "b"]}]}),
+                json!({"anyOf": [{"not": {}}, {"enum": ["a"]}]}),
+            ),
+            (
+                json!({"additionalProperties": {"type": "number"}}),
+                json!({"additionalProperties": {"type": "integer"}}),
+            ),
+            (
+                json!({"anyOf": [{"type": "object", "properties": {"b": {}}}, string]}),
+                json!({"anyOf": [{"type": "object", "properties": {"b": {}}, "required": ["b"]}, string]}),
+            ),
+            (
+                json!({"type": "array", "items": string}),
+                json!({"type": "array", "prefixItems": [string], "maxItems": 1}),
+            ),
             (json!({"type": "number"}), json!({"type": "integer"})),
             (json!({"anyOf": [string, nothing]}), string.clone()),
             (string.clone(), json!({"enum": ["a"]})),
@@ -288,6 +384,10 @@ mod tests {
     #[test]
     fn another_spelling_is_no_fault() {
         let same = [
+            (
+                json!({"type": "integer", "exclusiveMinimum": 0}),
+                json!({"type": "integer", "minimum": 1}),
+            ),
             (
                 json!({"type": ["string", "null"]}),
                 json!({"anyOf": [{"type": "string"}, {"type": "null"}]}),

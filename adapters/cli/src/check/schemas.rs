@@ -229,8 +229,14 @@ pub fn check_for_models(findings: &mut Findings, place: &str, schema: &Value) {
         );
     }
     let parts = Parts::of(schema);
-    let is_bare =
-        |part: &&Part<'_>| part.schema["type"] == "array" && part.schema.get("items").is_none();
+    let is_bare = |Part { schema, .. }: &&Part<'_>| {
+        let mut types = schema["type"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .chain([&schema["type"]]);
+        types.any(|kind| kind == "array") && schema.get("items").is_none()
+    };
     for part in parts.0.iter().filter(is_bare).take(100) {
         findings.add(
             MODEL_SCHEMA,

@@ -33,6 +33,13 @@ fn a_replay_prints_and_exits_as_the_command_did() {
             );
         }
         replay(&shell, "read lab://blog --replay a.jsonl").fails(2, &["nearest", "lab://blob"]);
+        shell
+            .untargeted("tools --record a.jsonl -- no-such-program")
+            .output()
+            .unwrap();
+        replay(&shell, "listen --replay a.jsonl --tools")
+            .fails(if version == "2025-06-18" { 0 } else { 2 }, &[]);
+        replay(&shell, "read lab://blob --replay a.jsonl").text();
         shell.run("tools --replay a.jsonl").fails(2, &["name none"]);
     }
 }
