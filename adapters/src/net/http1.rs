@@ -4,6 +4,7 @@ use super::pool::KeepAlive;
 use super::proxy::HEAD_BYTES;
 use super::stream::Stream;
 use crate::runtime::{BodySink, ResponseSink, Source};
+use sansmcp_core::http::types::header::{CONTENT_LENGTH, HeaderName};
 use sansmcp_core::http::{Bytes, types};
 use std::io;
 use std::net::TcpStream;
@@ -13,6 +14,7 @@ use ureq_proto::client::{Call, RecvBodyResult, RecvResponseResult, SendRequestRe
 
 /// Small, since thousands of exchanges may be open. It grows for a long head or a busy body.
 const FIRST_BUFFER: usize = 4 << 10;
+const CRLF: &[u8] = b"\r\n";
 
 pub(super) struct Http1<S> {
     stream: Stream<S>,
@@ -71,11 +73,15 @@ impl<S: Source<TcpStream>> Http1<S> {
 
     async fn send(&mut self, request: types::Request<Bytes>) -> io::Result<Call<RecvResponse>> {
         let (mut head, body) = request.into_parts();
-        if !body.is_empty() {
-            head.headers
-                .insert(types::header::CONTENT_LENGTH, body.len().into());
-        }
         let mut bytes = vec![0; head_bytes(&head)];
+        // ureq-proto looks through its headers many times, so it gets only those that it acts on.
+        let headers = std::mem::take(&mut head.headers);
+        for (name, value) in headers.iter().filter(|(name, _)| is_framing(name)) {
+            head.headers.append(name, value.clone());
+        }
+        if !body.is_empty() {
+            head.headers.insert(CONTENT_LENGTH, body.len().into());
+        }
         let mut call = Call::new(types::Request::from_parts(head, ()))
             .map_err(io::Error::other)?
             .proceed();
@@ -85,7 +91,14 @@ impl<S: Source<TcpStream>> Http1<S> {
                 .write(&mut bytes[written..])
                 .map_err(io::Error::other)?;
         }
-        bytes.truncate(written);
+        bytes.truncate(written - CRLF.len());
+        for (name, value) in headers.iter().filter(|(name, _)| !is_framing(name)) {
+            for part in [name.as_str().as_bytes(), b": ", value.as_bytes(), CRLF] {
+                bytes.extend_from_slice(part);
+            }
+        }
+        bytes.extend_from_slice(CRLF);
+        drop(headers);
         self.stream.address(&mut bytes);
         let (early, late) = body.split_at(body.len().min(HEAD_BYTES));
         bytes.extend_from_slice(early);
@@ -168,4 +181,11 @@ fn head_bytes(head: &types::request::Parts) -> usize {
         .path_and_query()
         .map_or(0, |path| path.as_str().len());
     lines.sum::<usize>() + target + 512
+}
+
+fn is_framing(name: &HeaderName) -> bool {
+    matches!(
+        name.as_str(),
+        "host" | "connection" | "expect" | "transfer-encoding" | "content-length"
+    )
 }
