@@ -145,6 +145,15 @@ impl<F: Flavor> Group<F> {
     }
 
     /// Waits until each server has listed its tools or failed. Those that have can be used before.
+    ///
+    /// ```
+    /// # fn f(group: sansmcp::group::Group<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// group.ready().wait();
+    /// for member in group.members() {
+    ///     println!("{}: {:?}", member.name, member.status);
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn ready(&self) -> Pending<'_, (), F> {
         Pending::new(
             self.roster
@@ -164,6 +173,14 @@ impl<F: Flavor> Group<F> {
     }
 
     /// The tools as they are now, to be listed, searched or given to a model.
+    ///
+    /// ```
+    /// # fn f(group: sansmcp::group::Group<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// for found in group.toolbox().search("open a pull request").iter().take(5) {
+    ///     println!("{}", found.name);
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn toolbox(&self) -> Arc<Toolbox> {
         self.roster.read(|state| state.toolbox.clone())
     }
@@ -219,6 +236,12 @@ impl<F: Flavor> Group<F> {
 
     /// Calls a tool by its name in the group. One that is unknown, denied or not approved fails with
     /// [`InvalidInput`](ErrorKind::InvalidInput), and one of a server that is down with the reason for that.
+    ///
+    /// ```
+    /// # fn f(group: sansmcp::group::Group<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// let result = group.call_tool("git__git_status", sansmcp::json!({"repo_path": "."})).wait()?;
+    /// # Ok(()) }
+    /// ```
     pub fn call_tool(
         &self,
         name: &str,
@@ -302,34 +325,14 @@ impl<F: Flavor> Group<F> {
         self.each(|offers| offers.prompts.is_some(), Client::list_all_prompts)
     }
 
-    /// Reads a resource of one server.
-    pub fn read_resource<'a>(
-        &'a self,
-        server: &'a str,
-        uri: &'a str,
-    ) -> Pending<'a, Result<ReadResourceResult>, F> {
-        Pending::new(async move { self.lease(server).await?.client.read_resource(uri).await })
-    }
-
-    /// Fills a prompt of one server in.
-    pub fn get_prompt<'a>(
-        &'a self,
-        server: &'a str,
-        name: &'a str,
-        arguments: impl Serialize,
-    ) -> Pending<'a, Result<GetPromptResult>, F> {
-        let arguments = Json::new(arguments);
-        Pending::new(async move {
-            self.lease(server)
-                .await?
-                .client
-                .get_prompt(name, arguments?)
-                .await
-        })
-    }
-
     /// One server's client, once that has connected, for any other verb but a tool's call. It is
     /// closed when the server leaves the group.
+    ///
+    /// ```
+    /// # fn f(group: sansmcp::group::Group<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// let genres = group.client("shop").wait()?.read_resource("catalog://genres").wait()?;
+    /// # Ok(()) }
+    /// ```
     pub fn client<'a>(&'a self, server: &'a str) -> Pending<'a, Result<Client<F>>, F> {
         Pending::new(async move { Ok(self.lease(server).await?.client) })
     }

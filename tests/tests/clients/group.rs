@@ -216,7 +216,15 @@ async fn handlers_resources_and_prompts_have_their_server<F: Flavor>() {
     for ((server, resources), (_, prompts)) in resources.into_iter().zip(prompts) {
         let uri = &resources.await.unwrap()[0].uri;
         assert_eq!(
-            group.read_resource(&server, uri).await.unwrap().contents[0].uri,
+            group
+                .client(&server)
+                .await
+                .unwrap()
+                .read_resource(uri)
+                .await
+                .unwrap()
+                .contents[0]
+                .uri,
             *uri
         );
         let prompt = prompts.await.unwrap().remove(0);
@@ -234,11 +242,7 @@ async fn handlers_resources_and_prompts_have_their_server<F: Flavor>() {
                 .is_empty()
         );
     }
-    assert_fails!(
-        group.read_resource("north", "a://b").await,
-        InvalidInput,
-        "north"
-    );
+    assert_fails!(group.client("north").await, InvalidInput, "north");
 }
 
 /// Each server exits only once the other's input has ended too, and then leaves a mark.
