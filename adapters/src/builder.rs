@@ -24,6 +24,17 @@ use std::time::Duration;
 /// before a call's result by the time that it is given, unless they are more than a second behind.
 ///
 /// A [hosted](crate::hosted) client has no thread for either: both run inside its connection's future.
+///
+/// ```
+/// # fn f() -> sansmcp::Result<()> {
+/// use sansmcp::{Command, blocking::Client};
+///
+/// let client = Client::builder(Command::new("uvx").arg("mcp-server-time"))
+///     .timeout(std::time::Duration::from_secs(10))
+///     .on_warning(|warning| eprintln!("{warning}"))
+///     .connect()?;
+/// # Ok(()) }
+/// ```
 #[must_use = "a builder does nothing until it connects"]
 pub struct Builder<F: Flavor> {
     pub(crate) settings: Settings,
@@ -47,11 +58,23 @@ impl<F: Flavor> Builder<F> {
     }
 
     /// What the client says of itself.
+    ///
+    /// ```
+    /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// let client = builder.client_info(sansmcp::model::Implementation::new("my-host", "1.0")).connect()?;
+    /// # Ok(()) }
+    /// ```
     pub fn client_info(self, info: Implementation) -> Self {
         self.set(|settings| settings.config.client_info = info)
     }
 
     /// How the protocol revision is chosen.
+    ///
+    /// ```
+    /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// let client = builder.mode(sansmcp::Mode::Legacy).connect()?;
+    /// # Ok(()) }
+    /// ```
     pub fn mode(self, mode: Mode) -> Self {
         self.set(|settings| settings.config.mode = mode)
     }
@@ -62,12 +85,24 @@ impl<F: Flavor> Builder<F> {
         self.set(|settings| settings.config.discovery = Some(saved))
     }
 
-    /// Changes the bounds on time and memory: `.limits(|limits| limits.pages = 10)`.
+    /// Changes the bounds on time and memory.
+    ///
+    /// ```
+    /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// let client = builder.limits(|limits| limits.message_bytes = 1 << 20).connect()?;
+    /// # Ok(()) }
+    /// ```
     pub fn limits(self, change: impl FnOnce(&mut Limits)) -> Self {
         self.set(|settings| change(&mut settings.config.limits))
     }
 
     /// How long connecting may take, and each call without progress.
+    ///
+    /// ```
+    /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// let client = builder.timeout(std::time::Duration::from_secs(10)).connect()?;
+    /// # Ok(()) }
+    /// ```
     pub fn timeout(self, timeout: Duration) -> Self {
         self.limits(|limits| (limits.connect_timeout, limits.call_timeout) = (timeout, timeout))
     }
@@ -127,6 +162,13 @@ impl<F: Flavor> Builder<F> {
     }
 
     /// Observes the server's log messages; see [`log_level`](Self::log_level).
+    ///
+    /// ```
+    /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// let builder = builder.log_level(sansmcp::model::LogLevel::Info);
+    /// let client = builder.on_log(|log| eprintln!("{}: {:?}", log.level, log.data)).connect()?;
+    /// # Ok(()) }
+    /// ```
     pub fn on_log(self, mut observer: impl FnMut(LogMessage) + Send + 'static) -> Self {
         self.set(|settings| observer!(settings.observers, Log(message) => observer(message)))
     }
@@ -137,11 +179,23 @@ impl<F: Flavor> Builder<F> {
     }
 
     /// Observes what was forgiven or worked around. Without this, warnings go to the `log` crate.
+    ///
+    /// ```
+    /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// let client = builder.on_warning(|warning| eprintln!("{warning}")).connect()?;
+    /// # Ok(()) }
+    /// ```
     pub fn on_warning(self, mut observer: impl FnMut(Warning) + Send + 'static) -> Self {
         self.set(|settings| observer!(settings.observers, Warning(warning) => observer(warning)))
     }
 
     /// Observes each change of the client's [`status`](Client::status), from the first to the last.
+    ///
+    /// ```
+    /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// let client = builder.on_status(|status| eprintln!("{status:?}")).connect()?;
+    /// # Ok(()) }
+    /// ```
     pub fn on_status(self, mut observer: impl FnMut(Status) + Send + 'static) -> Self {
         self.set(|settings| observer!(settings.observers, Status(status) => observer(status)))
     }
@@ -152,6 +206,12 @@ impl<F: Flavor> Builder<F> {
     }
 
     /// Observes each line of a subprocess's stderr. Without this, they go to the `log` crate at debug level.
+    ///
+    /// ```
+    /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// let client = builder.on_stderr(|line| eprintln!("{}", sansmcp::Printable(line))).connect()?;
+    /// # Ok(()) }
+    /// ```
     pub fn on_stderr(self, mut observer: impl FnMut(&str) + Send + 'static) -> Self {
         self.set(|settings| observer!(settings.observers, Stderr(line) => observer(&line)))
     }
@@ -168,11 +228,23 @@ impl<F: Flavor> Builder<F> {
 #[cfg(feature = "http")]
 impl<F: Flavor> Builder<F> {
     /// Adds a header to every request to the server. It goes to no other origin.
+    ///
+    /// ```
+    /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// let client = builder.header("x-tenant", "acme").connect()?;
+    /// # Ok(()) }
+    /// ```
     pub fn header(self, name: &str, value: &str) -> Self {
         self.set(|settings| settings.endpoint.headers.push((name.into(), value.into())))
     }
 
     /// Sends a fixed bearer token.
+    ///
+    /// ```
+    /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// let client = builder.bearer(&std::env::var("SHOP_TOKEN").unwrap_or_default()).connect()?;
+    /// # Ok(()) }
+    /// ```
     pub fn bearer(self, token: &str) -> Self {
         self.header("authorization", &format!("Bearer {}", token.trim()))
     }

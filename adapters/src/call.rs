@@ -25,6 +25,14 @@ type LocalReport<'a, 'b> = Option<&'a mut (dyn FnMut(Progress) + 'b)>;
 /// [started](Self::start), and options have no effect from then on.
 ///
 /// Dropping a started call cancels it.
+///
+/// ```
+/// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+/// let [first, second] = ["Dune", "Emma"].map(|title| client.call_tool("order", sansmcp::json!({"title": title})).start());
+/// println!("{}", first.wait()?.text());
+/// drop(second); // cancels it
+/// # Ok(()) }
+/// ```
 #[must_use = "a call does nothing until it is waited for or awaited"]
 pub struct Call<'a, T, F: Flavor> {
     hold: Arc<Hold>,
@@ -83,11 +91,23 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
     }
 
     /// How long the call may go without progress, in place of [`Limits::call_timeout`](crate::Limits).
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// client.call_tool("order", ()).timeout(std::time::Duration::from_secs(5)).wait()?;
+    /// # Ok(()) }
+    /// ```
     pub fn timeout(self, timeout: Duration) -> Self {
         self.with(|request| request.timeout(timeout))
     }
 
     /// How long it may take in all, in place of [`Limits::total_timeout`](crate::Limits).
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// client.call_tool("print_catalog", ()).total_timeout(std::time::Duration::from_secs(600)).wait()?;
+    /// # Ok(()) }
+    /// ```
     pub fn total_timeout(mut self, timeout: Duration) -> Self {
         self.total_timeout = Some(timeout);
         self.with(|request| request.total_timeout(timeout))
@@ -104,6 +124,12 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
     }
 
     /// Adds the members of an object to the request's `_meta`, such as `traceparent`.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// client.call_tool("order", ()).meta(sansmcp::json!({"example.com/tenant": "acme"})).wait()?;
+    /// # Ok(()) }
+    /// ```
     pub fn meta(self, meta: impl Serialize) -> Self {
         self.with(|request| request.meta(meta))
     }
@@ -116,11 +142,23 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
 
     /// Says that running this twice does no harm, so that it is sent again after a failure that
     /// leaves its fate unknown. Reads always are.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// client.call_tool("count_books", ()).repeatable().wait()?;
+    /// # Ok(()) }
+    /// ```
     pub fn repeatable(self) -> Self {
         self.with(Request::repeatable)
     }
 
     /// How the call uses the cache.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// let fresh = client.list_all_tools().cache(sansmcp::CachePolicy::Refresh).wait()?;
+    /// # Ok(()) }
+    /// ```
     pub fn cache(self, policy: CachePolicy) -> Self {
         self.with(|request| request.cache(policy))
     }
@@ -128,6 +166,13 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
     /// Calls `report` with each report of progress, in the thread or task that waits for the call.
     ///
     /// Once the call is cancelled or its time is up, `report` has 100 ms for the reports that still wait.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// let call = client.call_tool("print_catalog", ());
+    /// call.on_progress(|report| eprintln!("{} of {:?}", report.progress, report.total)).wait()?;
+    /// # Ok(()) }
+    /// ```
     pub fn on_progress(mut self, report: impl FnMut(Progress) + Send + 'a) -> Self {
         self.reporting = Some(Box::new(Reporting {
             callback: Box::new(report),
@@ -137,6 +182,15 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
     }
 
     /// A handle by which another thread or task can cancel the call.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// let mut call = client.call_tool("print_catalog", ());
+    /// let handle = call.cancel_handle();
+    /// std::thread::spawn(move || handle.cancel());
+    /// let outcome = call.wait();
+    /// # Ok(()) }
+    /// ```
     pub fn cancel_handle(&mut self) -> CancelHandle {
         let handle = self.handle.get_or_insert_with(CancelHandle::new).clone();
         self.arm();
@@ -170,6 +224,18 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
     /// Gives the result if it is there, and never waits: for a loop that looks once a frame.
     ///
     /// It starts the call if need be, and passes on its progress. The result is given once, and then `None`.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// let mut call = client.call_tool("order", ());
+    /// let result = loop {
+    ///     match call.try_wait() {
+    ///         Some(result) => break result?,
+    ///         None => { /* draw a frame */ }
+    ///     }
+    /// };
+    /// # Ok(()) }
+    /// ```
     pub fn try_wait(&mut self) -> Option<Result<T>> {
         if matches!(self.stage, Stage::Over) {
             return None;

@@ -21,6 +21,18 @@ use std::sync::Arc;
 /// dropped; the client that a handler is given does not count. A closed client stays closed.
 ///
 /// Each verb gives a [`Call`], which takes options and is then waited for or awaited.
+///
+/// ```
+/// use sansmcp::server::{Reply, Server};
+/// use sansmcp::{blocking::Client, model::Tool};
+///
+/// let server = Server::new("Clock", "1.0").tool(Tool::new("time"), |_, ()| Ok(Reply::text("noon")));
+/// let client = Client::connect(server)?; // or a URL, or a `Command`
+/// assert_eq!(client.list_all_tools().wait()?[0].name, "time");
+/// assert_eq!(client.call_tool("time", ()).wait()?.text(), "noon");
+/// client.close()?;
+/// # Ok::<(), sansmcp::Error>(())
+/// ```
 pub struct Client<F: Flavor> {
     hold: Arc<Hold>,
     flavor: PhantomData<F>,
@@ -40,12 +52,28 @@ macro_rules! call {
 macro_rules! listings {
     ($($(#[$feature:meta])* $what:literal: $page:ident $result:ty, $all:ident $entry:ty, $variant:ident.$entries:ident;)*) => {$(
         #[doc = concat!("One page of ", $what, ". Give its `next_cursor` to [`Call::cursor`] for the next.")]
+        ///
+        /// ```
+        /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+        #[doc = concat!("if let Some(cursor) = client.", stringify!($page), "().wait()?.next_cursor {")]
+        #[doc = concat!("    let second = client.", stringify!($page), "().cursor(cursor).wait()?;")]
+        /// }
+        /// # Ok(()) }
+        /// ```
         $(#[$feature])*
         pub fn $page(&self) -> Call<'static, $result, F> {
             call!(self, Request::$page(), Response::$variant(page) => *page)
         }
 
         #[doc = concat!("All the ", $what, ", from every page.")]
+        ///
+        /// ```
+        /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+        #[doc = concat!("for entry in client.", stringify!($all), "().wait()? {")]
+        ///     println!("{entry:?}");
+        /// }
+        /// # Ok(()) }
+        /// ```
         $(#[$feature])*
         pub fn $all(&self) -> Call<'static, Vec<$entry>, F> {
             call!(self, Request::$all(), Response::$variant(all) => all.$entries)
@@ -79,6 +107,14 @@ impl<F: Flavor> Client<F> {
     }
 
     /// How the client stands with its server just now. [`Builder::on_status`](crate::Builder::on_status) watches it.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// if let sansmcp::Status::Closed(Some(why)) = client.status() {
+    ///     eprintln!("the server is lost: {why}");
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn status(&self) -> Status {
         self.mailbox().state().status.clone()
     }
@@ -115,12 +151,28 @@ impl<F: Flavor> Client<F> {
     }
 
     /// What the server says of itself, if it does.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// if let Some(info) = client.server_info() {
+    ///     println!("{} {}", info.display_name(), info.version);
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn server_info(&self) -> Option<Implementation> {
         self.negotiated(|connection| connection.server_info.clone())
             .flatten()
     }
 
     /// What the server offers.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// if client.server_capabilities().prompts.is_some() {
+    ///     println!("{} prompts", client.list_all_prompts().wait()?.len());
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn server_capabilities(&self) -> ServerCapabilities {
         self.negotiated(|connection| connection.capabilities.clone())
             .unwrap_or_default()
@@ -151,6 +203,16 @@ impl<F: Flavor> Client<F> {
     /// Runs a tool to its end, through any questions and task. `arguments` is an object, or `()`.
     ///
     /// A tool that fails gives a result with `is_error`, not an `Err`.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// let result = client.call_tool("lookup_book", sansmcp::json!({"title": "Dune"})).wait()?;
+    /// match result.is_error {
+    ///     true => eprintln!("the tool failed: {}", result.text()),
+    ///     false => println!("{}", result.text()),
+    /// }
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn call_tool(
         &self,
@@ -170,6 +232,16 @@ impl<F: Flavor> Client<F> {
     }
 
     /// Like [`call_tool`](Self::call_tool), but if the server makes a task of it, gives that and does not follow it.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// use sansmcp::model::ToolOutcome;
+    ///
+    /// if let ToolOutcome::Task(task) = client.start_tool("print_catalog", ()).wait()? {
+    ///     println!("it goes on as {}", task.task_id);
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn start_tool(
         &self,
         name: &str,
@@ -180,22 +252,46 @@ impl<F: Flavor> Client<F> {
     }
 
     /// The state of a task.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// println!("{}", client.get_task("task-7").wait()?.status);
+    /// # Ok(()) }
+    /// ```
     pub fn get_task(&self, id: &str) -> Call<'static, Task, F> {
         call!(self, Request::get_task(id), Response::Task(task) => *task)
     }
 
     /// Follows a task to its result, in this process or another. Cancelling or dropping the call
     /// cancels the task; a timeout or a close leaves it running.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// println!("{}", client.resume_task("task-7").wait()?.text());
+    /// # Ok(()) }
+    /// ```
     pub fn resume_task(&self, id: &str) -> Call<'static, CallToolResult, F> {
         call!(self, Request::resume_task(id), Response::CallTool(result) => result)
     }
 
     /// Asks the server to cancel a task.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// client.cancel_task("task-7").wait()?;
+    /// # Ok(()) }
+    /// ```
     pub fn cancel_task(&self, id: &str) -> Call<'static, (), F> {
         call!(self, Request::cancel_task(id), _ => ())
     }
 
     /// Reads a resource.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// println!("{}", client.read_resource("catalog://genres").wait()?.text());
+    /// # Ok(()) }
+    /// ```
     pub fn read_resource(&self, uri: &str) -> Call<'static, ReadResourceResult, F> {
         call!(self, Request::read_resource(uri), Response::ReadResource(result) => *result)
     }
@@ -212,6 +308,13 @@ impl<F: Flavor> Client<F> {
     }
 
     /// Fills a prompt in. `arguments` is an object of strings, or `()`.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// let prompt = client.get_prompt("recommend", sansmcp::json!({"genre": "poetry"})).wait()?;
+    /// println!("{} messages", prompt.messages.len());
+    /// # Ok(()) }
+    /// ```
     pub fn get_prompt(
         &self,
         name: &str,
@@ -222,6 +325,13 @@ impl<F: Flavor> Client<F> {
 
     /// Suggests values that begin with `value` for an argument of a prompt or a template.
     /// [`Call::filled`] takes the arguments that are already filled in.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// let prompt = sansmcp::model::Reference::prompt("recommend");
+    /// println!("{:?}", client.complete(prompt, "genre", "po").wait()?.values);
+    /// # Ok(()) }
+    /// ```
     pub fn complete(
         &self,
         reference: impl Into<Reference>,
@@ -232,16 +342,36 @@ impl<F: Flavor> Client<F> {
     }
 
     /// Listens for changes. The call ends once the server has acknowledged.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// for change in client.listen(sansmcp::model::Filter::new().tools()).wait()? {
+    ///     println!("{:?}: now {} tools", change?, client.list_all_tools().wait()?.len());
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn listen(&self, filter: Filter) -> Call<'static, Listener<F>, F> {
         Call::new(&self.hold, Request::listen(filter), Listener::new)
     }
 
     /// Asks for log messages of this level and above, which reach [`Builder::on_log`](crate::Builder::on_log).
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// client.set_log_level(sansmcp::model::LogLevel::Warning).wait()?;
+    /// # Ok(()) }
+    /// ```
     pub fn set_log_level(&self, level: LogLevel) -> Call<'static, (), F> {
         call!(self, Request::set_log_level(level), _ => ())
     }
 
     /// Checks that the server answers.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// let is_there = client.ping().wait().is_ok();
+    /// # Ok(()) }
+    /// ```
     pub fn ping(&self) -> Call<'static, (), F> {
         call!(self, Request::ping(), _ => ())
     }
@@ -259,6 +389,12 @@ impl<F: Flavor> Client<F> {
     }
 
     /// Any method, with `params` as given. The result is decoded as any `T`; [`Json`] leaves it raw.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// let stock: sansmcp::model::Json = client.request("shop/stock", sansmcp::json!({"shelf": 7})).wait()?;
+    /// # Ok(()) }
+    /// ```
     pub fn request<T: DeserializeOwned>(
         &self,
         method: &str,
@@ -274,6 +410,12 @@ impl<F: Flavor> Client<F> {
     }
 
     /// Sends any notification, without waiting.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// client.notify("notifications/shop/closing", ())?;
+    /// # Ok(()) }
+    /// ```
     pub fn notify(&self, method: &str, params: impl Serialize) -> Result<()> {
         let params = Json::new(params)?;
         notification_params(&params)?;

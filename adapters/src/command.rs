@@ -6,6 +6,10 @@ use std::{fmt, process};
 ///
 /// No shell is involved. The program gets only a few harmless variables, such as `PATH` and `HOME`,
 /// and those that you add. It is ended with the client, along with all that it has started.
+///
+/// ```
+/// let server = sansmcp::Command::new("npx").args(["-y", "shop-server"]).env("SHOP_TOKEN", "made-up");
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 #[must_use = "a command does nothing until a client connects to it"]
 pub struct Command {

@@ -14,16 +14,28 @@
 //!
 //! # Where things are
 //!
-//! | For | See |
+//! A [`Builder`] connects a [`Client`] to a [`Target`]. Each verb of the client gives a [`Call`], which takes options
+//! and is then waited for or awaited. These four are the same in each of three *flavors*:
+//!
+//! | Flavor | For | A call ends in |
+//! | --- | --- | --- |
+//! | [`blocking`] | a plain `fn main`, or threads | `.wait()` |
+//! | `smol` | async code, under any executor | `.await` |
+//! | [`hosted`] | an executor, a frame loop or an HTTP client of your own; browsers | `.await`, or [`try_wait`](Call::try_wait) |
+//!
+//! | To | See |
 //! | --- | --- |
-//! | what a client can ask | [`Client`], as [`blocking::Client`], `smol::Client` or [`hosted::Client`] |
-//! | what it connects to | [`Target`] |
-//! | modes, headers, handlers, limits | [`Builder`] |
-//! | timeouts, progress, cancellation | [`Call`] |
-//! | the protocol's types | [`model`] |
-//! | a server for tests | [`server`] and [`ManualClock`] |
-//! | an executor, a frame loop or an HTTP client of your own | [`hosted`] |
-//! | the protocol alone, without I/O | [`machine`] |
+//! | start a server, or reach one at a URL | [`Command`], [`Target`] |
+//! | list and call tools | [`Client::list_all_tools`], [`Client::call_tool`], [`model::CallToolResult`] |
+//! | use resources and prompts | [`Client::read_resource`], [`Client::get_prompt`] |
+//! | set a timeout, see progress, cancel | [`Call`], [`Limits`] |
+//! | answer a server's forms | [`Builder::on_form`](Builder#method.on_form) |
+//! | hear of changes | [`Client::listen`] |
+//! | tell failures apart | [`Error`], [`ErrorKind`], [`Warning`] |
+//! | run many servers, and hand their tools to a model | `group`, with `config` for the servers that the user already has |
+//! | sign in | `auth` |
+//! | test without a real server | [`server`], [`ManualClock`], `recording` |
+//! | have the protocol alone, without I/O | [`machine`] |
 //!
 //! # Features
 //!
@@ -35,6 +47,7 @@
 //! | `oauth` | sign-in, in the module `auth` |
 //! | `config` | reading the config files of MCP hosts, in the module `config` |
 //! | `group` | many servers as one, search, and the formats of model APIs, in the module `group` |
+//! | `recording` | recording a server and replaying it, in the module `recording` |
 //! | `validate` | checking structured content against a tool's output schema |
 //! | `skills` | the Skills extension |
 //! | `schemars` | tool schemas derived from Rust types |

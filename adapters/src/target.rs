@@ -22,6 +22,15 @@ use std::sync::Arc;
 /// | `recording::Replay` | what a server sent when it was recorded |
 /// | [`Channel`] | whatever is at the other end of a channel of frames |
 /// | [`hosted`](Self::hosted) | whatever is at the other end of a transport of your own |
+///
+/// ```
+/// use sansmcp::{Command, Target};
+///
+/// let target = |server: &str| match server.contains("://") {
+///     true => Target::from(server),
+///     false => Command::new(server).into(),
+/// };
+/// ```
 pub struct Target(pub(crate) Kind);
 
 pub(crate) enum Kind {

@@ -35,6 +35,12 @@ impl Sealed for Blocking {}
 
 impl Client {
     /// Connects and negotiates, with the default settings.
+    ///
+    /// ```
+    /// # fn f() -> sansmcp::Result<()> {
+    /// let client = sansmcp::blocking::Client::connect("https://example.com/mcp")?;
+    /// # Ok(()) }
+    /// ```
     pub fn connect(target: impl Into<Target>) -> Result<Self> {
         Self::builder(target).connect()
     }
@@ -82,6 +88,14 @@ impl Builder<Blocking> {
     }
 
     /// Handles a server's wish to have a form filled in. Fields that are left out get their defaults.
+    ///
+    /// ```
+    /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// use sansmcp::{json, model::ElicitResult};
+    ///
+    /// let client = builder.on_form(|_, _form| Ok(ElicitResult::accept(json!({"name": "Ada"}))?)).connect()?;
+    /// # Ok(()) }
+    /// ```
     pub fn on_form(
         self,
         handler: impl Fn(&Client, FormElicitation) -> Result<ElicitResult, HandlerError>
@@ -93,6 +107,15 @@ impl Builder<Blocking> {
     }
 
     /// Handles a server's wish to have a page visited.
+    ///
+    /// ```
+    /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// let builder = builder.on_url(|_, page| {
+    ///     eprintln!("not opening {}", sansmcp::Printable(&page.url));
+    ///     Ok(sansmcp::model::ElicitResult::decline())
+    /// });
+    /// # Ok(()) }
+    /// ```
     pub fn on_url(
         self,
         handler: impl Fn(&Client, UrlElicitation) -> Result<ElicitResult, HandlerError>
@@ -104,6 +127,14 @@ impl Builder<Blocking> {
     }
 
     /// Handles a server's wish to have a model continue a conversation.
+    ///
+    /// ```
+    /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// use sansmcp::model::{Content, SamplingResult};
+    ///
+    /// let builder = builder.on_sampling(|_, _request| Ok(SamplingResult::new("my-model", Content::text("Dune"))));
+    /// # Ok(()) }
+    /// ```
     pub fn on_sampling(
         self,
         handler: impl Fn(&Client, SamplingRequest) -> Result<SamplingResult, HandlerError>
@@ -115,6 +146,12 @@ impl Builder<Blocking> {
     }
 
     /// Handles a server's question for the folders that it may work in.
+    ///
+    /// ```
+    /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// let client = builder.on_roots(|_| Ok(vec![sansmcp::model::Root::new("file:///work")])).connect()?;
+    /// # Ok(()) }
+    /// ```
     pub fn on_roots(
         self,
         handler: impl Fn(&Client) -> Result<Vec<Root>, HandlerError> + Send + Sync + 'static,

@@ -55,6 +55,14 @@ fn of_entry<F: Flavor>(entry: &Entry) -> (Result<Builder<F>>, impl Fn(&str) -> b
 impl<F: Threaded> Group<F> {
     /// Starts a server, and does not wait for it. A name that is taken is reloaded: calls that are
     /// under way end on the old server, and new ones wait for this.
+    ///
+    /// ```
+    /// # fn f(group: sansmcp::group::Group<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// use sansmcp::{Command, blocking::Client};
+    ///
+    /// group.add("git", Client::builder(Command::new("uvx").arg("mcp-server-git")));
+    /// # Ok(()) }
+    /// ```
     pub fn add(&self, name: &str, mut builder: Builder<F>) {
         F::spawn(
             self.enlist(name, |_| true, Some(&mut builder.settings)),

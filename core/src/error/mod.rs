@@ -25,6 +25,14 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 ///
 /// A tool that fails is no `Error`: it is a result with `is_error` set. The text of an error is
 /// safe to print: what a server wrote is cut short and has its control characters escaped.
+///
+/// ```
+/// use sansmcp_core::{Error, ErrorKind};
+///
+/// fn may_try_again(error: &Error) -> bool {
+///     matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Transport) && !error.may_have_run()
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
