@@ -1,4 +1,4 @@
-//! `cargo bench [--features https] [-- WORD]`: sansmcp, rmcp and a floor against one canned server, each in its own
+//! `cargo bench [-- WORD]`: sansmcp, rmcp and a floor against one canned server, each in its own
 //! process. A word picks the rows whose names have it. Needs Linux and valgrind.
 
 mod clients;

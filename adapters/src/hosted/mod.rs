@@ -11,17 +11,19 @@
 //! | or a carrier of frames, for [`Target::hosted`](crate::Target::hosted) | [`Transport`] | [`transport`](Builder::transport) |
 //!
 //! ```
+//! use futures_lite::future::{block_on, zip};
 //! use sansmcp::hosted::Client;
 //! use sansmcp::{model::Tool, server::Reply, server::Server};
 //!
 //! let server = Server::new("Echo", "1").tool(Tool::new("hi"), |_, ()| Ok(Reply::text("hello")));
-//! let timer = smol::Timer::after; // or `tokio::time::sleep`
+//! # let timer = |_| std::future::pending::<()>();
+//! // `timer` is a function such as `tokio::time::sleep`.
 //! let (client, connection) = Client::builder(server).timer(timer).build()?;
 //! let work = async move {
 //!     let result = client.call_tool("hi", ()).await;
 //!     client.close().await.and(result)
 //! };
-//! let (result, ()) = smol::block_on(smol::future::zip(work, connection)); // or spawn `connection`
+//! let (result, ()) = block_on(zip(work, connection)); // or spawn `connection`
 //! assert_eq!(result?.text(), "hello");
 //! # Ok::<(), sansmcp::Error>(())
 //! ```
