@@ -64,7 +64,7 @@ pub fn recording(input: &[u8]) {
             }
         }
         if !is_last {
-            now = now + Duration::from_secs(100);
+            now += Duration::from_secs(100);
             replay.handle_timeout(now);
             replay.close(now);
         }

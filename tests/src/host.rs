@@ -1,35 +1,18 @@
 //! A host for the hosted client: tokio, with reqwest.
 
 use sansmcp::Result;
-use sansmcp::hosted::{Bytes, Client, Connection, Http, HttpError, Request, ResponseSink};
+use sansmcp::hosted::{Client, Connection};
 use std::sync::mpsc;
 
-pub struct Reqwest(reqwest::Client);
+#[path = "../../examples/reqwest_host/http.rs"]
+mod http;
+
+pub use http::Reqwest;
 
 impl Default for Reqwest {
     fn default() -> Self {
         let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         Self(builder.no_proxy().build().unwrap())
-    }
-}
-
-impl Http for Reqwest {
-    async fn exchange(
-        &self,
-        request: Request<Bytes>,
-        sink: &mut ResponseSink,
-    ) -> Result<(), HttpError> {
-        let mut response = match self.0.execute(request.try_into()?).await {
-            Err(error) if error.is_connect() => {
-                return Err(HttpError::Unsent(error.without_url().into()));
-            }
-            outcome => outcome.map_err(reqwest::Error::without_url)?,
-        };
-        let mut body = sink.head(response.status(), response.headers().clone());
-        while let Some(bytes) = response.chunk().await? {
-            body.write(&bytes).await;
-        }
-        Ok(())
     }
 }
 

@@ -235,7 +235,10 @@ async fn handlers_resources_and_prompts_have_their_server<F: Flavor>() {
         let arguments = std::collections::BTreeMap::from_iter(arguments);
         assert!(
             !group
-                .get_prompt(&server, &prompt.name, arguments)
+                .client(&server)
+                .await
+                .unwrap()
+                .get_prompt(&prompt.name, arguments)
                 .await
                 .unwrap()
                 .messages
