@@ -231,7 +231,17 @@ impl<F: Flavor> Group<F> {
 
     async fn find(&self, name: &str) -> Result<(GroupTool, Lease<F>)> {
         let found = self.look_up(name).await?;
-        found.ok_or_else(|| invalid(format!("the group has no tool `{name}`")))
+        found.ok_or_else(|| {
+            let toolbox = self.toolbox();
+            let nearest = toolbox
+                .search(name)
+                .first()
+                .map(|tool| format!("; the nearest is `{}`", tool.name));
+            invalid(format!(
+                "the group has no tool `{name}`{}",
+                nearest.unwrap_or_default()
+            ))
+        })
     }
 
     /// Calls a tool by its name in the group. One that is unknown, denied or not approved fails with

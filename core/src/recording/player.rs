@@ -186,7 +186,7 @@ impl Player {
             contrast(nearest, key),
             self.recording.scripts[scripts[0]].line,
         );
-        format!("the recording does not have {key}\nthe nearest, on line {line}, is {nearest}")
+        format!("the recording does not have {key}; the nearest, on line {line}, is {nearest}")
     }
 
     /// The next of `scripts`. An attempt that came to nothing is passed over for the one that followed it.
@@ -243,7 +243,7 @@ impl Player {
                         request.filter(|_| script.end > Some(*line) && !fits(recorded, &live))
                     {
                         let [recorded, live] = contrast(recorded, &live);
-                        return self.refuse(request, format!("the recording does not have {live}\nthe question on line {line} got {recorded}"));
+                        return self.refuse(request, format!("the recording does not have {live}; the question on line {line} got {recorded}"));
                     }
                 }
                 (Step::Respond(kind, body), Some(request)) => {

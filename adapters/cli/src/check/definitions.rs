@@ -67,7 +67,7 @@ fn check_tool(findings: &mut Findings, tool: &Tool, version: ProtocolVersion) {
         findings.add(
             MISSING_DESCRIPTION,
             &place,
-            format!("its arguments `{}` have none", bare.join("`, `")),
+            format!("no description for `{}`", bare.join("`, `")),
         );
     }
 

@@ -22,9 +22,9 @@ fn is_unknown_method(error: &Error) -> bool {
 }
 
 impl Probe<'_> {
-    /// A sign-in that is missing is the user's affair, and ends the check.
+    /// A missing sign-in, or a gap in a recording, is no fault of the server's and ends the check.
     fn unanswered(&mut self, method: &str, error: Error) -> Result<()> {
-        if needs_sign_in(&error) {
+        if needs_sign_in(&error) || error.kind() == ErrorKind::InvalidInput {
             return Err(error);
         }
         self.findings

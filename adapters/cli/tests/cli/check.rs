@@ -159,6 +159,9 @@ fn faults_of_answers_are_found() {
         expected
     );
     assert!(!shell.path("project/saved.json").exists());
+    server(json!({"tools": {}}), &[])
+        .run("check")
+        .fails(2, &["the recording has no request"]);
 }
 
 #[test]
