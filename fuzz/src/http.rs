@@ -393,7 +393,16 @@ fn play(endpoint: Endpoint, signs_in: bool, settings: u8, input: &[u8], split: u
     }
     run.machine.close(run.now);
     run.drain();
-    run.wait(run.now + 2 * PAUSES[2]);
+    // Only a refresh that is under way may outlast `close_timeout`, and has 10 s.
+    let is_refreshing = run.open.iter().any(|open| open.path == "/token");
+    run.wait(
+        run.now
+            + if is_refreshing {
+                std::time::Duration::from_secs(10)
+            } else {
+                2 * PAUSES[2]
+            },
+    );
     run.ledger.check_nothing_is_left();
     assert!(
         run.open.is_empty() && run.machine.poll_timeout().is_none(),
