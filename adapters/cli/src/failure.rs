@@ -1,6 +1,7 @@
 //! The ways in which a run ends other than well.
 
 use crate::secrets;
+use sansmcp::model::RpcError;
 use sansmcp::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +68,12 @@ impl From<Failure> for Fault {
 /// Whether the server itself answered with an error.
 pub fn is_refusal(error: &Error) -> bool {
     error.kind() == ErrorKind::Rpc && error.rpc().is_none_or(|rpc| rpc.code != Fault::CODE)
+}
+
+pub fn is_unknown_method(error: &Error) -> bool {
+    error
+        .rpc()
+        .is_some_and(|rpc| rpc.code == RpcError::METHOD_NOT_FOUND)
 }
 
 pub fn needs_sign_in(error: &Error) -> bool {

@@ -93,7 +93,9 @@ impl Params<'_> {
             }
             _ => frame.members(&request.body),
         };
-        if let Some(options) = &request.options {
+        if let Some(options) = &request.options
+            && !options.extra.is_empty()
+        {
             frame.members(&write::json(&options.extra));
         }
         if let Some(cursor) = self.cursor {

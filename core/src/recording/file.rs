@@ -71,6 +71,10 @@ fn member<T: DeserializeOwned>(object: &JsonObject, key: &str) -> Option<T> {
     object.get(key)?.parse().ok()
 }
 
+pub(super) fn question_id(line: usize) -> Json {
+    Json::of(&format!("line {line}"))
+}
+
 /// Any refusal is as good as another.
 pub(super) fn key_of_answer(answer: Option<&Json>) -> String {
     answer.map_or("a refusal".into(), |answer| key_of("the answer", answer))
@@ -269,8 +273,7 @@ impl Sorter {
                 if let Some((question, _)) =
                     withdrawn.and_then(|id| self.questions.remove(id.as_str()))
                 {
-                    message.params =
-                        serde_json::json!({"requestId": format!("line {question}")}).into();
+                    message.params = serde_json::json!({"requestId": question_id(question)}).into();
                 }
                 (script, Step::Send(message))
             }

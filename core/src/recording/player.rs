@@ -1,6 +1,6 @@
 //! The server of a recording. It takes the client's messages, and queues what the server did then.
 
-use super::file::{Message, Recording, Step, key_of_answer};
+use super::file::{Message, Recording, Step, key_of_answer, question_id};
 use super::key::{contrast, fits, key_of, likeness};
 use crate::error::{Error, Fate, RpcError};
 use crate::json::{Json, JsonObject};
@@ -49,10 +49,6 @@ fn only_reads(method: &str) -> bool {
             method,
             method::READ_RESOURCE | method::GET_PROMPT | method::COMPLETE | method::SUBSCRIBE
         )
-}
-
-fn question_id(line: usize) -> Json {
-    Json::of(&format!("line {line}"))
 }
 
 impl Player {

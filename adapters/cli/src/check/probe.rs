@@ -2,9 +2,9 @@
 
 use super::finding::*;
 use super::interface::Interface;
-use crate::failure::needs_sign_in;
+use crate::failure::{is_unknown_method, needs_sign_in};
 use sansmcp::blocking::{Blocking, Client};
-use sansmcp::model::{Filter, JsonObject, LogLevel, Reference, RpcError};
+use sansmcp::model::{Filter, JsonObject, LogLevel, Reference};
 use sansmcp::{Call, Error, ErrorKind, Limits, Result};
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -13,12 +13,6 @@ use std::hash::{BuildHasher, RandomState};
 pub struct Probe<'a> {
     pub client: &'a Client,
     pub findings: &'a mut Findings,
-}
-
-fn is_unknown_method(error: &Error) -> bool {
-    error
-        .rpc()
-        .is_some_and(|rpc| rpc.code == RpcError::METHOD_NOT_FOUND)
 }
 
 impl Probe<'_> {

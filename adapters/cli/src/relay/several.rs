@@ -5,11 +5,12 @@ use super::exchange::{Exchange, Server, pass_changes};
 use super::link::Ticket;
 use super::message::{no_method, object, raw};
 use crate::connect::{about, identity};
+use crate::failure::is_unknown_method;
 use crate::members::{Members, gather};
 use crate::tools::as_listed;
 use crate::usage::Options;
 use sansmcp::group::{Toolbox, is_tool_of};
-use sansmcp::model::{Change, Filter, Json, JsonObject, Resource, ResourceTemplate, RpcError};
+use sansmcp::model::{Change, Filter, Json, JsonObject, Resource, ResourceTemplate};
 use sansmcp::smol::Async;
 use sansmcp::{Error, ErrorKind, Listener, Result, Status, json};
 use smol::future::{FutureExt, ready};
@@ -231,13 +232,7 @@ impl Several {
             .request::<Json>(&exchange.request.method, params);
         match exchange.call(&server, call).await {
             // The group declares completions, which not each of its servers has.
-            Err(why)
-                if why
-                    .rpc()
-                    .is_some_and(|rpc| rpc.code == RpcError::METHOD_NOT_FOUND) =>
-            {
-                Ok(json!({"completion": {"values": []}}).into())
-            }
+            Err(why) if is_unknown_method(&why) => Ok(json!({"completion": {"values": []}}).into()),
             outcome => outcome,
         }
     }
