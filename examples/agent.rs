@@ -19,7 +19,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     group.ready().await;
 
-    let (api, http) = (Api::OpenAi, reqwest::Client::new());
+    let (api, http) = (Api::OpenAiChat, reqwest::Client::new());
     let tools = api.definitions(&discovery_tools()).json;
     let mut messages = vec![json!({"role": "user", "content": task})];
     for _ in 0..20 {
@@ -31,7 +31,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
         let mut answered = Vec::new();
         for call in api.calls(message) {
-            let result = group.answer(&call).await;
+            let result = group.dispatch(&call).await;
             answered.push((call, result));
         }
         if answered.is_empty() {

@@ -100,6 +100,8 @@ pub use time::Instant;
 pub mod internal {
     pub use crate::client::event::{next_call_id, unavailable};
     pub use crate::glob::matches;
+    #[cfg(feature = "group")]
+    pub use crate::group::tool::tool_to_run;
     pub use crate::id_map::IdMap;
     pub use crate::model::method::CALL_TOOL;
     pub use crate::text::{secret_options, sounds_secret};

@@ -148,9 +148,11 @@ impl<F: Threaded> Members<F> {
                 }
             }
             Topic::Resources => {
-                survey.resources = gather(self.group.resources(), &mut failures).await
+                survey.resources = gather(self.group.list_all_resources(), &mut failures).await
             }
-            Topic::Prompts => survey.prompts = gather(self.group.prompts(), &mut failures).await,
+            Topic::Prompts => {
+                survey.prompts = gather(self.group.list_all_prompts(), &mut failures).await
+            }
         }
         let failed = |(server, error)| self.failed(server, &error, options);
         survey.failures = failures.into_iter().map(failed).collect();

@@ -65,9 +65,9 @@ pub fn show(options: &Options, wanted: &ToolsOptions, toolbox: &Toolbox) -> Outc
         return list(json, "tools", &tools, render::tool);
     };
     let definitions = api.definitions(tools);
-    for losses in definitions.lost.chunk_by(|one, next| one.0 == next.0) {
-        let what = Vec::from_iter(losses.iter().map(|(_, what)| &**what)).join("; ");
-        output::remark(FAINT, "lost:", &format!("{}: {what}", losses[0].0));
+    for losses in definitions.lost.chunk_by(|one, next| one.tool == next.tool) {
+        let what = Vec::from_iter(losses.iter().map(|loss| &*loss.what)).join("; ");
+        output::remark(FAINT, "lost:", &format!("{}: {what}", losses[0].tool));
     }
     print_json(&definitions.json)
 }

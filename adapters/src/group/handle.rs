@@ -9,6 +9,7 @@ use crate::flavor::Flavor;
 use crate::settings::Settings;
 use crate::sync::{BoxFuture, SetOnDrop};
 use sansmcp_core::group::{GroupTool, Policy, Route, ToolCall, Toolbox, is_tool_of};
+use sansmcp_core::internal::tool_to_run;
 use sansmcp_core::model::*;
 use sansmcp_core::{Error, ErrorKind, Result};
 use serde::Serialize;
@@ -38,14 +39,15 @@ impl<F: Flavor> Default for Group<F> {
     }
 }
 
-/// The settings, which hold for the servers that are added after them.
+/// The settings. Give them before the first server is added.
 impl<F: Flavor> Group<F> {
     /// One without servers.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// A tool that this does not allow is neither listed, found nor called.
+    /// A tool that this does not allow is neither listed, found nor called. It holds for the servers
+    /// that are added after it.
     #[must_use]
     pub fn policy(mut self, policy: Policy) -> Self {
         self.policy = Arc::new(policy);
@@ -68,9 +70,10 @@ impl<F: Flavor> Group<F> {
         self
     }
 
-    /// Tells `observer` the name of each server whose tools have changed, come or gone. It must not block.
+    /// Tells `observer` the name of each server whose tools have changed, come or gone. It must not block,
+    /// and hears of the servers that are added after it.
     #[must_use]
-    pub fn on_change(mut self, observer: impl Fn(&str) + Send + Sync + 'static) -> Self {
+    pub fn on_tools_change(mut self, observer: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.on_change = Some(Arc::new(observer));
         self
     }
@@ -287,13 +290,15 @@ impl<F: Flavor> Group<F> {
     }
 
     /// Does what a model asks, also of the [`discovery_tools`](super::discovery_tools). Any failure is a result that it can read.
-    pub fn answer<'a>(&'a self, call: &'a ToolCall) -> Pending<'a, CallToolResult, F> {
+    pub fn dispatch<'a>(&'a self, call: &'a ToolCall) -> Pending<'a, CallToolResult, F> {
         Pending::new(async move {
-            if let Err(down) = self.look_up(&call.tool_to_run()).await {
+            if let Err(down) = self.look_up(&tool_to_run(call)).await {
                 return CallToolResult::error(down.to_string());
             }
             let outcome = match self.toolbox().route(call) {
-                Route::Call(tool, arguments) => self.call_tool(&tool.name, arguments).await,
+                Route::Call {
+                    tool, arguments, ..
+                } => self.call_tool(&tool.name, arguments).await,
                 Route::Reply(result) => Ok(result),
                 _ => Err(Error::new(ErrorKind::InvalidInput, "the call has no route")),
             };
@@ -323,7 +328,7 @@ impl<F: Flavor> Group<F> {
     }
 
     /// The resources of each server that is ready and has any. All are asked at once, and each answers in its own time.
-    pub fn resources(&self) -> Listings<Resource, F> {
+    pub fn list_all_resources(&self) -> Listings<Resource, F> {
         self.each(
             |offers| offers.resources.is_some(),
             Client::list_all_resources,
@@ -331,7 +336,7 @@ impl<F: Flavor> Group<F> {
     }
 
     /// The same for prompts.
-    pub fn prompts(&self) -> Listings<Prompt, F> {
+    pub fn list_all_prompts(&self) -> Listings<Prompt, F> {
         self.each(|offers| offers.prompts.is_some(), Client::list_all_prompts)
     }
 

@@ -26,5 +26,6 @@ pub use handle::{Group, Listings};
 pub use pending::Pending;
 pub use roster::Member;
 pub use sansmcp_core::group::{
-    Api, Definitions, GroupTool, Policy, Route, ToolCall, Toolbox, discovery_tools, is_tool_of,
+    Api, Definitions, GroupTool, Loss, Policy, Route, ToolCall, Toolbox, discovery_tools,
+    is_tool_of,
 };

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 /// What a [`Group`](super::Group) is yet to do: a future, which on the blocking flavor can also be waited for.
 ///
 /// Dropping it cancels its call.
-#[must_use = "it does nothing until it is waited for or awaited"]
+#[must_use = "it is of no use unless it is waited for or awaited"]
 pub struct Pending<'a, T, F: Flavor>(Pin<Box<dyn Future<Output = T> + Send + 'a>>, PhantomData<F>);
 
 impl<'a, T, F: Flavor> Pending<'a, T, F> {

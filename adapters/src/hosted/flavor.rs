@@ -42,7 +42,7 @@ impl Client {
 impl<T> Call<'_, T, Hosted> {
     /// Makes the call, with a callback for its progress that need not be `Send`. It takes the place
     /// of [`on_progress`](Self::on_progress), and like that has no effect once the call is started.
-    pub async fn with_progress(self, mut report: impl FnMut(Progress)) -> Result<T> {
+    pub async fn run_with_progress(self, mut report: impl FnMut(Progress)) -> Result<T> {
         let mut call = self.on_progress(drop);
         poll_fn(|cx| call.poll_result(Some(cx.waker()), Some(&mut report))).await
     }

@@ -36,8 +36,12 @@ pub enum Status {
     Connecting,
     /// Calls go out at once.
     Ready,
-    /// The subprocess or the session was lost for this reason. The next call or a listener brings it back.
-    Restarting(Error),
+    /// The subprocess or the session was lost. The next call or a listener brings it back.
+    #[non_exhaustive]
+    Restarting {
+        /// Why it was lost.
+        error: Error,
+    },
     /// It is closed for good, for this reason unless that was asked for.
     Closed(Option<Error>),
 }

@@ -418,7 +418,7 @@ impl Negotiator {
             Phase::Negotiating(_) | Phase::SettingLogLevel { .. } | Phase::Down { .. } => self
                 .last_loss
                 .clone()
-                .map_or(Status::Connecting, Status::Restarting),
+                .map_or(Status::Connecting, |error| Status::Restarting { error }),
         }
     }
 

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 #[non_exhaustive]
 pub enum Api {
     /// OpenAI's Chat Completions, which many others imitate.
-    OpenAi,
+    OpenAiChat,
     /// Anthropic's Messages.
     Anthropic,
     /// Gemini's `generateContent`.
@@ -25,9 +25,19 @@ pub enum Api {
 #[non_exhaustive]
 pub struct Definitions {
     /// The value of a request's member `tools`.
-    pub json: Json,
-    /// What their schemas say that this does not: a tool's name, and a few words.
-    pub lost: Vec<(String, String)>,
+    pub json: Value,
+    /// What their schemas say that this does not.
+    pub lost: Vec<Loss>,
+}
+
+/// Something in a tool's schema that an API cannot take.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Loss {
+    /// The tool, by the name that the model knows.
+    pub tool: String,
+    /// A few words, for a person.
+    pub what: String,
 }
 
 impl FromStr for Api {
@@ -36,7 +46,7 @@ impl FromStr for Api {
     /// Reads `openai`, `anthropic` or `gemini`.
     fn from_str(name: &str) -> Result<Self> {
         match &*name.to_ascii_lowercase() {
-            "openai" => Ok(Self::OpenAi),
+            "openai" => Ok(Self::OpenAiChat),
             "anthropic" => Ok(Self::Anthropic),
             "gemini" => Ok(Self::Gemini),
             _ => Err(Error::input("expected openai, anthropic or gemini")),
@@ -58,7 +68,10 @@ impl Api {
         let (mut all, mut lost) = (Vec::new(), Vec::new());
         for GroupTool { name, tool, .. } in tools {
             let (schema, losses) = adapt(&tool.input_schema, rules);
-            lost.extend(losses.into_iter().map(|what| (name.clone(), what)));
+            lost.extend(losses.into_iter().map(|what| Loss {
+                tool: name.clone(),
+                what,
+            }));
             let description = tool
                 .description
                 .as_deref()
@@ -66,7 +79,7 @@ impl Api {
                 .filter(|text| !text.is_empty());
             let description = description.unwrap_or(tool.display_name());
             all.push(match self {
-                Self::OpenAi => json!({"type": "function", "function": {"name": name, "description": description, "parameters": schema}}),
+                Self::OpenAiChat => json!({"type": "function", "function": {"name": name, "description": description, "parameters": schema}}),
                 Self::Anthropic => json!({"name": name, "description": description, "input_schema": schema}),
                 Self::Gemini => json!({"name": name, "description": description, "parametersJsonSchema": schema}),
             });
@@ -75,7 +88,7 @@ impl Api {
             all = vec![json!({"functionDeclarations": all})];
         }
         Definitions {
-            json: Value::Array(all).into(),
+            json: all.into(),
             lost,
         }
     }
@@ -89,14 +102,14 @@ impl Api {
                 .and_then(|first| first.get(member))
         };
         let (inner, list) = match self {
-            Self::OpenAi => (first("choices", "message"), "tool_calls"),
+            Self::OpenAiChat => (first("choices", "message"), "tool_calls"),
             Self::Anthropic => (None, "content"),
             Self::Gemini => (first("candidates", "content"), "parts"),
         };
         let text = |object: &Json, key| object.get(key)?.parse::<String>().ok();
         let read = |entry: Json| {
             let (call, arguments) = match self {
-                Self::OpenAi => (entry.get("function")?, "arguments"),
+                Self::OpenAiChat => (entry.get("function")?, "arguments"),
                 Self::Anthropic => (
                     Some(entry.clone())
                         .filter(|block| text(block, "type").as_deref() == Some("tool_use"))?,
@@ -130,7 +143,7 @@ impl Api {
         let picture = |MediaContent {
                            data, mime_type, ..
                        }| match self {
-            Self::OpenAi => {
+            Self::OpenAiChat => {
                 json!({"type": "image_url", "image_url": {"url": format!("data:{mime_type};base64,{data}")}})
             }
             Self::Anthropic => {
@@ -143,7 +156,7 @@ impl Api {
             let (images, own_id) = (images.into_iter().map(picture), id.as_ref().unwrap_or(name));
             answers.push(match self {
                 // A tool's message has only text, and no mark of failure.
-                Self::OpenAi => {
+                Self::OpenAiChat => {
                     let label = json!({"type": "text", "text": format!("An image from the call {own_id}:")});
                     pictures.extend(images.flat_map(|image| [label.clone(), image]));
                     let mark = if result.is_error { "Error: " } else { "" };
@@ -165,7 +178,7 @@ impl Api {
         }
         match self {
             _ if answers.is_empty() => {}
-            Self::OpenAi => answers.extend(
+            Self::OpenAiChat => answers.extend(
                 (!pictures.is_empty()).then(|| json!({"role": "user", "content": pictures})),
             ),
             Self::Anthropic => answers = vec![json!({"role": "user", "content": answers})],

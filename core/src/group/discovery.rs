@@ -11,7 +11,7 @@ pub(super) const MAX_LIMIT: usize = 20;
 
 /// `search_tools` and `call_tool`, for a model that is not to be given every definition.
 /// [`Toolbox::route`](super::Toolbox::route) serves both.
-pub fn discovery_tools() -> [GroupTool; 2] {
+pub fn discovery_tools() -> Vec<GroupTool> {
     let search = Tool::new(SEARCH)
         .with_description("Finds tools for a task, and gives their names, descriptions and arguments. Search before you say that something cannot be done, and try other words if nothing fits.")
         .with_annotations(ToolAnnotations::default().with_read_only(true))
@@ -25,11 +25,12 @@ pub fn discovery_tools() -> [GroupTool; 2] {
             "name": {"type": "string", "description": "The tool's exact name."},
             "arguments": {"type": "object", "additionalProperties": true, "description": "As the tool's inputSchema describes them."},
         }}));
-    [search, call].map(|tool| GroupTool {
+    let of_no_server = |tool: Tool| GroupTool {
         name: tool.name.clone(),
         server: String::new(),
         tool,
-    })
+    };
+    vec![of_no_server(search), of_no_server(call)]
 }
 
 pub(super) fn findings(found: &[&GroupTool]) -> CallToolResult {

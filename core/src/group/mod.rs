@@ -9,10 +9,10 @@
 //! let toolbox = Toolbox::of([Tool::new("files.read")]); // from `list_all_tools`
 //! let definitions = Api::Anthropic.definitions(toolbox.tools());
 //! let name = &toolbox.tools()[0].name;
-//! assert!(definitions.json.as_str().contains(name) && !name.contains('.'));
+//! assert!(definitions.json[0]["name"] == **name && !name.contains('.'));
 //!
 //! let message = json!({"content": [{"type": "tool_use", "id": "1", "name": name, "input": {}}]});
-//! let Route::Call(tool, _arguments) = toolbox.route(&Api::Anthropic.calls(&message)[0]) else { panic!() };
+//! let Route::Call { tool, .. } = toolbox.route(&Api::Anthropic.calls(&message)[0]) else { panic!() };
 //! assert_eq!(tool.tool.name, "files.read");
 //! ```
 
@@ -24,11 +24,11 @@ mod policy;
 mod results;
 mod schema;
 mod search;
-mod tool;
+pub(crate) mod tool;
 mod toolbox;
 mod words;
 
-pub use api::{Api, Definitions};
+pub use api::{Api, Definitions, Loss};
 pub use discovery::discovery_tools;
 pub use names::is_tool_of;
 pub use policy::Policy;

@@ -64,13 +64,13 @@ impl ToolCall {
             arguments: arguments.into(),
         }
     }
+}
 
-    /// The name of the tool that is to run. For the discovery tool `call_tool`, that is among the arguments.
-    pub fn tool_to_run(&self) -> String {
-        let named = || object(&self.arguments).ok()?.get("name")?.parse().ok();
-        let named = (self.name == CALL).then(named).flatten();
-        named.unwrap_or_else(|| self.name.clone())
-    }
+/// The name of the tool that is to run. For the discovery tool `call_tool`, that is among the arguments.
+pub fn tool_to_run(call: &ToolCall) -> String {
+    let named = || object(&call.arguments).ok()?.get("name")?.parse().ok();
+    let named = (call.name == CALL).then(named).flatten();
+    named.unwrap_or_else(|| call.name.clone())
 }
 
 /// Models give an object, or the text of one, or nothing at all.

@@ -28,8 +28,14 @@ pub struct Toolbox {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Route<'a> {
-    /// Call this tool with these arguments.
-    Call(&'a GroupTool, JsonObject),
+    /// Call a tool.
+    #[non_exhaustive]
+    Call {
+        /// The tool.
+        tool: &'a GroupTool,
+        /// Its arguments, as an object whatever form the model gave them in.
+        arguments: JsonObject,
+    },
     /// Give the model this: what a search found, or what is wrong with the call.
     Reply(CallToolResult),
 }
@@ -180,7 +186,10 @@ impl Toolbox {
         match Vec::from_iter(required.filter_map(|key| key.as_str()).filter(is_missing))
             .join("`, `")
         {
-            missing if missing.is_empty() => Ok(Route::Call(found, arguments)),
+            missing if missing.is_empty() => Ok(Route::Call {
+                tool: found,
+                arguments,
+            }),
             missing => Err(format!(
                 "The call of `{name}` lacks the required `{missing}`."
             )),

@@ -58,7 +58,7 @@ async fn bookshop(url: &str, mode: Mode) -> Result<()> {
     let mut steps = Vec::new();
     let counting = client.call_tool("count", ());
     counting
-        .with_progress(|report| steps.push(report.progress))
+        .run_with_progress(|report| steps.push(report.progress))
         .await?;
     assert_eq!(steps, [1.0, 2.0, 3.0]);
     passed("progress");

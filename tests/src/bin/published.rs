@@ -87,7 +87,7 @@ fn call(folder: &Path) {
         ("excel__create_workbook", json!({"path": book}), "book.xlsx"),
         ("git__git_status", json!({"repo_path": work}), "book.xlsx"),
     ] {
-        let result = group.answer(&ToolCall::new(tool, arguments)).wait();
+        let result = group.dispatch(&ToolCall::new(tool, arguments)).wait();
         assert!(
             !result.is_error && result.text().contains(expected),
             "{}",
@@ -115,9 +115,9 @@ fn main() {
     let toolbox = toolbox(folder.as_ref());
     assert!(search(&toolbox, &fs::read_to_string(queries).unwrap()) >= LEAST_FOUND);
     call(folder.as_ref());
-    let exports = [Api::OpenAi, Api::Anthropic, Api::Gemini].map(|api| {
+    let exports = [Api::OpenAiChat, Api::Anthropic, Api::Gemini].map(|api| {
         let definitions = api.definitions(toolbox.tools());
-        eprintln!("{api:?}: {} bytes, {} losses", definitions.json.as_str().len(), definitions.lost.len());
+        eprintln!("{api:?}: {} bytes, {} losses", definitions.json.to_string().len(), definitions.lost.len());
         json!({"tools": definitions.json, "results": api.results(&sansmcp_tests::lab::answered(), 100)})
     });
     println!("{}", json!(exports));

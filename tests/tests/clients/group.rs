@@ -57,7 +57,7 @@ async fn a_dead_and_a_silent_server_hold_up_no_other<F: Flavor>() {
         "no-such-program"
     );
     let by_discovery = ToolCall::new("call_tool", json!({"name": "dead__say"}));
-    let told = group.answer(&by_discovery).await;
+    let told = group.dispatch(&by_discovery).await;
     assert!(told.is_error && told.text().contains("no-such-program"));
     let statuses = Vec::from_iter(group.members().into_iter().map(|member| member.status));
     use Status::*;
@@ -81,7 +81,7 @@ async fn the_tools_follow_a_change_in_every_revision<F: Flavor>() {
     for &version in ProtocolVersion::ALL {
         let changes = Log::new();
         let sink = changes.sink();
-        let group = Arc::new(Group::<F>::new().on_change(move |name| sink(name.to_owned())));
+        let group = Arc::new(Group::<F>::new().on_tools_change(move |name| sink(name.to_owned())));
         add(&group, "a", growing().versions([version]));
         text(&group, "a__grow").await;
         eventually("it is told", || changes.count() == 2);
@@ -159,7 +159,7 @@ async fn a_denied_tool_is_reached_by_no_route<F: Flavor>() {
     ] {
         assert!(
             group
-                .answer(&call)
+                .dispatch(&call)
                 .await
                 .text()
                 .starts_with("There is no tool")
@@ -176,7 +176,7 @@ async fn a_call_needs_approval_of_the_tool_as_it_is<F: Flavor>() {
     add(&group, "a", growing());
     decide.send(false).await.unwrap();
     let refused = group
-        .answer(&ToolCall::new("call_tool", json!({"name": "a__say"})))
+        .dispatch(&ToolCall::new("call_tool", json!({"name": "a__say"})))
         .await;
     assert!(refused.is_error && refused.text().contains("not approved"));
 
@@ -206,7 +206,7 @@ async fn handlers_resources_and_prompts_have_their_server<F: Flavor>() {
     add(&group, "bare", saying("nothing"));
     assert_eq!(text(&group, "west__roots").await, "file:///west");
     group.ready().await;
-    let (resources, prompts) = (group.resources(), group.prompts());
+    let (resources, prompts) = (group.list_all_resources(), group.list_all_prompts());
     assert!(
         resources
             .iter()

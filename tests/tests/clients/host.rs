@@ -27,7 +27,7 @@ async fn status_and_process_id_follow_a_restart<F: Flavor>() {
 
     assert_fails!(client.call_tool("die", ()).go().await, Transport);
     assert!(
-        matches!(client.status(), Status::Restarting(why) if why.to_string().contains("exited"))
+        matches!(client.status(), Status::Restarting { error: why, .. } if why.to_string().contains("exited"))
     );
     assert_eq!(client.process_id(), None);
 
@@ -39,7 +39,7 @@ async fn status_and_process_id_follow_a_restart<F: Flavor>() {
     use Status::*;
     assert!(matches!(
         statuses.take()[..],
-        [Connecting, Ready, Restarting(_), Ready, Closed(None)]
+        [Connecting, Ready, Restarting { .. }, Ready, Closed(None)]
     ));
 }
 

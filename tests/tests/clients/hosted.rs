@@ -186,7 +186,7 @@ fn progress_observers_and_listeners_need_no_send_and_no_waker() {
     });
     let counting = game
         .call("count")
-        .with_progress(|report| steps.set(report.progress));
+        .run_with_progress(|report| steps.set(report.progress));
     assert_eq!(game.run(counting).unwrap().text(), "counted");
     game.run(game.call("log")).unwrap();
     assert_eq!((steps.get(), logs.get()), (3.0, 2));

@@ -6,7 +6,7 @@ use sansmcp::model::Tool;
 use sansmcp_tests::lab::answered;
 use serde_json::Value;
 
-const APIS: [Api; 3] = [Api::OpenAi, Api::Anthropic, Api::Gemini];
+const APIS: [Api; 3] = [Api::OpenAiChat, Api::Anthropic, Api::Gemini];
 
 fn toolbox() -> Toolbox {
     let order = json!({"required": ["title", "copies"], "properties": {"title": {}, "copies": {"default": 1}, "$gift": {}}});
@@ -31,7 +31,11 @@ fn toolbox() -> Toolbox {
 /// The server, tool and arguments that a call leads to, or what the model is told.
 fn route(toolbox: &Toolbox, name: &str, arguments: Value) -> String {
     match toolbox.route(&ToolCall::new(name, arguments)) {
-        Route::Call(to, arguments) => {
+        Route::Call {
+            tool: to,
+            arguments,
+            ..
+        } => {
             format!("{} {} {}", to.server, to.tool.name, json!(arguments))
         }
         Route::Reply(result) => format!("{} {}", result.is_error, result.text()),
@@ -99,7 +103,7 @@ fn a_call_is_routed_or_the_model_told_what_is_wrong() {
 fn an_argument_that_an_api_renames_gets_its_name_back() {
     let toolbox = toolbox();
     let defined = Api::Anthropic.definitions(toolbox.get("shop__orderBook"));
-    let tools: Value = defined.json.parse().unwrap();
+    let tools = &defined.json;
     let mut keys = tools[0]["input_schema"]["properties"]
         .as_object()
         .unwrap()
@@ -143,7 +147,7 @@ fn a_search_prefers_the_name_and_a_host_can_rank_for_itself() {
 fn a_model_can_start_with_under_2_kb() {
     for api in APIS {
         let defined = api.definitions(&discovery_tools());
-        assert!(defined.json.as_str().len() < 2000 && defined.lost.is_empty());
+        assert!(defined.json.to_string().len() < 2000 && defined.lost.is_empty());
     }
 }
 

@@ -180,7 +180,7 @@ impl Several {
                 ));
             }
         }
-        fresh.single = gather(self.members.group.resources(), &mut failures).await;
+        fresh.single = gather(self.members.group.list_all_resources(), &mut failures).await;
         for (server, templates) in asked {
             // Many servers with resources do not know the method.
             fresh
@@ -248,7 +248,7 @@ impl Several {
             ),
             "prompts/list" => {
                 self.settle().await;
-                let mut all = gather(self.members.group.prompts(), &mut failures).await;
+                let mut all = gather(self.members.group.list_all_prompts(), &mut failures).await;
                 for (server, prompts) in &mut all {
                     prompts
                         .iter_mut()

@@ -252,7 +252,7 @@ impl Switchboard {
     }
 
     fn on_status(&self, server: &str, status: Status) {
-        if let Status::Restarting(why) = status {
+        if let Status::Restarting { error: why, .. } = status {
             let loss = format!("the server had to be restarted, and its state is gone: {why}");
             self.state()
                 .losses

@@ -102,7 +102,7 @@ impl Source {
             Servers::All(entries) => {
                 let watchers = Watchers::default();
                 let own = watchers.clone();
-                let group = Group::new().on_change(move |_| own.wake());
+                let group = Group::new().on_tools_change(move |_| own.wake());
                 let members = Members {
                     entries: entries.clone(),
                     group,
@@ -177,8 +177,10 @@ impl Upstream {
             Self::Several(several) => several.toolbox().await,
         };
         match toolbox.route(call) {
-            Route::Call(found, arguments) => {
-                self.call_tool(exchange, crate::tools::listed_name(found), raw(arguments))
+            Route::Call {
+                tool, arguments, ..
+            } => {
+                self.call_tool(exchange, crate::tools::listed_name(tool), raw(arguments))
                     .await
             }
             Route::Reply(result) => Ok(raw(result)),
@@ -190,7 +192,9 @@ impl Upstream {
         match (&*exchange.request.method, source.is_searched, self) {
             ("tools/list", true, _) => Ok(raw(object([(
                 "tools",
-                raw(discovery_tools().map(|found| found.tool)),
+                raw(Vec::from_iter(
+                    discovery_tools().iter().map(|found| &found.tool),
+                )),
             )]))),
             ("tools/call", true, _) => {
                 let call = ToolCall::new(exchange.param::<String>("name")?, exchange.arguments());
