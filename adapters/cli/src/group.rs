@@ -129,13 +129,13 @@ fn survey(options: &Options, topic: Topic) -> Result<Survey, Failure> {
     });
     let running = members.clone();
     interrupt::enter(Stage::Running(Arc::new(move || {
-        running.group.close().wait()
+        drop(running.group.close().wait())
     })));
     // A browser for each server that is signed out would hold up the rest.
     let started = members
         .start(|place| connect::direct(options, place, sign_in::stored(options, place, false)));
     let survey = started.map(|()| smol::block_on(members.survey(topic, options)));
-    members.group.close().wait();
+    members.group.close().wait().unwrap_or_else(output::warn);
     survey
 }
 

@@ -63,13 +63,16 @@ impl<F: Flavor> Follower<F> {
             let why = client.mailbox().closed().await.err();
             self.fail(why.unwrap_or_else(|| Error::new(ErrorKind::Closed, "the client is closed")));
         };
-        self.has_left
-            .interrupt(first_of(lost, self.follow(lease)))
-            .await;
+        let following = first_of(lost, self.follow(lease));
+        let was_lost = self.has_left.interrupt(following).await.is_some();
         // The calls that are under way may end by themselves.
         self.roster.is_closing.interrupt(is_unused.wait()).await;
         client.mailbox().close();
-        drop(client.mailbox().closed().await);
+        if let (Err(error), false) = (client.mailbox().closed().await, was_lost) {
+            let error = Error::new(error.kind(), format!("{}: {error}", self.name));
+            self.roster
+                .change(|state| _ = state.closing_error.get_or_insert(error));
+        }
     }
 
     async fn follow(&self, lease: Lease<F>) {

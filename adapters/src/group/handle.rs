@@ -354,12 +354,19 @@ impl<F: Flavor> Group<F> {
 
     /// Closes all servers side by side, with their calls. That begins at once, and what is given
     /// waits for the slowest. A closed group stays closed.
-    pub fn close(&self) -> Pending<'_, (), F> {
+    ///
+    /// Fails with the first thing that went wrong in closing a server, now or when it was removed, such as
+    /// a recording that could not be written. A server that was lost before is told of by [`members`](Self::members).
+    pub fn close(&self) -> Pending<'_, Result<()>, F> {
         self.roster.is_closing.set(());
         let _gone = self
             .roster
             .change(|state| (mem::take(&mut state.seats), mem::take(&mut state.toolbox)));
-        Pending::new(self.roster.until(|state| state.running == 0))
+        Pending::new(async {
+            self.roster.until(|state| state.running == 0).await;
+            let failure = self.roster.read(|state| state.closing_error.clone());
+            failure.map_or(Ok(()), Err)
+        })
     }
 }
 

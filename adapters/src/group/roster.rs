@@ -92,6 +92,8 @@ pub(super) struct State<F: Flavor> {
     pub(super) seats_given: u64,
     /// The servers that are yet to be let go of, in a seat or not.
     pub(super) running: usize,
+    /// The first thing that went wrong in letting one go.
+    pub(super) closing_error: Option<Error>,
     watchers: Wakers,
 }
 
@@ -107,6 +109,7 @@ impl<F: Flavor> Default for Roster<F> {
             toolbox: Arc::default(),
             seats_given: 0,
             running: 0,
+            closing_error: None,
             watchers: Wakers::default(),
         };
         Self {

@@ -104,7 +104,7 @@ fn call(folder: &Path) {
         ),
         "{statuses:?}"
     );
-    group.close().wait();
+    group.close().wait().unwrap();
     fs::remove_dir_all(work).unwrap();
 }
 

@@ -69,7 +69,7 @@ async fn a_dead_and_a_silent_server_hold_up_no_other<F: Flavor>() {
     assert!(group.remove("mute") && !group.remove("mute"));
     group.ready().await;
     assert_eq!(names(&group), ["one__say", "two__say"]);
-    group.close().await;
+    group.close().await.unwrap();
     assert_fails!(
         group.call_tool("one__say", ()).await,
         InvalidInput,
@@ -265,7 +265,7 @@ async fn servers_are_closed_side_by_side<F: Flavor>() {
         );
     }
     group.ready().await;
-    group.close().await;
+    group.close().await.unwrap();
     assert!(
         ["a-met", "b-met"]
             .iter()

@@ -204,3 +204,14 @@ fn a_recording_that_cannot_be_written_fails_the_close_and_no_call() {
         assert_fails!(client.close(), Transport, "cannot write the recording");
     }
 }
+
+#[test]
+fn a_group_tells_of_it_too_also_for_a_server_that_has_left() {
+    let group = sansmcp::group::Group::<Blocking>::new();
+    let full = Recorder::new(io::Cursor::new([0; 100]));
+    group.add("lab", BlockingClient::builder(lab()).record(full));
+    group.ready().wait();
+    assert!(group.remove("lab"));
+    let closed = group.close().wait();
+    assert_fails!(closed, Transport, "lab: cannot write the recording");
+}

@@ -126,7 +126,7 @@ impl Relay {
         drop(attempt);
         smol::block_on(async {
             if let Ok(upstream) = self.upstream.get_or_try_init(async || Err(())).await {
-                upstream.close().await;
+                drop(upstream.close().await);
             }
         });
         fault

@@ -110,7 +110,7 @@ impl Source {
                 if let Err(failure) =
                     members.start(|place| self.builder(place, board, capabilities))
                 {
-                    members.group.close().await;
+                    drop(members.group.close().await);
                     return Err(failure);
                 }
                 Ok(Upstream::Several(Box::new(Several::new(members, watchers))))
@@ -219,9 +219,9 @@ impl Upstream {
         }
     }
 
-    pub async fn close(&self) {
+    pub async fn close(&self) -> Result<()> {
         match self {
-            Self::Single(single) => drop(single.server.client.close().await),
+            Self::Single(single) => single.server.client.close().await,
             Self::Several(several) => several.members.group.close().await,
         }
     }
