@@ -4,7 +4,8 @@
 //! 2025-11-25, and what its output must match. Where none of these applies, nothing is kept.
 
 use super::mirror::{self, Mirror};
-use super::request::{Request, Verb};
+use super::request::Request;
+use super::verb::Verb;
 use crate::error::Result;
 use crate::json::member;
 use crate::model::{CallToolResult, Json, Tool};

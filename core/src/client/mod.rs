@@ -30,6 +30,7 @@ mod params;
 mod reply;
 mod request;
 mod response;
+mod verb;
 mod version;
 
 pub use config::{Config, Limits};

@@ -1,7 +1,8 @@
 //! Writes the frame of a call's request, from text that is JSON already.
 
 use super::link::{Route, Sender};
-use super::request::{Request, Signature, Verb, routed_by};
+use super::request::Request;
+use super::verb::{Signature, Verb, routed_by};
 use super::version::Basis;
 use crate::model::{Json, JsonObject, ProtocolVersion, key};
 use crate::prelude::*;

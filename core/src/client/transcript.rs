@@ -4,7 +4,7 @@
 //! and the client's own notifications. A call that fails without a response gets its error instead.
 
 use super::event::{CallId, Connection, Event};
-use super::request::Verb;
+use super::verb::Verb;
 use crate::error::{Error, ErrorKind};
 use crate::json::repair;
 use crate::model::{Filter, Json, JsonObject, key, method};

@@ -1,8 +1,8 @@
 //! What calls ask of the rest of the client.
 
 use crate::client::event::{CallId, InputRequest};
-use crate::client::request::Verb;
 use crate::client::response::Response;
+use crate::client::verb::Verb;
 use crate::error::Result;
 use crate::model::{Progress, ProtocolVersion};
 use crate::prelude::*;

@@ -5,8 +5,8 @@
 //! outcome, and while it is open the server asks its questions by requests of its own.
 
 use crate::client::reply::Reply;
-use crate::client::request::{Signature, Verb};
 use crate::client::response::{Response, Shape};
+use crate::client::verb::{Signature, Verb};
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::decode::generously;
 use crate::json::member;

@@ -1,25 +1,22 @@
 //! Hands out what the parts ask for, one thing at a time.
 
 use super::ClientState;
-use crate::client::cache;
 use crate::client::calls::{self, Ended, Owner};
-use crate::client::catalog::{Need, Uses};
-use crate::client::event::{CallId, Direction, Event, Warning, WarningKind};
-use crate::client::link::{Notice, Opening, Outgoing, Route, Sender};
+use crate::client::catalog::Uses;
+use crate::client::event::{CallId, Event, Warning, WarningKind};
+use crate::client::link::Outgoing;
 use crate::client::listeners::{self, Listeners};
-use crate::client::negotiator::{self, Admission, Closed};
-use crate::client::params::Terms;
+use crate::client::negotiator::{self, Closed};
 use crate::client::questions::{self, Source};
-use crate::client::request::{CachePolicy, Request, Verb};
-use crate::client::response::{Response, Shape};
-use crate::error::{Error, ErrorKind, Fate, RpcError};
-use crate::model::{Json, ProtocolVersion, method};
+use crate::client::request::Request;
+use crate::client::response::Response;
+use crate::client::verb::Verb;
+use crate::error::{Error, Fate};
+use crate::model::{ProtocolVersion, method};
 use crate::prelude::*;
 use crate::text::excerpt;
 use crate::time::Instant;
-use crate::wire::RequestId;
-use crate::wire::write::{self, Frame};
-use serde_json::json;
+use crate::wire::{RequestId, write};
 
 impl ClientState {
     /// The one loop. Nothing that it calls comes back to it.
@@ -240,118 +237,6 @@ impl ClientState {
         }
     }
 
-    /// Sends a call's next request, unless it has to wait or needs none.
-    fn advance(&mut self, now: Instant, id: CallId) {
-        let Some((call, has_awaited_tools)) = self.calls.ready(id) else {
-            return;
-        };
-        let version = match self.negotiator.admit(now, call.owner() == Owner::Nobody) {
-            Admission::Granted(version) => version,
-            Admission::Later => return,
-            Admission::Never(why) => return self.calls.end(id, Err(why)),
-        };
-        let mut terms = Terms {
-            version,
-            basis: self.negotiator.basis(),
-            mirrored: None,
-            as_task: false,
-            allows_progress: self.config.progress,
-            cache_epoch: self.cache.epoch(),
-        };
-        let request = call.request();
-        if !call.is_calling_tool() {
-            if self.serve_without_request(now, id, version) {
-                return;
-            }
-        } else if self.catalog.is_in_use() {
-            if let Some(need) = self.catalog.need(request).filter(|_| !has_awaited_tools) {
-                return self.await_tools(now, id, need);
-            }
-            (terms.mirrored, terms.as_task) = (
-                self.catalog.mirrored(request),
-                self.catalog.runs_as_task(request),
-            );
-        }
-        self.send_request(now, id, terms);
-    }
-
-    /// Does what can be done for a call without asking the server. Says whether that was all.
-    fn serve_without_request(
-        &mut self,
-        now: Instant,
-        id: CallId,
-        version: ProtocolVersion,
-    ) -> bool {
-        let (Some(call), Some(connection)) = (self.calls.get(id), self.negotiator.connection())
-        else {
-            return true;
-        };
-        let (request, is_modern) = (call.request(), version.is_modern());
-        let result = match request.verb {
-            Verb::Listen => {
-                #[cfg(feature = "recording")]
-                if let Some(transcript) = self.transcript.as_mut().filter(|_| !is_modern) {
-                    transcript.on_legacy_listener(&request.filter());
-                    self.events.extend(transcript.take());
-                }
-                self.listeners
-                    .open(id, request.filter(), &connection.capabilities, is_modern);
-                self.calls.open_listener(now, id);
-                return !is_modern;
-            }
-            // The level goes into the `_meta` of later requests.
-            Verb::SetLogLevel if is_modern => Ok(Response::Empty),
-            Verb::Unsubscribe if !is_modern && self.listeners.forget(&request.subject) => {
-                Ok(Response::Empty)
-            }
-            #[cfg(feature = "skills")]
-            verb if verb.lacks_skills_extension(&connection.capabilities) => Err(Error::new(
-                ErrorKind::Negotiation,
-                "the server does not declare the Skills extension",
-            )),
-            _ if request.cache != CachePolicy::Use || self.cache.is_empty() => return false,
-            _ => {
-                let key = cache::Key::of(&call.params(is_modern), call.depends_on_input());
-                let cached = key.and_then(|key| self.cache.get(now, &key));
-                return cached
-                    .map(|reply| self.calls.on_cached(now, id, reply))
-                    .is_some();
-            }
-        };
-        self.calls.end(id, result);
-        true
-    }
-
-    fn await_tools(&mut self, now: Instant, id: CallId, need: Need) {
-        self.calls.await_tools(now, id, need == Need::Wanted);
-        if self.catalog.begin_listing() {
-            self.calls.start(
-                now,
-                Request::list_all_tools().cache(CachePolicy::Refresh),
-                Owner::Catalog,
-            );
-        }
-    }
-
-    #[inline]
-    fn send_request(&mut self, now: Instant, id: CallId, terms: Terms) {
-        let request = self.rpc.next_id();
-        let Some(call) = self.calls.send(now, id, request, terms) else {
-            return;
-        };
-        let Some(terms) = call.terms() else { return };
-        let params = call.params(terms.version.is_modern());
-        let frame = params.write(request, terms, self.negotiator.standing_meta());
-        let route = self
-            .over_http
-            .then(|| params.route(request, Sender::Call(id), terms, call.is_repeatable()));
-        let shape = params.signature.shape;
-        self.tap(Direction::Sent, &frame);
-        #[cfg(feature = "recording")]
-        self.transcribe(|transcript| transcript.on_request(id, request, &frame));
-        self.rpc.send_request(Sender::Call(id), shape, frame, route);
-    }
-
     #[inline]
     fn on_ended(&mut self, now: Instant, ended: Ended) {
         let Ended {
@@ -398,99 +283,6 @@ impl ClientState {
             }
             Owner::Listeners => self.listeners.on_subscribed(call, &subject, result.err()),
             Owner::Nobody => {}
-        }
-    }
-
-    /// Withdraws a request, and gives its fate. With a reason `why`, the server is told to stop.
-    #[cold]
-    fn cancel_request(&mut self, request: RequestId, why: Option<&Error>) -> Fate {
-        let fate = self.rpc.fate(request).unwrap_or(Fate::Unknown);
-        // 2026-07-28, Cancellation: on modern HTTP, closing the exchange is the cancellation.
-        let needs_notice = fate != Fate::Unsent && !(self.over_http && self.negotiator.is_modern());
-        if let Some(why) = why.filter(|_| needs_notice && self.rpc.sender(request).is_some()) {
-            let reason = if why.kind() == ErrorKind::Timeout {
-                "timed out"
-            } else {
-                "cancelled"
-            };
-            let params = write::json(&json!({"requestId": request.0, "reason": reason}));
-            self.send_notification(method::CANCELLED, &params, Some(request));
-        }
-        self.rpc.withdraw(request);
-        fate
-    }
-
-    fn send_opening(&mut self, opening: Opening, version: Option<ProtocolVersion>, params: &Json) {
-        let (id, sender, params) = (
-            self.rpc.next_id(),
-            Sender::Negotiator(opening),
-            write::json(params),
-        );
-        let mut frame = Frame::request(id.0, opening.method(), params.len());
-        frame.members(&params);
-        let frame = frame.finish();
-        let route = Route {
-            id,
-            sender,
-            method: opening.method().into(),
-            version,
-            name: None,
-            params: Vec::new(),
-            repeatable: true,
-        };
-        self.tap(Direction::Sent, &frame);
-        self.rpc
-            .send_request(sender, Shape::Raw, frame, Some(Box::new(route)));
-    }
-
-    /// `params` is a serialised object, or empty.
-    pub(super) fn send_notification(
-        &mut self,
-        method: impl Into<Cow<'static, str>>,
-        params: &[u8],
-        about: Option<RequestId>,
-    ) {
-        let method = method.into();
-        self.send_notice(write::notification(&method, params), Some(method), about);
-    }
-
-    /// `id` is JSON, as the server's request had it.
-    pub(super) fn send_response(
-        &mut self,
-        id: &str,
-        within: Option<RequestId>,
-        outcome: Result<&[u8], &RpcError>,
-    ) {
-        let frame = write::response(id, outcome);
-        #[cfg(feature = "recording")]
-        self.transcribe(|transcript| transcript.on_answer(&frame));
-        self.send_notice(frame, None, within);
-    }
-
-    fn send_notice(
-        &mut self,
-        frame: Vec<u8>,
-        method: Option<Cow<'static, str>>,
-        about: Option<RequestId>,
-    ) {
-        if self.negotiator.is_down() && about.is_none() {
-            return;
-        }
-        self.tap(Direction::Sent, &frame);
-        self.rpc.send_notice(
-            frame,
-            Notice {
-                method,
-                version: self.negotiator.version(),
-                about,
-            },
-        );
-    }
-
-    #[inline]
-    pub(super) fn tap(&mut self, direction: Direction, frame: &[u8]) {
-        if self.config.tap {
-            self.events.push_back(Event::Frame(direction, frame.into()));
         }
     }
 

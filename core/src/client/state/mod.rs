@@ -1,10 +1,11 @@
 //! [`ClientState`], which only routes between its parts. This file has its entry points; `frames`
-//! hands out what comes from the server, and `effects` what the parts ask for.
+//! hands out what comes from the server, `effects` what the parts ask for, and `sending` writes frames.
 
 mod effects;
 mod frames;
 #[cfg(feature = "recording")]
 mod recording;
+mod sending;
 
 use super::cache::Cache;
 use super::calls::{Calls, Owner};

@@ -6,7 +6,7 @@ use crate::client::calls::retry;
 use crate::client::calls::task::Step;
 use crate::client::link::{Cause, Failure};
 use crate::client::params::Terms;
-use crate::client::request::Verb;
+use crate::client::verb::Verb;
 use crate::client::version::Basis;
 use crate::error::{Fate, Result, RpcError};
 use crate::model::ProtocolVersion;
