@@ -135,7 +135,8 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
     }
 
     /// Adds the members of an object to the request's parameters: those of a later revision or
-    /// of one server, not those that the verb writes itself. The call then bypasses the cache.
+    /// of one server. Any that the verb may write itself, such as `name`, is left out, so they
+    /// can be passed on from elsewhere. With any, the call bypasses the cache.
     pub fn extra(self, extra: impl Serialize) -> Self {
         self.with(|request| request.extra(extra))
     }

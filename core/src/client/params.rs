@@ -88,11 +88,9 @@ impl Params<'_> {
     #[inline]
     fn write_own(&self, frame: &mut Frame, terms: &Terms) {
         let request = self.request;
-        match request.verb {
-            Verb::CallTool | Verb::StartTool | Verb::GetPrompt => {
-                frame.raw(br#","arguments":"#).raw(&request.body)
-            }
-            _ => frame.members(&request.body),
+        match request.verb.has_arguments() {
+            true => frame.raw(br#","arguments":"#).raw(&request.body),
+            false => frame.members(&request.body),
         };
         if let Some(options) = &request.options
             && !options.extra.is_empty()
@@ -204,12 +202,18 @@ mod tests {
     }
 
     #[test]
-    fn extra_parameters_stand_beside_the_verbs_own() {
+    fn extra_parameters_add_up_and_never_stand_for_the_verbs_own() {
+        let terms = Terms::of(V2025_06_18);
+        let others = json!({"name": "b", "arguments": {"c": 1}, "_meta": {}, "task": {}, "d": 2});
         let call = Request::call_tool("a", ()).extra(json!({"locale": "nb"}));
-        let params = written(&call, &Terms::of(V2025_06_18));
         assert_eq!(
-            (&params["name"], &params["locale"]),
-            (&json!("a"), &json!("nb"))
+            written(&call.extra(&others), &terms),
+            json!({"name": "a", "arguments": {}, "locale": "nb", "d": 2, "_meta": {"progressToken": 7}})
+        );
+        let raw = Request::raw("e", json!({"name": "a"})).extra(&others);
+        assert_eq!(
+            written(&raw, &terms),
+            json!({"name": "a", "arguments": {"c": 1}, "d": 2})
         );
     }
 

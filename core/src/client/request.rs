@@ -4,6 +4,7 @@
 use super::response::Response;
 use super::verb::{Listing, Signature, Verb, routed_by};
 use crate::error::{Error, Result};
+use crate::json::member;
 use crate::model::{Filter, Json, JsonObject, LogLevel, Reference};
 use crate::prelude::*;
 use crate::text::excerpt;
@@ -258,23 +259,37 @@ impl Request {
     pub fn meta(mut self, meta: impl Serialize) -> Self {
         let options = self.options_mut();
         match members(&meta, "`_meta`") {
-            Ok(meta) => meta
-                .iter()
-                .for_each(|(key, value)| options.meta.insert(key, value.clone())),
+            Ok(meta) => options.meta.merge(meta),
             Err(error) => options.invalid = Some(error),
         }
         self
     }
 
     /// Adds the members of an object to the request's parameters: those of a later revision or
-    /// of one server, not those that the verb writes itself. The call then bypasses the cache.
+    /// of one server. Any that the verb may write itself, such as `name`, is left out, so they
+    /// can be passed on from elsewhere. With any, the call bypasses the cache.
     pub fn extra(mut self, extra: impl Serialize) -> Self {
-        let options = self.options_mut();
         match members(&extra, "the extra parameters") {
-            Ok(extra) => options.extra = extra,
-            Err(error) => options.invalid = Some(error),
+            Ok(mut extra) => {
+                extra.retain(|key, _| !self.may_write(key));
+                self.options_mut().extra.merge(extra);
+            }
+            Err(error) => self.options_mut().invalid = Some(error),
         }
         self
+    }
+
+    /// A server may take the last of two members with one key, and so run another tool than was meant.
+    fn may_write(&self, key: &str) -> bool {
+        let is_in_body =
+            || str::from_utf8(&self.body).is_ok_and(|body| member(body, key).is_some());
+        match key {
+            "_meta" | "cursor" | "inputResponses" | "requestState" | "task" => true,
+            "context" if self.verb == Verb::Complete => true,
+            _ if self.signature().subject_key == Some(key) => true,
+            _ if self.verb.has_arguments() => key == "arguments",
+            _ => is_in_body(),
+        }
     }
 
     /// Asks the server to report progress, as tool calls do anyway, unless

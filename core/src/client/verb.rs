@@ -87,6 +87,12 @@ impl Verb {
         matches!(self, Self::CallTool | Self::StartTool)
     }
 
+    /// Whether its body is the parameter `arguments`, and not parameters itself.
+    #[inline]
+    pub(super) fn has_arguments(self) -> bool {
+        self.runs_tool() || self == Self::GetPrompt
+    }
+
     /// Of a raw request nothing is known, so it counts.
     pub(super) fn has_side_effects(self) -> bool {
         self.runs_tool() || self == Self::Raw

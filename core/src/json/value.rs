@@ -160,6 +160,12 @@ impl JsonObject {
         self.0.push((key, value));
     }
 
+    /// Adds the members of `other`, in place of any with their keys.
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.retain(|key, _| other.get(key).is_none());
+        self.0.extend(other.0);
+    }
+
     pub(crate) fn retain(&mut self, mut keep: impl FnMut(&str, &Json) -> bool) {
         self.0.retain(|(key, value)| keep(key, value));
     }
