@@ -107,7 +107,7 @@ impl<F: Flavor> Builder<F> {
         self.limits(|limits| (limits.connect_timeout, limits.call_timeout) = (timeout, timeout))
     }
 
-    /// Turns what would be a warning about the server into an error: for testing your own server.
+    /// Turns each fault and all noise of the server's from a warning into an error: for testing your own server.
     pub fn strict(self) -> Self {
         self.set(|settings| settings.config.strict = true)
     }
@@ -264,7 +264,7 @@ impl<F: Flavor> Builder<F> {
 impl<F: Flavor> Builder<F> {
     /// Sends every request through this `http://` proxy.
     ///
-    /// Without it, `https_proxy`, `http_proxy`, `all_proxy` and `no_proxy` apply, in either case,
+    /// Without it, `https_proxy`, `http_proxy`, `all_proxy` and `no_proxy` apply, in lower or upper case,
     /// to every server that is not on this machine.
     pub fn proxy(self, url: &str) -> Self {
         self.set(|settings| settings.net.use_proxy(Some(url)))

@@ -11,7 +11,7 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 
-/// What a client connects to. Each kind works with every flavor.
+/// What a client connects to. Each kind in this table works with every flavor.
 ///
 /// | From | Connects to |
 /// | --- | --- |
@@ -125,6 +125,13 @@ impl From<Command> for Target {
 
 impl From<std::process::Command> for Target {
     fn from(command: std::process::Command) -> Self {
+        Command::from(command).into()
+    }
+}
+
+/// For a chain of std's setters, which give `&mut`.
+impl From<&mut std::process::Command> for Target {
+    fn from(command: &mut std::process::Command) -> Self {
         Command::from(command).into()
     }
 }

@@ -220,7 +220,7 @@ pub struct Options {
     /// auto, legacy, or a protocol revision such as 2026-07-28
     #[arg(long, global = true, default_value = "auto")]
     pub mode: Mode,
-    /// Fail on whatever would be a warning about the server
+    /// Fail on any fault of the server's that would be a warning
     #[arg(long, global = true)]
     pub strict: bool,
     /// Ask for no progress reports, for a server that refuses a call with `_meta`
@@ -332,6 +332,12 @@ impl Options {
             ("--cert", self.cert.is_some()),
             ("--scope", !sign_in.scope.is_empty()),
             ("--auth-param", !sign_in.auth_param.is_empty()),
+            ("--redirect-port", sign_in.redirect_port.is_some()),
+            ("--redirect-uri", sign_in.redirect_uri.is_some()),
+            ("--resource-metadata", sign_in.resource_metadata.is_some()),
+            ("--accept-issuer", sign_in.accept_issuer.is_some()),
+            ("--assume-pkce", sign_in.assume_pkce),
+            ("--no-resource", sign_in.no_resource),
         ])
     }
 

@@ -111,7 +111,7 @@ impl fmt::Debug for ResponseSink {
     }
 }
 
-/// Why an exchange failed. `?` makes a `Broken` of any error.
+/// Why an exchange failed. `?` makes a `Broken` of any error, which is why it is no `Error` itself.
 ///
 /// The error's text and its sources go into the error of the call. Keep the URL out, which may hold a secret.
 #[derive(Debug)]

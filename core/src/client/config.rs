@@ -73,7 +73,7 @@ pub struct Config {
     pub discovery: Option<DiscoverResult>,
     /// Bounds on time and memory.
     pub limits: Limits,
-    /// Turns what would be a warning about the server into an error.
+    /// Turns each fault and all noise of the server's from a warning into an error.
     pub strict: bool,
     /// The host can start the server again: see [`Transmit::Restart`](super::Transmit).
     pub restartable: bool,

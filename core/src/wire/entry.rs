@@ -2,6 +2,7 @@
 
 use crate::json::{Json, end_of_string};
 use crate::prelude::*;
+use core::fmt;
 
 /// The first line of a recording.
 pub const HEADER: &str = r#"{"format":"sansmcp-recording","version":1}"#;
@@ -9,12 +10,18 @@ pub const HEADER: &str = r#"{"format":"sansmcp-recording","version":1}"#;
 pub const MASK: &str = "[masked]";
 
 /// One line of a recording, before it is masked.
-#[derive(Debug)]
 pub struct Entry {
     /// Its members, each with whether it may hold a secret.
     members: Vec<(&'static str, Json, bool)>,
     /// Those of the transport, at this moment.
     pub secrets: Vec<String>,
+}
+
+/// Shows nothing, since nothing in it is masked yet.
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entry").finish_non_exhaustive()
+    }
 }
 
 impl Entry {

@@ -134,6 +134,8 @@ fn the_server_stays_until_the_connection_is_closed() {
     open.shell.run("open a").fails(2, &["open already"]);
     open.run("tools --mode legacy")
         .fails(2, &["`--mode` goes with `open`"]);
+    open.run("tools --assume-pkce")
+        .fails(2, &["`--assume-pkce` goes with `open`"]);
     assert_eq!(
         open.plain("close a --json").json(),
         json!({"name": "a", "open": false})
