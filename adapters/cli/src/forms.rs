@@ -4,6 +4,7 @@ use crate::arguments::Arguments;
 use crate::convert::convert;
 use crate::output::{self, NAME, WARNING, line};
 use crate::schema::Schema;
+use crate::sync::lock;
 use jsonschema::PatternOptions;
 use sansmcp::model::{
     ElicitResult, FieldType, FormElicitation, FormField, Json, JsonObject, UrlElicitation,
@@ -12,7 +13,7 @@ use sansmcp::server::HandlerError;
 use serde_json::{Value, json};
 use std::io::{self, IsTerminal, Write};
 use std::slice;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 const FIELD_KEYWORDS: [&str; 9] = [
     "type",
@@ -77,7 +78,7 @@ pub fn answer_form(
     prepared: &Arguments,
     form: &FormElicitation,
 ) -> Result<ElicitResult, HandlerError> {
-    let _turn = TERMINAL.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = lock(&TERMINAL);
     let (schema, mut fields) = (Schema::new(&form.requested_schema), form.fields());
     let (mut values, mut open) = (JsonObject::new(), Vec::new());
     for field in &fields {
@@ -224,7 +225,7 @@ fn ask_field(field: &FormField, schema: &Schema) -> Option<Option<Json>> {
 }
 
 pub fn answer_url(visit: &UrlElicitation) -> ElicitResult {
-    let _turn = TERMINAL.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = lock(&TERMINAL);
     output::remark(
         NAME,
         "The server asks:",

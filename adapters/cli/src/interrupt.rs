@@ -1,9 +1,10 @@
 //! Ctrl-C: cancels what is under way, and ends the server's processes before this one.
 
+use crate::sync::lock;
 use sansmcp::CancelHandle;
 use sansmcp::blocking::Client;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 /// As a shell reports a program that SIGINT has ended.
 pub const STATUS: u8 = 130;
@@ -33,14 +34,14 @@ pub fn has_happened() -> bool {
 }
 
 pub fn enter(stage: Stage) {
-    *STAGE.lock().unwrap_or_else(PoisonError::into_inner) = stage;
+    *lock(&STAGE) = stage;
     if has_happened() {
         wind_up();
     }
 }
 
 fn wind_up() {
-    let stage = STAGE.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let stage = lock(&STAGE).clone();
     match stage {
         // `connect` then cleans up and fails.
         Stage::Connecting(handle) => return handle.cancel(),

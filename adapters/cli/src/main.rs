@@ -27,6 +27,7 @@ mod servers;
 #[cfg_attr(not(unix), path = "sessions/unsupported.rs")]
 mod sessions;
 mod sign_in;
+mod sync;
 mod tool_page;
 mod tools;
 mod usage;

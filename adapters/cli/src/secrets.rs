@@ -1,7 +1,8 @@
 //! Masks secrets in all that goes to stderr.
 
+use crate::sync::lock;
 pub use sansmcp::machine::internal::sounds_secret;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 const MASK: &str = "***";
 /// Shorter values are too likely to be part of something else.
@@ -11,7 +12,7 @@ static KNOWN: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 /// Masks `value` wherever it shows from now on; of `Bearer x`, also the `x` alone.
 pub fn remember(value: &str) {
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = lock(&KNOWN);
     for secret in [
         value.trim(),
         value.split_whitespace().last().unwrap_or_default(),
@@ -25,12 +26,12 @@ pub fn remember(value: &str) {
 }
 
 pub fn known() -> Vec<String> {
-    KNOWN.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    lock(&KNOWN).clone()
 }
 
 /// Masks the values that are known, and those of JSON members that sound secret.
 pub fn mask(text: &str) -> String {
-    let known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let known = lock(&KNOWN);
     let text = known
         .iter()
         .fold(text.to_owned(), |text, secret| text.replace(secret, MASK));

@@ -12,6 +12,7 @@ use crate::arguments::{self, nearest};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, NAME, styled};
 use crate::place::{Place, Reach};
+use crate::sync::lock;
 use crate::usage::{CheckOptions, Options};
 use crate::{connect, forms, sign_in};
 use finding::*;
@@ -21,7 +22,7 @@ use sansmcp::blocking::Client;
 use sansmcp::model::{Implementation, JsonObject, ProtocolVersion};
 use sansmcp::{Mode, Warning, WarningKind};
 use serde::Serialize;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 const SLOW: Duration = Duration::from_secs(3);
@@ -136,13 +137,7 @@ impl Examination<'_> {
         );
         let builder = connect::builder(&options, self.place, sign_in)?
             .limits(|limits| limits.exit_timeout = EXIT_PATIENCE)
-            .on_warning(move |warning| {
-                note_warning(
-                    &mut own.lock().unwrap_or_else(PoisonError::into_inner),
-                    &warning,
-                    is_subprocess,
-                )
-            });
+            .on_warning(move |warning| note_warning(&mut lock(&own), &warning, is_subprocess));
         let mut since = Instant::now();
         let asked = connect::with_client(connect::attended(builder, &options)?, |client| {
             self.start = since.elapsed();
@@ -150,9 +145,7 @@ impl Examination<'_> {
         });
         asked.map_err(|failure| sign_in::advised(&options, !forms::has_terminal(), failure))?;
         let findings = &mut self.report.findings;
-        findings.join(std::mem::take(
-            &mut warned.lock().unwrap_or_else(PoisonError::into_inner),
-        ));
+        findings.join(std::mem::take(&mut lock(&warned)));
         if is_subprocess && since.elapsed() >= EXIT_PATIENCE {
             findings.add(
                 LINGERS,

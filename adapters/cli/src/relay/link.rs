@@ -3,6 +3,7 @@
 use super::host::{AskId, Audience, Effect, Host, JobId, Work};
 use super::message::{Outcome, internal};
 use super::terms::Terms;
+use crate::sync::lock;
 use sansmcp::machine::wire::{Line, LineDecoder};
 use sansmcp::model::{Json, JsonObject, RpcError};
 use sansmcp::{Limits, Question};
@@ -11,7 +12,7 @@ use smol::channel::{self, Sender};
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, Write};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, mpsc};
 use std::time::Duration;
 
 /// Notifications are dropped while so many bytes wait for a host that does not read.
@@ -85,7 +86,7 @@ impl Link {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// Reads until the host goes.

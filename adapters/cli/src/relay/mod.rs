@@ -23,6 +23,7 @@ pub use upstream::Source;
 
 use crate::failure::{Failure, Fault, is_refusal, needs_sign_in};
 use crate::members::{Survey, Topic};
+use crate::sync::lock;
 use crate::{connect, output, sign_in};
 use exchange::Exchange;
 use host::Work;
@@ -33,7 +34,7 @@ use sansmcp::{CancelHandle, ErrorKind};
 use smol::Task;
 use smol::lock::OnceCell;
 use std::io::{self, BufRead, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 use switchboard::Switchboard;
 use terms::{Capabilities, Terms};
@@ -96,7 +97,7 @@ impl Relay {
     }
 
     fn attempt(&self) -> MutexGuard<'_, Attempt> {
-        self.attempt.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.attempt)
     }
 
     /// Serves one host until it goes. What it has asked for by then has `grace` to be answered.

@@ -7,6 +7,7 @@ use super::message::{no_method, object, raw};
 use crate::connect::{about, identity};
 use crate::failure::is_unknown_method;
 use crate::members::{Members, gather};
+use crate::sync::lock;
 use crate::tools::as_listed;
 use crate::usage::Options;
 use sansmcp::group::{Toolbox, is_tool_of};
@@ -17,7 +18,7 @@ use smol::future::{FutureExt, ready};
 use smol::lock::Mutex;
 use smol::{Task, Timer};
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// How long after the start a list waits for the servers. Those that come later are a change.
@@ -44,13 +45,13 @@ pub struct Watchers(Arc<std::sync::Mutex<Vec<smol::channel::Sender<()>>>>);
 
 impl Watchers {
     pub fn wake(&self) {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(&self.0);
         all.retain(|watcher| watcher.force_send(()).is_ok());
     }
 
     fn watch(&self) -> smol::channel::Receiver<()> {
         let (watcher, changes) = smol::channel::bounded(1);
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(&self.0);
         all.retain(|watcher| !watcher.is_closed());
         all.push(watcher);
         changes

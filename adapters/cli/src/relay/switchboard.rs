@@ -6,6 +6,7 @@ use super::link::{Link, Ticket};
 use super::message::{internal, members, object, raw};
 use super::terms::Capabilities;
 use crate::connect::about;
+use crate::sync::lock;
 use crate::{output, secrets};
 use sansmcp::model::{LogLevel, LogMessage, Notification, Root};
 use sansmcp::server::HandlerError;
@@ -13,7 +14,7 @@ use sansmcp::smol::{Async, Client};
 use sansmcp::{Builder, Call, CallId, Question, Status};
 use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 pub struct Switchboard {
     /// Hosts come and go, as on an open connection.
@@ -66,7 +67,7 @@ impl Switchboard {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// A command is told what to mask, since only this process was given the secrets.

@@ -1,6 +1,7 @@
 //! A legacy subprocess does not say which call a question is of, so a command that has answers goes alone.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use crate::sync::lock;
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 /// A call that was given up may go on, and is taken to be able to ask for so long.
@@ -24,7 +25,7 @@ pub struct Turn<'a> {
 
 impl Turns {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// One that waits to be alone holds up no other.

@@ -8,6 +8,7 @@ use super::record::{Ending, Record, VERSION, this_boot};
 use crate::failure::{Failure, Outcome};
 use crate::interrupt::{self, Stage};
 use crate::relay::{Audience, Relay, Source};
+use crate::sync::lock;
 use crate::usage::{Action, Options, Usage};
 use crate::{advice, forms, group, output, serve};
 use sansmcp::{Error, ErrorKind};
@@ -198,7 +199,7 @@ impl Keeper {
     }
 
     fn visits(&self) -> MutexGuard<'_, Visits> {
-        self.visits.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.visits)
     }
 
     fn receive(&self, socket: UnixStream) -> io::Result<()> {
@@ -236,7 +237,7 @@ impl Keeper {
 
     /// Ends the servers. An `ending` is left for the next command to tell of.
     fn wind_up(&self, ending: Option<Ending>) -> MutexGuard<'_, Record> {
-        let mut record = self.record.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut record = lock(&self.record);
         record.ending = ending.filter(|_| self.is_ready.load(SeqCst));
         self.relay.close();
         drop(self.claim.give_up(record.ending.map(|_| &*record)));
