@@ -5,6 +5,9 @@ use Role::*;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+/// Where Gemini CLI keeps which servers the user has turned off.
+pub(super) const GEMINI_ENABLEMENT: &str = "mcp-server-enablement.json";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     /// It defines servers, and a name in it is not contested by one in a `Secondary` file.
@@ -137,11 +140,7 @@ pub(super) fn of_user() -> Vec<Place> {
             Primary,
         ),
         (Gemini, below(&gemini, "settings.json"), Secondary),
-        (
-            Gemini,
-            below(&gemini, "mcp-server-enablement.json"),
-            Restrictions,
-        ),
+        (Gemini, below(&gemini, GEMINI_ENABLEMENT), Restrictions),
         (Gemini, below(&gemini, "trustedFolders.json"), Restrictions),
         (Windsurf, below(&devin, "devin/mcp_config.json"), Secondary),
         (

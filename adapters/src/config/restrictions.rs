@@ -4,6 +4,7 @@ use super::document::Document;
 use super::entry::Entry;
 use super::host::Host;
 use super::members::texts;
+use super::places::GEMINI_ENABLEMENT;
 use super::tool_rule::ToolRule;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
@@ -70,7 +71,7 @@ impl Document {
                     || names(&root["excludeMCPServers"])
                     || leaves_out(&root["mcp"]["allowed"])
                     || leaves_out(&root["allowMCPServers"])
-                    || (self.place.file.ends_with("mcp-server-enablement.json")
+                    || (self.place.file.ends_with(GEMINI_ENABLEMENT)
                         && root[name.trim().to_lowercase()]["enabled"] == false)
                     || of_project().find_map(trust) == Some("DO_NOT_TRUST")
             }
