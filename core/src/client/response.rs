@@ -30,22 +30,11 @@ macro_rules! responses {
         }
 
         impl Shape {
-            /// Decodes `result` the quick way.
-            #[inline]
+            /// Decodes `result` in the way that `notes` says.
             pub(super) fn read(self, result: &str, notes: &mut Notes) -> serde_json::Result<Response> {
                 match self {
                     $($(#[cfg($feature)])? Self::$variant => decode::from_str(result, notes).map(Response::$variant),)*
                     Self::Raw => decode::from_str(result, notes).map(Response::Raw),
-                }
-            }
-
-            /// Decodes `result` the careful way.
-            pub(super) fn salvage(self, result: &str, max_entries: usize) -> Result<(Response, Vec<String>), Unreadable> {
-                match self {
-                    $($(#[cfg($feature)])? Self::$variant => {
-                        decode::generously(result, max_entries).map(|(value, notes)| (Response::$variant(value), notes))
-                    })*
-                    Self::Raw => decode::generously(result, max_entries).map(|(value, notes)| (Response::Raw(value), notes)),
                 }
             }
         }
@@ -77,6 +66,17 @@ responses! {
     Skills(Box<ListSkillsResult>) "Skills.";
     #[cfg(feature = "skills")]
     Skill(Box<GetSkillResult>) "The entry of one skill.";
+}
+
+impl Shape {
+    /// Decodes `result` the careful way.
+    pub(super) fn salvage(
+        self,
+        result: &str,
+        max_entries: usize,
+    ) -> Result<(Response, Vec<String>), Unreadable> {
+        decode::generously_by(max_entries, |notes| self.read(result, notes))
+    }
 }
 
 impl Response {

@@ -110,51 +110,41 @@ impl Notes {
         }
     }
 
-    /// Reads one value carefully, with `step` added to the path. A `droppable` value that cannot
-    /// be read is noted and left out.
-    fn salvage<T: Decode>(
+    #[cold]
+    fn explain(self, error: serde_json::Error) -> Unreadable {
+        match self.max_entries.filter(|_| self.is_too_dense()) {
+            Some(limit) => Unreadable::TooDense(limit),
+            None => Unreadable::Malformed(reason(&error)),
+        }
+    }
+
+    /// Reads the value `raw` carefully into `place`, with `step` added to the path, and says whether
+    /// it did. A `droppable` value that cannot be read is noted and left out.
+    fn salvage(
         &mut self,
         step: fmt::Arguments<'_>,
         raw: &str,
         droppable: bool,
-    ) -> Result<Option<T>, String> {
-        let mut value = None;
-        self.salvage_by(step, droppable, &mut |notes, way| {
-            value = match way {
-                Way::Decode => Some(from_str(raw, notes)?),
-                Way::Coerce => T::coerce(raw, notes),
-            };
-            Ok(value.is_some())
-        })?;
-        Ok(value)
-    }
-
-    /// The part of [`salvage`](Self::salvage) that is compiled once, not for each type. `read` says
-    /// whether it got a value.
-    #[inline(never)]
-    fn salvage_by(
-        &mut self,
-        step: fmt::Arguments<'_>,
-        droppable: bool,
-        read: &mut dyn FnMut(&mut Self, Way) -> serde_json::Result<bool>,
-    ) -> Result<(), String> {
+        place: &mut dyn Place,
+    ) -> Result<bool, String> {
         let outer = self.path.len();
         let _ = self.path.write_fmt(step);
         let (noted, entries) = (self.found.len(), self.entries);
-        let salvaged = read(self, Way::Decode).map(drop).or_else(|error| {
+        let salvaged = place.take(raw, self, Way::Decode).or_else(|error| {
             let why = reason(&error);
             if self.is_too_dense() {
                 return Err(why);
             }
             self.found.truncate(noted);
             self.entries = entries;
-            match read(self, Way::Coerce) {
+            let is_taken = place.take(raw, self, Way::Coerce).unwrap_or(false);
+            match (is_taken, droppable) {
                 _ if self.is_too_dense() => return Err(why),
-                Ok(true) => self.note(format_args!("{why}; accepted")),
-                _ if droppable => self.note(format_args!("{why}; skipped")),
-                _ => return Err(why),
+                (true, _) => self.note(format_args!("{why}; accepted")),
+                (false, true) => self.note(format_args!("{why}; skipped")),
+                (false, false) => return Err(why),
             }
-            Ok(())
+            Ok(is_taken)
         });
         self.path.truncate(outer);
         salvaged
@@ -166,6 +156,40 @@ enum Way {
     Coerce,
 }
 
+impl Way {
+    fn read<T: Decode>(self, raw: &str, notes: &mut Notes) -> serde_json::Result<Option<T>> {
+        match self {
+            Self::Decode => from_str(raw, notes).map(Some),
+            Self::Coerce => Ok(T::coerce(raw, notes)),
+        }
+    }
+}
+
+/// Where a value goes. It hides the value's type, so that the careful way is compiled once.
+trait Place {
+    /// Says whether `raw` gave a value.
+    fn take(&mut self, raw: &str, notes: &mut Notes, way: Way) -> serde_json::Result<bool>;
+}
+
+struct Field<'a, T>(&'a mut T);
+
+impl<T: Decode> Place for Field<'_, T> {
+    fn take(&mut self, raw: &str, notes: &mut Notes, way: Way) -> serde_json::Result<bool> {
+        Ok(way.read(raw, notes)?.map(|value| *self.0 = value).is_some())
+    }
+}
+
+struct EndOf<'a, T>(&'a mut Vec<T>);
+
+impl<T: Decode> Place for EndOf<'_, T> {
+    fn take(&mut self, raw: &str, notes: &mut Notes, way: Way) -> serde_json::Result<bool> {
+        Ok(way
+            .read(raw, notes)?
+            .map(|entry| self.0.push(entry))
+            .is_some())
+    }
+}
+
 /// `Deserialize` with [`Notes`].
 pub(crate) trait Decode: Sized {
     fn decode<'de, D: Deserializer<'de>>(from: D, notes: &mut Notes) -> Result<Self, D::Error>;
@@ -175,13 +199,17 @@ pub(crate) trait Decode: Sized {
         None
     }
 
+    /// The value that is `text`, for a type that is written as a string.
+    fn from_text(_text: &str) -> Option<Self> {
+        None
+    }
+
     /// What null stands for where the schema gives it a meaning.
     fn null() -> Option<Self> {
         None
     }
 }
 
-#[inline]
 pub(crate) fn from_str<T: Decode>(text: &str, notes: &mut Notes) -> serde_json::Result<T> {
     let mut from = serde_json::Deserializer::from_str(text);
     let value = T::decode(&mut from, notes)?;
@@ -194,15 +222,22 @@ pub(crate) fn generously<T: Decode>(
     text: &str,
     max_entries: usize,
 ) -> Result<(T, Vec<String>), Unreadable> {
+    generously_by(max_entries, |notes| from_str(text, notes))
+}
+
+/// The same for whatever `read` decodes.
+pub(crate) fn generously_by<T>(
+    max_entries: usize,
+    read: impl FnOnce(&mut Notes) -> serde_json::Result<T>,
+) -> Result<(T, Vec<String>), Unreadable> {
     let mut notes = Notes {
         careful: true,
         max_entries: Some(max_entries),
         ..Notes::default()
     };
-    match from_str(text, &mut notes) {
+    match read(&mut notes) {
         Ok(value) => Ok((value, notes.found)),
-        Err(_) if notes.is_too_dense() => Err(Unreadable::TooDense(max_entries)),
-        Err(error) => Err(Unreadable::Malformed(reason(&error))),
+        Err(error) => Err(notes.explain(error)),
     }
 }
 
@@ -295,47 +330,76 @@ pub(crate) enum Need {
     Nullable,
 }
 
-/// Reads the value of the member `name` of the type `owner`; `None` counts as absent.
-#[inline]
-pub(crate) fn member<'de, T: Decode, A: MapAccess<'de>>(
-    map: &mut A,
-    notes: &mut Notes,
-    (owner, name, need): (&str, &str, Need),
-) -> Result<Option<T>, A::Error> {
-    if notes.careful {
-        if let Some(raw) = map.next_value::<Option<&RawValue>>()? {
-            let droppable = matches!(need, Need::Optional | Need::Nullable);
-            return notes
-                .salvage(format_args!(".{name}"), raw.get(), droppable)
-                .map_err(|why| bad_member(name, why));
+/// A member as the schema has it.
+pub(crate) struct Member {
+    /// The type that has it.
+    pub(crate) owner: &'static str,
+    pub(crate) name: &'static str,
+    pub(crate) need: Need,
+}
+
+impl Member {
+    /// Reads its value into `field`, and says whether it counts as present.
+    #[inline(never)]
+    pub(crate) fn read<'de, T: Decode, A: MapAccess<'de>>(
+        &self,
+        field: &mut T,
+        map: &mut A,
+        notes: &mut Notes,
+    ) -> Result<bool, A::Error> {
+        if notes.careful {
+            if let Some(is_read) = self.salvage(map, notes, &mut Field(field))? {
+                return Ok(is_read);
+            }
+        } else if let Some(value) = map.next_value_seed(OrNull(Seed::new(notes)))? {
+            *field = value;
+            return Ok(true);
         }
-    } else if let Some(value) = map.next_value_seed(OrNull(Seed::new(notes)))? {
-        return Ok(Some(value));
+        let null = self.keeps_null(notes).then(T::null).flatten();
+        Ok(null.map(|null| *field = null).is_some())
     }
-    match need {
-        Need::Nullable => return Ok(T::null()),
-        Need::Optional => notes.note(format_args!("`{name}` of {owner} is null; read as absent")),
-        Need::Required | Need::Expected => {}
-    }
-    Ok(None)
-}
 
-#[cold]
-fn bad_member<E: de::Error>(name: &str, why: String) -> E {
-    E::custom(format_args!("`{name}`: {why}"))
-}
-
-/// Deals with the absence of a member that the schema requires.
-#[cold]
-pub(crate) fn missing<E: de::Error>(
-    notes: &mut Notes,
-    (owner, name, need): (&str, &str, Need),
-) -> Result<(), E> {
-    if need == Need::Required {
-        return Err(E::custom(format_args!("{owner} has no `{name}`")));
+    /// Gives `None` for null.
+    #[inline(never)]
+    fn salvage<'de, A: MapAccess<'de>>(
+        &self,
+        map: &mut A,
+        notes: &mut Notes,
+        place: &mut dyn Place,
+    ) -> Result<Option<bool>, A::Error> {
+        let Some(raw) = map.next_value::<Option<&RawValue>>()? else {
+            return Ok(None);
+        };
+        let (name, droppable) = (
+            self.name,
+            matches!(self.need, Need::Optional | Need::Nullable),
+        );
+        notes
+            .salvage(format_args!(".{name}"), raw.get(), droppable, place)
+            .map(Some)
+            .map_err(|why| de::Error::custom(format_args!("`{name}`: {why}")))
     }
-    notes.note(format_args!("{owner} has no `{name}`; read as empty"));
-    Ok(())
+
+    /// Deals with its being null, and says whether that is a value.
+    #[cold]
+    fn keeps_null(&self, notes: &mut Notes) -> bool {
+        let Self { owner, name, need } = self;
+        if *need == Need::Optional {
+            notes.note(format_args!("`{name}` of {owner} is null; read as absent"));
+        }
+        *need == Need::Nullable
+    }
+
+    /// Deals with its absence, where the schema requires it.
+    #[cold]
+    pub(crate) fn miss<E: de::Error>(&self, notes: &mut Notes) -> Result<(), E> {
+        let Self { owner, name, need } = self;
+        if *need == Need::Required {
+            return Err(E::custom(format_args!("{owner} has no `{name}`")));
+        }
+        notes.note(format_args!("{owner} has no `{name}`; read as empty"));
+        Ok(())
+    }
 }
 
 impl<T: Decode> Decode for Option<T> {
@@ -346,9 +410,8 @@ impl<T: Decode> Decode for Option<T> {
 
     fn coerce(raw: &str, notes: &mut Notes) -> Option<Self> {
         // Where a number stands for optional text, such as a cursor, its digits are meant.
-        let digits = raw.parse::<f64>().is_ok().then(|| format!("\"{raw}\""));
         T::coerce(raw, notes)
-            .or_else(|| from_str(&digits?, notes).ok())
+            .or_else(|| T::from_text(raw).filter(|_| raw.parse::<f64>().is_ok()))
             .map(Some)
     }
 
@@ -396,24 +459,45 @@ impl<'de, T: Decode> Visitor<'de> for Entries<'_, T> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
         let (notes, mut entries) = (self.0, Vec::new());
-        if !notes.careful {
-            while let Some(entry) = list.next_element_seed(Seed::new(notes))? {
-                notes.count_entry()?;
-                entries.push(entry);
-            }
+        if notes.careful {
+            salvage_entries(list, notes, &mut EndOf(&mut entries))?;
             return Ok(entries);
         }
-        // Skimming is much quicker than salvaging, so a list that is too long is refused first.
-        let mut raws = Vec::new();
-        while let Some(raw) = list.next_element::<&RawValue>()? {
+        while let Some(entry) = list.next_element_seed(Seed::new(notes))? {
+            entries.push(entry);
             notes.count_entry()?;
-            raws.push(raw.get());
-        }
-        for (index, raw) in raws.into_iter().enumerate() {
-            let entry = notes.salvage(format_args!("[{index}]"), raw, true);
-            entries.extend(entry.map_err(de::Error::custom)?);
         }
         Ok(entries)
+    }
+}
+
+#[inline(never)]
+fn salvage_entries<'de, A: SeqAccess<'de>>(
+    mut list: A,
+    notes: &mut Notes,
+    place: &mut dyn Place,
+) -> Result<(), A::Error> {
+    // Skimming is much quicker than salvaging, so a list that is too long is refused first.
+    let mut raws = Vec::new();
+    while let Some(raw) = list.next_element::<&RawValue>()? {
+        notes.count_entry()?;
+        raws.push(raw.get());
+    }
+    for (index, raw) in raws.into_iter().enumerate() {
+        let salvaged = notes.salvage(format_args!("[{index}]"), raw, true, place);
+        salvaged.map_err(de::Error::custom)?;
+    }
+    Ok(())
+}
+
+impl Decode for String {
+    #[inline]
+    fn decode<'de, D: Deserializer<'de>>(from: D, _: &mut Notes) -> Result<Self, D::Error> {
+        Self::deserialize(from)
+    }
+
+    fn from_text(text: &str) -> Option<Self> {
+        Some(text.into())
     }
 }
 
@@ -434,7 +518,6 @@ macro_rules! leaf {
 }
 
 leaf! {
-    String: |_| None;
     bool: |text| match text {
         "true" | "True" | "1" => Some(true),
         "false" | "False" | "0" => Some(false),

@@ -69,12 +69,14 @@ macro_rules! record {
         }
 
         const _: () = {
-            use $crate::json::decode::{self, Decode, Need, Notes, Text};
+            use $crate::json::decode::{self, Decode, Member, Need, Notes, Text};
             use $crate::json::record::{Members, Record, is_default};
             use serde::ser::SerializeMap;
 
             #[allow(non_camel_case_types)]
             enum Bit { $($field,)* }
+
+            const MEMBERS: &[Member] = &[$(Member { owner: stringify!($name), name: $wire, need: Need::$need },)*];
 
             impl Record for $name {
                 fn read_members<'de, A>(&mut self, mut map: A, notes: &mut Notes) -> Result<(), A::Error>
@@ -84,17 +86,14 @@ macro_rules! record {
                     while let Some(key) = map.next_key_seed(Text)? {
                         match &*key {
                             $($wire => {
-                                let about = (stringify!($name), $wire, Need::$need);
-                                if let Some(value) = decode::member(&mut map, notes, about)? {
-                                    self.$field = value;
-                                    self.seen.0 |= 1 << Bit::$field as u32;
-                                }
+                                let is_present = MEMBERS[Bit::$field as usize].read(&mut self.$field, &mut map, notes)?;
+                                self.seen.0 |= u32::from(is_present) << Bit::$field as u32;
                             })*
                             _ => self.extra.read_member(key, &mut map, notes)?,
                         }
                     }
                     $(if matches!(Need::$need, Need::Required | Need::Expected) && self.seen.0 & (1 << Bit::$field as u32) == 0 {
-                        decode::missing(notes, (stringify!($name), $wire, Need::$need))?;
+                        MEMBERS[Bit::$field as usize].miss(notes)?;
                     })*
                     Ok(())
                 }
@@ -209,6 +208,10 @@ macro_rules! open_enum {
                 D: serde::Deserializer<'de>,
             {
                 from.deserialize_str($crate::json::decode::Text).map(|text| Self::from(&*text))
+            }
+
+            fn from_text(text: &str) -> Option<Self> {
+                Some(text.into())
             }
         }
 

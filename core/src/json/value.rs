@@ -171,6 +171,7 @@ impl JsonObject {
     }
 
     /// Adds the member whose key has just been read from `map`.
+    #[inline(never)]
     pub(crate) fn read_member<'de, A: MapAccess<'de>>(
         &mut self,
         key: Cow<'_, str>,
