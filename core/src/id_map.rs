@@ -1,44 +1,55 @@
-use alloc::collections::VecDeque;
+use alloc::vec::Vec;
 
 /// A map whose keys grow, as the ids of calls and requests do.
 ///
-/// Such keys arrive sorted, so a queue does the work of a tree without allocating for each entry.
+/// Such keys arrive sorted, so a list does the work of a tree without allocating for each entry.
 #[derive(Debug)]
 pub struct IdMap<K, V> {
-    slots: VecDeque<(K, Option<V>)>,
+    /// In the order of their keys. That of a removed entry stays for a while, empty.
+    slots: Vec<(K, Option<V>)>,
+    /// All slots before this one are empty.
+    first: usize,
     len: usize,
 }
 
 impl<K, V> Default for IdMap<K, V> {
     fn default() -> Self {
         Self {
-            slots: VecDeque::new(),
+            slots: Vec::new(),
+            first: 0,
             len: 0,
         }
     }
 }
 
 impl<K: Copy + Ord, V> IdMap<K, V> {
-    /// Adds an entry with a new key. That is quick if no key, or few, are greater.
+    /// Adds an entry whose key it does not have. That is quick if no key, or few, are greater.
     #[inline]
     pub fn push(&mut self, key: K, value: V) {
-        self.slots.push_back((key, Some(value)));
         self.len += 1;
-        let mut position = self.slots.len() - 1;
-        while position > 0 && self.slots[position - 1].0 > key {
-            self.slots.swap(position - 1, position);
-            position -= 1;
+        match self.slots.last() {
+            Some((last, _)) if *last >= key => self.insert_earlier(key, value),
+            _ => self.slots.push((key, Some(value))),
+        }
+    }
+
+    fn insert_earlier(&mut self, key: K, value: V) {
+        let position = self.slots.partition_point(|(other, _)| *other < key);
+        self.first = self.first.min(position);
+        match &mut self.slots[position] {
+            (same, empty) if *same == key => *empty = Some(value),
+            _ => self.slots.insert(position, (key, Some(value))),
         }
     }
 
     #[inline]
     fn position(&self, key: K) -> Option<usize> {
         // Replies mostly come in order.
-        if self.slots.front()?.0 == key {
-            return Some(0);
+        if self.slots.get(self.first)?.0 == key {
+            return Some(self.first);
         }
         // And what has just begun is worked on most.
-        if self.slots.back()?.0 == key {
+        if self.slots.last()?.0 == key {
             return Some(self.slots.len() - 1);
         }
         self.slots.binary_search_by_key(&key, |(key, _)| *key).ok()
@@ -63,17 +74,22 @@ impl<K: Copy + Ord, V> IdMap<K, V> {
         let position = self.position(key)?;
         if self.slots.len() == 1 {
             self.len = 0;
-            return self.slots.pop_front()?.1;
+            return self.slots.pop()?.1;
         }
         let value = self.slots[position].1.take()?;
         self.len -= 1;
-        while let Some((_, None)) = self.slots.front() {
-            self.slots.pop_front();
-        }
-        if self.slots.len() > 2 * self.len + 16 {
-            self.slots.retain(|(_, value)| value.is_some());
-        }
+        self.tidy();
         Some(value)
+    }
+
+    fn tidy(&mut self) {
+        if self.len == 0 || self.slots.len() > 2 * self.len + 16 {
+            self.slots.retain(|(_, value)| value.is_some());
+            self.first = 0;
+        }
+        while let Some((_, None)) = self.slots.get(self.first) {
+            self.first += 1;
+        }
     }
 
     /// How many entries there are.
@@ -94,7 +110,7 @@ impl<K: Copy + Ord, V> IdMap<K, V> {
     }
 
     /// The keys of the entries that pass `test`, collected so that the map may change meanwhile.
-    pub fn keys_where(&self, mut test: impl FnMut(&V) -> bool) -> alloc::vec::Vec<K> {
+    pub fn keys_where(&self, mut test: impl FnMut(&V) -> bool) -> Vec<K> {
         self.iter()
             .filter(|(_, value)| test(value))
             .map(|(key, _)| key)
@@ -114,6 +130,26 @@ mod tests {
             .for_each(|key| map.push(key, -key));
         assert_eq!(map.keys_where(|_| true), [1, 2, 3, 100, 101]);
         assert_eq!((map.remove(100), map.get(3)), (Some(-100), Some(&-3)));
+    }
+
+    #[test]
+    fn it_agrees_with_a_tree_when_keys_come_and_go_in_any_order() {
+        let (mut map, mut tree) = (IdMap::default(), alloc::collections::BTreeMap::new());
+        let mut seed = 1_u32;
+        for step in 0..20_000 {
+            seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+            // Few keys, and then more, so that it both empties and fills.
+            let key = (seed >> 16) % (1 + step / 200);
+            assert_eq!(map.get(key), tree.get(&key));
+            if tree.contains_key(&key) || seed >> 29 != 0 {
+                assert_eq!(map.remove(key), tree.remove(&key));
+            } else {
+                map.push(key, step);
+                tree.insert(key, step);
+            }
+            assert_eq!(map.len(), tree.len());
+        }
+        assert!(map.iter().eq(tree.iter().map(|(key, value)| (*key, value))));
     }
 
     #[test]
