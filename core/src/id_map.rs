@@ -109,6 +109,13 @@ impl<K: Copy + Ord, V> IdMap<K, V> {
             .filter_map(|(key, value)| Some((*key, value.as_ref()?)))
     }
 
+    /// The values, by their keys, to change.
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        self.slots
+            .iter_mut()
+            .filter_map(|(_, value)| value.as_mut())
+    }
+
     /// The keys of the entries that pass `test`, collected so that the map may change meanwhile.
     pub fn keys_where(&self, mut test: impl FnMut(&V) -> bool) -> Vec<K> {
         self.iter()

@@ -13,7 +13,6 @@ use rustix::fd::AsFd;
 use sansmcp_core::Instant;
 use sansmcp_core::internal::IdMap;
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, Waker};
@@ -34,7 +33,8 @@ pub(crate) struct Reactor(Arc<Mutex<State>>);
 struct State {
     last_key: u64,
     watched: IdMap<u64, (SharedHandle, [Interest; 2])>,
-    timers: BTreeMap<(Instant, u64), Waker>,
+    /// No more than there are connections, so they are looked through as the handles are.
+    timers: IdMap<u64, (Instant, Waker)>,
     bell: Weak<Bell>,
     /// A thread is in [`Reactor::wait`].
     is_attended: bool,
@@ -79,13 +79,14 @@ impl State {
 
     /// Takes the timers that are due, and says how long it is until the next.
     fn expire(&mut self, woken: &mut Woken) -> Duration {
-        let Some((&(first, _), _)) = self.timers.first_key_value() else {
+        let Some(first) = self.timers.iter().map(|(_, (due, _))| *due).min() else {
             return LONGEST_WAIT;
         };
         let now = system_now();
         if first <= now {
-            let later = self.timers.split_off(&(now, u64::MAX));
-            woken.add(mem::replace(&mut self.timers, later).into_values());
+            for key in self.timers.keys_where(|(due, _)| *due <= now) {
+                woken.add(self.timers.remove(key).map(|(_, waker)| waker));
+            }
         }
         LONGEST_WAIT.min(first - now)
     }
@@ -277,7 +278,8 @@ impl Timer for Reactor {
 
     fn sleep(&self, span: Duration) -> Sleep {
         Sleep {
-            key: (system_now() + span, lock(&self.0).next_key()),
+            due: system_now() + span,
+            key: lock(&self.0).next_key(),
             reactor: self.clone(),
         }
     }
@@ -285,19 +287,24 @@ impl Timer for Reactor {
 
 pub(crate) struct Sleep {
     reactor: Reactor,
-    key: (Instant, u64),
+    due: Instant,
+    key: u64,
 }
 
 impl Future for Sleep {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        if self.key.0 <= system_now() {
+        if self.due <= system_now() {
             return Poll::Ready(());
         }
         let mut state = lock(&self.reactor.0);
-        if state.timers.insert(self.key, cx.waker().clone()).is_none() {
-            state.interrupt();
+        match state.timers.get_mut(self.key) {
+            Some((_, waker)) => waker.clone_from(cx.waker()),
+            None => {
+                state.timers.push(self.key, (self.due, cx.waker().clone()));
+                state.interrupt();
+            }
         }
         Poll::Pending
     }
@@ -305,7 +312,7 @@ impl Future for Sleep {
 
 impl Drop for Sleep {
     fn drop(&mut self) {
-        lock(&self.reactor.0).timers.remove(&self.key);
+        lock(&self.reactor.0).timers.remove(self.key);
     }
 }
 

@@ -8,16 +8,17 @@
 use super::event::{CallId, Event};
 use super::link::{Cause, Failure, PushStatus};
 use crate::error::{Error, ErrorKind, RpcError};
+use crate::id_map::IdMap;
 use crate::model::{Change, Filter, ServerCapabilities};
 use crate::prelude::*;
 use crate::text::excerpt;
-use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
+use alloc::collections::{BTreeSet, VecDeque};
 
 #[derive(Default)]
 pub(super) struct Listeners {
-    by_call: BTreeMap<CallId, Listener>,
+    by_call: IdMap<CallId, Listener>,
     /// The listener of each call that subscribes for one.
-    subscribing: BTreeMap<CallId, CallId>,
+    subscribing: IdMap<CallId, CallId>,
     /// The resources that the application subscribed to by hand.
     subscribed: BTreeSet<String>,
     push: Push,
@@ -116,40 +117,35 @@ impl Listeners {
                 self.effects.push_back(Effect::OpenPush);
             }
         }
-        let is_announced = self
-            .by_call
-            .get(&call)
-            .is_some_and(|listener| listener.is_announced);
-        self.by_call.insert(
-            call,
-            Listener {
-                filter,
-                offered,
-                state,
-                is_announced,
-            },
-        );
+        let earlier = self.by_call.remove(call);
+        let listener = Listener {
+            filter,
+            offered,
+            state,
+            is_announced: earlier.is_some_and(|listener| listener.is_announced),
+        };
+        self.by_call.push(call, listener);
         self.establish_if_subscribed(call);
     }
 
     pub(super) fn contains(&self, call: CallId) -> bool {
-        self.by_call.contains_key(&call)
+        self.by_call.get(call).is_some()
     }
 
     pub(super) fn on_subscribing(&mut self, call: CallId, listener: CallId) {
-        self.subscribing.insert(call, listener);
+        self.subscribing.push(call, listener);
     }
 
     /// A call that subscribed to `uri` for a listener has ended.
     pub(super) fn on_subscribed(&mut self, call: CallId, uri: &str, failure: Option<Error>) {
-        let Some(id) = self.subscribing.remove(&call) else {
+        let Some(id) = self.subscribing.remove(call) else {
             return;
         };
         let Some(Listener {
             state: State::Subscribing(left),
             offered,
             ..
-        }) = self.by_call.get_mut(&id)
+        }) = self.by_call.get_mut(id)
         else {
             return;
         };
@@ -174,11 +170,10 @@ impl Listeners {
 
     /// Takes an acknowledgment. One that names no listener is for the oldest that waits.
     pub(super) fn on_acknowledged(&mut self, call: Option<CallId>, honoured: Filter) {
-        let mut waiting = self
-            .by_call
-            .iter()
-            .filter(|(_, listener)| listener.state == State::Requested);
-        if let Some((&id, _)) = waiting.find(|(id, _)| call.is_none_or(|call| call == **id)) {
+        let found = self.by_call.iter().find(|(id, listener)| {
+            listener.state == State::Requested && call.is_none_or(|call| call == *id)
+        });
+        if let Some((id, _)) = found {
             self.establish(id, State::Acknowledged, honoured);
         }
     }
@@ -186,7 +181,7 @@ impl Listeners {
     /// Takes the failure of a modern listener's request. Says whether that only means that the
     /// server has nothing to listen to, so that the listener stays.
     pub(super) fn on_failure(&mut self, call: CallId, failure: &Failure) -> bool {
-        let Some(listener) = self.by_call.get_mut(&call) else {
+        let Some(listener) = self.by_call.get_mut(call) else {
             return false;
         };
         let has_nothing = listener.state == State::Requested
@@ -202,7 +197,7 @@ impl Listeners {
 
     /// Tells those who listen for `change`, or only `addressee`.
     pub(super) fn broadcast(&mut self, change: &Change, addressee: Option<CallId>) {
-        for (&call, listener) in &self.by_call {
+        for (call, listener) in self.by_call.iter() {
             if addressee.is_none_or(|only| only == call) && listener.filter.admits(change) {
                 self.effects.push_back(Effect::Event(Event::Change {
                     call,
@@ -227,7 +222,7 @@ impl Listeners {
         let listeners: Vec<_> = self
             .by_call
             .iter()
-            .map(|(id, listener)| (*id, listener.is_announced))
+            .map(|(id, listener)| (id, listener.is_announced))
             .collect();
         for (id, is_announced) in listeners {
             match why.as_ref().filter(|_| is_announced) {
@@ -239,7 +234,7 @@ impl Listeners {
 
     /// The connection is gone, and with it all the subscriptions.
     pub(super) fn on_disconnect(&mut self) {
-        self.subscribing.clear();
+        self.subscribing = IdMap::default();
         for listener in self.by_call.values_mut() {
             if matches!(listener.state, State::Subscribing(_) | State::Subscribed) {
                 listener.state = State::Suspended;
@@ -249,7 +244,7 @@ impl Listeners {
 
     /// A listener's call has ended.
     pub(super) fn close(&mut self, call: CallId) {
-        let Some(listener) = self.by_call.remove(&call) else {
+        let Some(listener) = self.by_call.remove(call) else {
             return;
         };
         if matches!(listener.state, State::Subscribing(_) | State::Subscribed) {
@@ -279,7 +274,7 @@ impl Listeners {
 
     fn watches(&self, uri: &String) -> bool {
         // `Request::listen` has sorted them.
-        self.by_call.values().any(|listener| {
+        self.by_call.iter().any(|(_, listener)| {
             listener
                 .filter
                 .resource_subscriptions
@@ -291,7 +286,7 @@ impl Listeners {
     fn establish_if_subscribed(&mut self, call: CallId) {
         let Some(listener) = self
             .by_call
-            .get(&call)
+            .get(call)
             .filter(|listener| listener.state == State::Subscribing(0))
         else {
             return;
@@ -304,7 +299,7 @@ impl Listeners {
     }
 
     fn establish(&mut self, call: CallId, state: State, honoured: Filter) {
-        let Some(listener) = self.by_call.get_mut(&call) else {
+        let Some(listener) = self.by_call.get_mut(call) else {
             return;
         };
         let event = match listener.is_announced {
@@ -315,8 +310,8 @@ impl Listeners {
             false => Event::Listening { call, honoured },
         };
         (listener.state, listener.is_announced) = (state, true);
-        self.effects
-            .extend([Effect::Established(call), Effect::Event(event)]);
+        self.effects.push_back(Effect::Established(call));
+        self.effects.push_back(Effect::Event(event));
     }
 }
 

@@ -77,8 +77,9 @@ fn collect<'a>(
         match (&**keyword, &mut path) {
             (ANNOTATION, Some(path)) if !path.is_empty() && found.len() < MAX_HEADERS => {
                 let name = value.as_str().filter(|name| is_token(name));
-                let name = name
-                    .ok_or_else(|| format!("{} is no header name", excerpt(value.to_string())))?;
+                let name = name.ok_or_else(|| {
+                    format!("{} is no header name", excerpt(Json::of(value).as_str()))
+                })?;
                 if !is_primitive(&schema["type"]) {
                     return Err(format!(
                         "`{}` is on a property that is no string, integer or boolean",
