@@ -132,7 +132,7 @@ impl Params<'_> {
         }
         frame.comma().raw(br#""_meta":{"#);
         if let Some(own) = own {
-            let mut meta: JsonObject = serde_json::from_slice(standing).unwrap_or_default();
+            let mut meta = JsonObject::from_serialised(standing).unwrap_or_default();
             for (key, value) in own
                 .iter()
                 .filter(|(key, _)| self.request.verb == Verb::Raw || !OWN_KEYS.contains(key))

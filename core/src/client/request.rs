@@ -206,7 +206,7 @@ impl Request {
     pub fn raw(method: impl Into<String>, params: impl Serialize) -> Self {
         let mut request =
             Self::new(Verb::Raw, "").with_body(write::object(&params, "the parameters"));
-        let mut params: JsonObject = serde_json::from_slice(&request.body).unwrap_or_default();
+        let mut params = JsonObject::from_serialised(&request.body).unwrap_or_default();
         let method = method.into();
         if let Some(subject) = routed_by(&method).and_then(|key| params.get(key)?.parse().ok()) {
             request.subject = subject;
@@ -394,7 +394,7 @@ impl fmt::Debug for Request {
 }
 
 fn members(value: &impl Serialize, what: &str) -> Result<JsonObject> {
-    serde_json::from_slice(&write::object(value, what)?)
+    JsonObject::from_serialised(&write::object(value, what)?)
         .map_err(|error| Error::input(format!("cannot read {what}: {error}")))
 }
 

@@ -155,6 +155,11 @@ impl JsonObject {
         self.0.is_empty()
     }
 
+    /// Reads what this crate has serialised. As text, it needs no second copy of serde_json's parser.
+    pub(crate) fn from_serialised(json: &[u8]) -> serde_json::Result<Self> {
+        serde_json::from_str(&String::from_utf8_lossy(json))
+    }
+
     /// Adds a member without looking for its key, which keeps decoding linear.
     pub(crate) fn push(&mut self, key: String, value: Json) {
         self.0.push((key, value));
