@@ -55,25 +55,24 @@ impl Reply {
         shape_of: impl Fn(RequestId) -> Option<Shape>,
         limits: &Limits,
     ) -> Result<(RequestId, Self), Vec<u8>> {
+        let frame = String::from_utf8(frame).map_err(|error| error.into_bytes())?;
         let Some(contents) = large::dominant_string(&frame) else {
-            return Err(frame);
+            return Err(frame.into());
         };
         // What stands in for it is longer than any other string can be.
-        let stand_in = vec![b'x'; frame.len() - contents.len()];
-        let rest = [&frame[..contents.start], &stand_in, &frame[contents.end..]].concat();
-        let decoded = str::from_utf8(&rest).ok().and_then(|rest| {
-            let (request, result) = scan::plain_response(rest.trim_ascii())?;
-            Some((
-                request,
-                Self::quickly(shape_of(request)?, rest, result, limits)?,
-            ))
+        let (start, end) = (contents.range.start, contents.range.end);
+        let stand_in = "x".repeat(frame.len() - (end - start));
+        let rest = [&frame[..start], &stand_in, &frame[end..]].concat();
+        let decoded = scan::plain_response(rest.trim_ascii()).and_then(|(request, result)| {
+            let reply = Self::quickly(shape_of(request)?, &rest, result, limits)?;
+            Some((request, reply))
         });
         let Some((request, mut reply)) = decoded else {
-            return Err(frame);
+            return Err(frame.into());
         };
         let mut payloads = reply.response.payloads().into_iter();
         let Some(payload) = payloads.find(|payload| payload.len() == stand_in.len()) else {
-            return Err(frame);
+            return Err(frame.into());
         };
         reply.bytes = frame.len();
         *payload = large::into_string(frame, contents);

@@ -1,22 +1,40 @@
 //! A frame that is nearly all one string, such as a file or an image, becomes that string without a copy.
 
-use super::depth::end_of_string;
 use super::repair::code_unit;
 use crate::prelude::*;
 use core::ops::Range;
-use memchr::memchr;
+use memchr::{memchr, memchr2};
 
-/// The contents of the string that is all but a sixteenth of `json`, if there is one and it is sound.
-pub(crate) fn dominant_string(json: &[u8]) -> Option<Range<usize>> {
-    let (rest, mut end) = (json.len() / 16, 0);
-    while end < rest {
-        let start = end + memchr(b'"', &json[end..])? + 1;
-        end = end_of_string(json, start);
-        if end - start > json.len() - rest {
-            return Some(start..end - 1).filter(|contents| is_sound(&json[contents.clone()]));
+/// What stands between the quotes of a sound string.
+pub(crate) struct Contents {
+    pub(crate) range: Range<usize>,
+    has_escapes: bool,
+}
+
+/// The string that is all but a sixteenth of `json`, if there is one and it is sound.
+pub(crate) fn dominant_string(json: &str) -> Option<Contents> {
+    let (json, rest, mut at) = (json.as_bytes(), json.len() / 16, 0);
+    while at < rest {
+        let contents = contents_from(json, at + memchr(b'"', &json[at..])? + 1)?;
+        if contents.range.len() > json.len() - rest {
+            return Some(contents).filter(|contents| !has_control(&json[contents.range.clone()]));
         }
+        at = contents.range.end + 1;
     }
     None
+}
+
+/// `None` if the string has no end, or a bad escape.
+fn contents_from(json: &[u8], start: usize) -> Option<Contents> {
+    let (mut at, mut has_escapes) = (start, false);
+    loop {
+        at += memchr2(b'"', b'\\', &json[at..])?;
+        if json[at] == b'"' {
+            let range = start..at;
+            return Some(Contents { range, has_escapes });
+        }
+        (at, has_escapes) = (at + escape(&json[at..])?.1, true);
+    }
 }
 
 /// The character of the escape that `text` begins with, and the length of that.
@@ -40,29 +58,27 @@ fn escape(text: &[u8]) -> Option<(char, usize)> {
     Some((plain, 2))
 }
 
-fn is_sound(mut contents: &[u8]) -> bool {
+fn has_control(text: &[u8]) -> bool {
     // Without a branch for each byte, the compiler looks at many at once.
-    let has_control = |bytes: &[u8]| {
-        bytes
-            .iter()
-            .fold(false, |found, byte| found | (*byte < b' '))
-    };
-    if contents.chunks(4096).any(has_control) || str::from_utf8(contents).is_err() {
-        return false;
-    }
-    while let Some(at) = memchr(b'\\', contents) {
-        let Some((_, length)) = escape(&contents[at..]) else {
-            return false;
-        };
-        contents = &contents[at + length..];
-    }
-    true
+    let least = |bytes: &[u8]| bytes.iter().fold(u8::MAX, |least, byte| least.min(*byte));
+    text.chunks(4096).any(|bytes| least(bytes) < b' ')
 }
 
-/// The string whose sound `contents` are in `json`. A character is never longer than its escape, so there is room.
-pub(crate) fn into_string(mut json: Vec<u8>, contents: Range<usize>) -> String {
-    json.truncate(contents.end);
-    let (mut read, mut written) = (contents.start, 0);
+/// The string whose `contents` are in `json`.
+pub(crate) fn into_string(mut json: String, contents: Contents) -> String {
+    json.truncate(contents.range.end);
+    if contents.has_escapes {
+        json = unescaped(json.into_bytes(), contents.range.start);
+    } else {
+        json.drain(..contents.range.start);
+    }
+    json.shrink_to_fit();
+    json
+}
+
+/// The text from `read` on. A character is never longer than its escape, so there is room.
+fn unescaped(mut json: Vec<u8>, mut read: usize) -> String {
+    let mut written = 0;
     loop {
         let plain = memchr(b'\\', &json[read..]).unwrap_or(json.len() - read);
         json.copy_within(read..read + plain, written);
@@ -74,7 +90,6 @@ pub(crate) fn into_string(mut json: Vec<u8>, contents: Range<usize>) -> String {
         read += length;
     }
     json.truncate(written);
-    json.shrink_to_fit();
     String::from_utf8(json).unwrap_or_default()
 }
 
@@ -103,7 +118,7 @@ mod tests {
         for one in pieces {
             for other in pieces {
                 let quoted = format!("\"{one}{other}{}{other}{one}\"", "x".repeat(400));
-                let json = format!(r#"{{"a\"":"b","c":{quoted}}}"#).into_bytes();
+                let json = format!(r#"{{"a\"":"b","c":{quoted}}}"#);
                 let ours = dominant_string(&json).map(|contents| into_string(json, contents));
                 assert_eq!(ours, serde_json::from_str(&quoted).ok(), "{one} {other}");
             }
