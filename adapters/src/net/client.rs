@@ -1,7 +1,7 @@
 //! Finds each exchange a connection: an idle one, or else a new one.
 
 use super::http1::Http1;
-use super::origin::Origin;
+use super::origin::{Origin, host_header};
 use super::pool::Pool;
 use super::route::{Net, Route};
 use super::stream::Stream;
@@ -61,7 +61,8 @@ impl<I: Io> HttpClient<I> {
 
     async fn connect(&self, uri: &Uri) -> io::Result<Http1<I::Source<TcpStream>>> {
         let route = self.look_up(uri)?.wait().await.map_err(io::Error::other)?;
-        Stream::open(&self.io, &route).await.map(Http1::new)
+        let host = host_header(uri).try_into().map_err(io::Error::other)?;
+        Ok(Http1::new(Stream::open(&self.io, &route).await?, host))
     }
 }
 

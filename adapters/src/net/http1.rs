@@ -4,7 +4,7 @@ use super::pool::KeepAlive;
 use super::proxy::HEAD_BYTES;
 use super::stream::Stream;
 use crate::runtime::{BodySink, ResponseSink, Source};
-use sansmcp_core::http::types::header::{CONTENT_LENGTH, HeaderName};
+use sansmcp_core::http::types::header::{CONTENT_LENGTH, HOST, HeaderName, HeaderValue};
 use sansmcp_core::http::{Bytes, types};
 use std::io;
 use std::net::TcpStream;
@@ -18,6 +18,8 @@ const CRLF: &[u8] = b"\r\n";
 
 pub(super) struct Http1<S> {
     stream: Stream<S>,
+    /// ureq-proto would format it anew for each request.
+    host: HeaderValue,
     /// What has been read, up to `filled`.
     input: Vec<u8>,
     filled: usize,
@@ -26,9 +28,10 @@ pub(super) struct Http1<S> {
 }
 
 impl<S: Source<TcpStream>> Http1<S> {
-    pub(super) fn new(stream: Stream<S>) -> Self {
+    pub(super) fn new(stream: Stream<S>, host: HeaderValue) -> Self {
         Self {
             stream,
+            host,
             input: vec![0; FIRST_BUFFER],
             filled: 0,
             decoded: vec![0; FIRST_BUFFER],
@@ -76,6 +79,9 @@ impl<S: Source<TcpStream>> Http1<S> {
         let mut bytes = vec![0; head_bytes(&head)];
         // ureq-proto looks through its headers many times, so it gets only those that it acts on.
         let headers = std::mem::take(&mut head.headers);
+        if !headers.contains_key(HOST) {
+            head.headers.insert(HOST, self.host.clone());
+        }
         for (name, value) in headers.iter().filter(|(name, _)| is_framing(name)) {
             head.headers.append(name, value.clone());
         }

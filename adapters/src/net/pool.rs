@@ -5,10 +5,11 @@
 
 use super::origin::Origin;
 use crate::sync::lock;
-use sansmcp_core::http::types::HeaderMap;
+use sansmcp_core::http::types::{HeaderMap, HeaderName};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+static KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
 const MAX_IDLE: usize = 32;
 /// The seconds after which servers that do not say so close an idle connection, such as gunicorn's 2 and uvicorn's 5.
 const USUAL_TIMEOUTS: [u64; 6] = [2, 5, 10, 15, 20, 30];
@@ -40,7 +41,7 @@ impl KeepAlive {
                 .then(|| Duration::from_secs(seconds))
         };
         let value = headers
-            .get("keep-alive")
+            .get(&KEEP_ALIVE)
             .and_then(|value| value.to_str().ok());
         Self(value.and_then(|value| value.split([',', ';']).find_map(timeout)))
     }
