@@ -7,6 +7,7 @@ pub(crate) mod record;
 mod depth;
 pub(crate) mod large;
 mod member;
+mod notes;
 pub(crate) mod repair;
 mod value;
 
