@@ -5,6 +5,7 @@ use rmcp::model::{CallToolRequestParams, ProtocolVersion};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
+use sansmcp::group::Group;
 use sansmcp::model::CallToolResult;
 use sansmcp::{
     Builder, Call, Client, Command, Flavor, blocking::Blocking, hosted::Hosted, smol::Async,
@@ -76,6 +77,28 @@ pub fn smol(job: &Job) -> Duration {
         client.close().await.unwrap();
         elapsed
     }))
+}
+
+/// The life of a group with a server for each that is in flight: start, search, call and close.
+pub fn group(job: &Job) -> Duration {
+    let start = Instant::now();
+    for _ in 0..job.repeats {
+        let group = Group::<Blocking>::new();
+        for number in 0..job.in_flight {
+            group.add(&format!("server{number}"), job.builder());
+        }
+        group.ready().wait();
+        assert!(!group.toolbox().search("look a thing up").is_empty());
+        for number in 0..job.in_flight {
+            let tool = format!("server{number}__tool_0");
+            group
+                .call_tool(&tool, json!({"field_0": "hi"}))
+                .wait()
+                .unwrap();
+        }
+        group.close().wait().unwrap();
+    }
+    start.elapsed()
 }
 
 fn one_thread() -> tokio::runtime::Runtime {

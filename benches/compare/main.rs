@@ -131,7 +131,7 @@ const COMPARED: &[Work] = &[
 ];
 
 /// Each gives the work at a scale of 1 and of 10.
-const SCALED: [fn(usize) -> Work; 4] = [
+const SCALED: [fn(usize) -> Work; 5] = [
     |scale| Work {
         name: "scaling: message size, from 1 MiB",
         stock: Stock {
@@ -163,6 +163,14 @@ const SCALED: [fn(usize) -> Work; 4] = [
         in_flight: 500 * scale,
         repeats: (0, 3),
         ..OVERLAPPING
+    },
+    |scale| Work {
+        name: "scaling: servers in a group, from 10",
+        ours: "group",
+        stock: Stock { tools: 20, ..SMALL },
+        in_flight: 10 * scale,
+        repeats: (0, 1),
+        ..CALL
     },
 ];
 
@@ -318,6 +326,7 @@ fn main() -> std::io::Result<()> {
                 "blocking" => clients::blocking(&job),
                 "smol" => clients::smol(&job),
                 "hosted" => clients::hosted(&job),
+                "group" => clients::group(&job),
                 "rmcp" => clients::rmcp(&job),
                 _ => clients::floor(&job),
             };
