@@ -91,13 +91,16 @@ impl Toolbox {
         if self.tools[old.clone()] == new {
             return false;
         }
+        // The other servers' names stay, since making them anew for each server would be quadratic.
+        for gone in &self.tools[old.clone()] {
+            self.by_name.remove(&gone.name);
+        }
+        for at in self.by_name.values_mut().filter(|at| **at >= old.end) {
+            *at = *at - old.len() + new.len();
+        }
+        let names = new.iter().map(|tool| tool.name.clone());
+        self.by_name.extend(names.zip(start..));
         self.tools.splice(old, new);
-        self.by_name = self
-            .tools
-            .iter()
-            .map(|tool| tool.name.clone())
-            .zip(0..)
-            .collect();
         self.index = OnceLock::new();
         true
     }

@@ -194,3 +194,16 @@ fn results_carry_images_failures_and_a_cap() {
         assert!(long.len() <= 100 && long.starts_with(r#"{"text":"é"#) && long.ends_with("bytes]"));
     }
 }
+
+#[test]
+fn every_name_leads_to_its_tool_as_servers_grow_shrink_and_go() {
+    let mut toolbox = Toolbox::new();
+    for (server, count) in [("b", 3), ("c", 2), ("a", 4), ("b", 1), ("a", 0), ("b", 5)] {
+        let tools = (0..count).map(|number| Tool::new(format!("t{number}")));
+        assert!(toolbox.set(server, tools));
+        assert_eq!(toolbox.get(&format!("{server}__t{count}")), None);
+        for tool in toolbox.tools() {
+            assert_eq!(toolbox.get(&tool.name), Some(tool));
+        }
+    }
+}
