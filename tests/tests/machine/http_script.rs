@@ -215,3 +215,8 @@ impl HttpScript {
         &mut self.events
     }
 }
+
+/// The event that answers `sent` with `result`.
+pub fn event(sent: &Sent, result: serde_json::Value) -> String {
+    format!("data: {}\n\n", response(&sent.body, result))
+}

@@ -8,6 +8,7 @@ mod examples;
 mod extensions;
 mod http;
 mod http_script;
+mod http_sessions;
 mod listening;
 mod negotiation;
 mod oauth;
