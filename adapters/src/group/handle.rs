@@ -356,7 +356,8 @@ impl<F: Flavor> Group<F> {
     /// waits for the slowest. A closed group stays closed.
     ///
     /// Fails with the first thing that went wrong in closing a server, now or when it was removed, such as
-    /// a recording that could not be written. A server that was lost before is told of by [`members`](Self::members).
+    /// a recording that could not be written. A server that was lost before does not count:
+    /// [`members`](Self::members) tells of that until the group is closed.
     pub fn close(&self) -> Pending<'_, Result<()>, F> {
         self.roster.is_closing.set(());
         let _gone = self

@@ -127,7 +127,7 @@ impl Relay {
         drop(attempt);
         smol::block_on(async {
             if let Ok(upstream) = self.upstream.get_or_try_init(async || Err(())).await {
-                drop(upstream.close().await);
+                upstream.close().await.unwrap_or_else(output::warn);
             }
         });
         fault

@@ -382,3 +382,17 @@ fn the_python_client_fills_in_the_form_of_a_server_of_the_other_era() {
         );
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_recording_that_cannot_be_written_is_told_of() {
+    let shell = Shell::with_lab();
+    let (said, lines) = mpsc::channel();
+    let host = Client::builder(shell.command("serve --record /dev/full"));
+    let host = host.on_stderr(move |line| _ = said.send(line.to_string()));
+    let client = host.connect().unwrap();
+    client.list_tools().wait().unwrap();
+    client.close().unwrap();
+    let mut lines = std::iter::from_fn(|| lines.recv_timeout(PATIENCE).ok());
+    assert!(lines.any(|line| line.contains("cannot write the recording")));
+}
