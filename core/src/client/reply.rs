@@ -38,7 +38,7 @@ impl Reply {
         let mut notes = Notes::quick(limits.depth.saturating_sub(TYPED_DEPTH), limits.entries);
         let response = shape.read(result, &mut notes).ok()?;
         let may_be_deep = notes.saw_deep_value || limits.depth <= TYPED_DEPTH;
-        if notes.saw_broken_value || (may_be_deep && nests_deeper(frame.as_bytes(), limits.depth)) {
+        if notes.needs_care || (may_be_deep && nests_deeper(frame.as_bytes(), limits.depth)) {
             return None;
         }
         Some(Self {
@@ -180,6 +180,7 @@ pub(super) fn unusable(error: Error) -> Failure {
 mod tests {
     use super::*;
     use crate::error::ErrorKind;
+    use crate::model::Content;
 
     fn carefully(outcome: Result<&str, &str>, tagged: bool) -> Option<Result<Reply, Failure>> {
         let message = read::Response {
@@ -216,6 +217,25 @@ mod tests {
             (ErrorKind::Limit, Fate::Unknown)
         );
         assert!(carefully(Err(r#""disk full""#), false).is_none());
+    }
+
+    #[test]
+    fn a_text_before_the_type_of_another_block_is_kept_as_it_was_sent() {
+        for members in [
+            r#""text":"a","z":1"#,
+            r#""text":"a","text":"b""#,
+            r#""text":"\u0061""#,
+        ] {
+            let result = format!(r#"{{"content":[{{{members},"type":"new"}}]}}"#);
+            let reply = Reply::quickly(Shape::CallTool, &result, &result, &Limits::default())
+                .map(|reply| reply.response)
+                .unwrap_or_else(|| Shape::CallTool.salvage(&result, 9).unwrap().0);
+            let Response::CallTool(read) = reply else {
+                panic!("{reply:?}")
+            };
+            let sent = format!(r#"{{"type":"new",{members}}}"#);
+            assert_eq!(read.content, [Content::Unknown(sent.parse().unwrap())]);
+        }
     }
 
     #[test]

@@ -410,6 +410,7 @@ mod tests {
             r#"{"content":[],"a":0,"b":0,"c":0,"d":0@}"#,
             r#"{"content":[{"type":"text","text":"","a":0,"b":0,"c":0@}]}"#,
             r#"{"content":[{"a":0,"b":0,"text":"","type":"text"}],"c":0@}"#,
+            r#"{"a":0,"b":0,"c":0@,"content":[{"_meta":{},"text":"","type":"text"}]}"#,
             r#"{"content":[{"annotations":{"audience":["user","user"]},"text":"","type":"text"}],"c":0@}"#,
         ];
         for text in at_the_limit {

@@ -45,8 +45,8 @@ pub(crate) struct Notes {
     /// serde_json limits the depth of what it decodes, but not of what stays raw.
     raw_depth: Option<usize>,
     pub(crate) saw_deep_value: bool,
-    /// Nor does it refuse half a surrogate pair there.
-    pub(crate) saw_broken_value: bool,
+    /// Whether the careful way would keep a raw value otherwise, as it does one with half a surrogate pair.
+    pub(crate) needs_care: bool,
     /// How many entries have been read.
     pub(crate) entries: usize,
     max_entries: Option<usize>,
@@ -90,7 +90,7 @@ impl Notes {
     pub(crate) fn keep_raw(&mut self, json: &str) {
         if let Some(depth) = self.raw_depth {
             self.saw_deep_value |= nests_deeper(json.as_bytes(), depth);
-            self.saw_broken_value |= has_half_pair(json);
+            self.needs_care |= has_half_pair(json);
         }
     }
 

@@ -1,7 +1,7 @@
 use super::common::{BASE64, decode_base64};
 use super::{Annotations, Json, JsonObject, Resource, ResourceContents};
 use crate::error::Result;
-use crate::json::decode::{Decode, Notes, Text};
+use crate::json::decode::{Decode, Notes, Seed, Text};
 use crate::json::record::{Members, Record};
 use crate::prelude::*;
 use crate::text::{excerpt, reason};
@@ -13,6 +13,8 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 /// A tool result may hold blocks, but those hold no more: deeper nesting is only an attack on the stack.
 const MAX_BLOCK_DEPTH: u8 = 4;
+/// More members than any type of block knows.
+const MAX_KNOWN_MEMBERS: usize = 16;
 
 /// One block of a tool's result, a prompt's message or a sampled conversation.
 #[derive(Debug, Clone, PartialEq)]
@@ -210,7 +212,7 @@ impl<'de> Visitor<'de> for Block<'_> {
                 Some(key) if key == "text" && !notes.careful => {
                     early_text = Some(map.next_value()?)
                 }
-                Some(key) => early.read_member(key, &mut map, notes)?,
+                Some(key) => hold(&mut early, key, &mut map, notes)?,
             }
         };
         if tag == "text" && early.is_empty() {
@@ -223,12 +225,16 @@ impl<'de> Visitor<'de> for Block<'_> {
             return Ok(Content::Text(block));
         }
         if let Some(text) = early_text {
+            // Its place and its escapes are lost, which shows where it stays raw.
+            notes.needs_care |= tag != "text";
             early.push("text".into(), Json::of(&text));
         }
         if early.is_empty() {
             return read_block(&tag, map, notes);
         }
-        early.read_rest(map, notes)?;
+        while let Some(key) = map.next_key_seed(Text)? {
+            hold(&mut early, key, &mut map, notes)?;
+        }
         let text = Json::of(&early);
         drop(early);
         // These members are read again, and count then.
@@ -237,6 +243,21 @@ impl<'de> Visitor<'de> for Block<'_> {
             .deserialize_map(Untagged(&tag, notes))
             .map_err(|error| de::Error::custom(reason(&error)))
     }
+}
+
+/// Keeps a member to be read again. The first few may be known ones, which are no entries.
+#[inline(never)]
+fn hold<'de, A: MapAccess<'de>>(
+    held: &mut JsonObject,
+    key: Cow<'_, str>,
+    map: &mut A,
+    notes: &mut Notes,
+) -> Result<(), A::Error> {
+    if held.len() >= MAX_KNOWN_MEMBERS {
+        notes.count_entry()?;
+    }
+    held.push(key.into_owned(), map.next_value_seed(Seed::new(notes))?);
+    Ok(())
 }
 
 /// Reads a block whose `type` has been taken out.
