@@ -101,6 +101,8 @@ fn outcome_of(
     frame: &[u8],
 ) -> Option<Result<Response, ErrorKind>> {
     let call = client.start(NOW, request);
+    // A frame whose id cannot be read counts only against requests that have gone out.
+    while client.poll_transmit().is_some() {}
     client.handle_frame(NOW, frame);
     std::iter::from_fn(|| client.poll_event()).find_map(|event| match event {
         Event::Done {

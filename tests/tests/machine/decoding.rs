@@ -125,6 +125,21 @@ fn a_response_that_cannot_be_used_fails_only_its_call() {
 }
 
 #[test]
+fn a_message_too_large_whose_id_comes_last_fails_only_the_calls_that_have_gone_out() {
+    let mut script = Script::connected(LEGACY, config(|config| config.limits.message_bytes = 1000));
+    let [(first, request), (second, _)] = [script.call(), script.call()];
+    let unsent = script.start(Request::call_tool("later", ()));
+    let (result, id) = (text(&"x".repeat(1000)), &request["id"]);
+    script.feed(format!(
+        r#"{{"result":{result},"jsonrpc":"2.0","id":{id}}}"#
+    ));
+    for call in [first, second] {
+        assert_fails!(script.events().done(call), Limit, "`message_bytes`");
+    }
+    assert!(script.events().outcome(unsent).is_none());
+}
+
+#[test]
 fn the_depth_limit_is_exact_wherever_a_raw_value_stands() {
     let places = [
         (r#"{"content":[],"x":@}"#, 2),
