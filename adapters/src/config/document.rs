@@ -8,6 +8,8 @@ use sansmcp_core::{Error, Result};
 use serde_json::Value;
 use std::path::Path;
 
+const NO_BREAK_SPACE: char = '\u{a0}';
+
 pub(super) struct Document {
     pub(super) place: Place,
     pub(super) root: Value,
@@ -16,6 +18,12 @@ pub(super) struct Document {
 
 /// The line, and no more of it than is wrong: the rest may be a secret.
 type Fault = (usize, String);
+
+fn line_at(text: &str, number: usize) -> &str {
+    text.lines()
+        .nth(number.saturating_sub(1))
+        .unwrap_or_default()
+}
 
 fn json_options() -> ParseOptions {
     ParseOptions {
@@ -27,18 +35,8 @@ fn json_options() -> ParseOptions {
 }
 
 fn json(text: &str) -> Result<Value, Fault> {
-    jsonc_parser::parse_to_serde_value(text, &json_options()).map_err(|error| {
-        let line = text
-            .lines()
-            .nth(error.line_display().saturating_sub(1))
-            .unwrap_or_default();
-        let hint = if line.contains(['“', '”']) {
-            " (the line has typographic quotes)"
-        } else {
-            ""
-        };
-        (error.line_display(), format!("{}{hint}", error.kind()))
-    })
+    jsonc_parser::parse_to_serde_value(text, &json_options())
+        .map_err(|error| (error.line_display(), error.kind().to_string()))
 }
 
 fn toml(text: &str) -> Result<Value, Fault> {
@@ -55,12 +53,54 @@ fn yaml(text: &str) -> Result<Value, Fault> {
     // YAML 1.2, in which `no` is a word. The parser's own errors quote the file.
     let options =
         serde_saphyr::options! { strict_booleans: true, leading_zero_numbers_as_strings: true };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+    let root = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let line = error
             .location()
             .map_or(1, |location| location.line() as usize);
-        (line, "it is not valid YAML, or repeats a key".into())
-    })
+        let why = match line_at(text, line)
+            .trim_start_matches(' ')
+            .starts_with('\t')
+        {
+            true => "YAML is indented with spaces, not tabs",
+            false => "it is not valid YAML, or repeats a key",
+        };
+        (line, why.into())
+    })?;
+    let Some(key) = falsely_indented_key(&root) else {
+        return Ok(root);
+    };
+    let index = text.lines().position(|line| line.contains(key));
+    Err((
+        index.unwrap_or(0) + 1,
+        "YAML is indented with plain spaces".into(),
+    ))
+}
+
+/// To YAML a no-break space is a letter, so a setting such as `enabled: false` would be lost in silence.
+fn falsely_indented_key(value: &Value) -> Option<&str> {
+    match value {
+        Value::Array(items) => items.iter().find_map(falsely_indented_key),
+        Value::Object(members) => {
+            members
+                .iter()
+                .find_map(|(key, value)| match key.starts_with(NO_BREAK_SPACE) {
+                    true => Some(key.as_str()),
+                    false => falsely_indented_key(value),
+                })
+        }
+        _ => None,
+    }
+}
+
+/// What copying from a page or a chat has left in a line, and a parser's own words do not name.
+fn pasted(text: &str, number: usize) -> Option<String> {
+    let what = match line_at(text, number) {
+        line if line.trim_start().starts_with("```") => "a Markdown code fence",
+        line if line.contains(['“', '”']) => "typographic quotes",
+        line if line.contains(NO_BREAK_SPACE) => "a no-break space",
+        _ => return None,
+    };
+    Some(format!(" (line {number} has {what})"))
 }
 
 pub(super) fn parse(file: &Path, text: &str) -> Result<Value> {
@@ -70,7 +110,12 @@ pub(super) fn parse(file: &Path, text: &str) -> Result<Value> {
         Some("yaml" | "yml") => yaml(text),
         _ => json(text),
     };
-    parsed.map_err(|(line, why)| invalid(format!("{}:{line}: {why}", file.display())))
+    parsed.map_err(|(line, why)| {
+        // A parser may stumble only on the line after the cause.
+        let hint = pasted(text, line).or_else(|| pasted(text, line.saturating_sub(1)));
+        let hint = hint.unwrap_or_default();
+        invalid(format!("{}:{line}: {why}{hint}", file.display()))
+    })
 }
 
 impl Document {

@@ -329,3 +329,58 @@ fn a_broken_file_is_named_with_its_line_and_none_of_its_secrets() {
     }
     assert!(load("a.json", "").unwrap().entries().is_empty());
 }
+
+#[test]
+fn a_file_that_pasting_broke_is_refused_with_the_cause() {
+    for name in ["cursor.json", "codex.toml", "goose.yaml", "continue.yaml"] {
+        let fenced = format!("```\n{}```\n", sample(name));
+        assert_fails!(
+            load(name, fenced),
+            InvalidInput,
+            "line 1 has a Markdown code fence"
+        );
+    }
+    let shop = "extensions:\n  shop:\n    type: stdio\n    cmd: bookshop\n";
+    for (name, text, cause) in [
+        (
+            "a.json",
+            "{\n“servers”: {}}".into(),
+            "line 2 has typographic quotes",
+        ),
+        (
+            "a.toml",
+            "[mcp_servers.a]\nurl = “b”".into(),
+            "line 2 has typographic quotes",
+        ),
+        (
+            "a.toml",
+            "[mcp_servers.a]\nurl\u{a0}=\u{a0}'b'".into(),
+            "line 2 has a no-break space",
+        ),
+        (
+            "a.yaml",
+            format!("mode:\u{a0}auto\n{shop}"),
+            "line 1 has a no-break space",
+        ),
+        (
+            "a.yaml",
+            shop.replace("  ", "\t"),
+            "a.yaml:2: YAML is indented with spaces, not tabs",
+        ),
+        // These two are valid YAML, in which the server would be on.
+        (
+            "a.yaml",
+            format!("{shop}\u{a0}\u{a0}\u{a0}\u{a0}enabled: false"),
+            "line 5 has a no-break space",
+        ),
+        (
+            "a.yaml",
+            format!("{shop}  \u{a0}\u{a0}enabled: false"),
+            "line 5 has a no-break space",
+        ),
+    ] {
+        assert_fails!(load(name, text), InvalidInput, cause);
+    }
+    let in_a_text = format!("{shop}    description: |\n      \u{a0}“a”:\u{a0}b\n");
+    resolve(&load("a.yaml", in_a_text).unwrap(), "shop").unwrap();
+}
