@@ -33,6 +33,8 @@
 //! | hear of changes | [`Client::listen`] |
 //! | tell failures apart | [`Error`], [`ErrorKind`], [`Warning`] |
 //! | run many servers, and hand their tools to a model | `group`, with `config` for the servers that the user already has |
+//! | log, limit, cache or refuse calls | [`middleware`] |
+//! | use an extension | [`Client::request`], [`Client::stream`], [`Builder::on_request`](Builder#method.on_request), [`apps`] |
 //! | sign in | `auth` |
 //! | test without a real server | [`server`], [`ManualClock`], `recording` |
 //! | have the protocol alone, without I/O | [`machine`] |
@@ -45,6 +47,8 @@
 //! | `smol` | the async client, which runs under any executor |
 //! | `web` | in wasm, a browser's `fetch` and timers for a hosted client, in the module `web` |
 //! | `oauth` | sign-in, in the module `auth` |
+//! | `keyring` | `auth::KeyringStore`, which keeps sign-ins in the system's keychain |
+//! | `tracing` | a span for each call, with `traceparent` passed on to the server |
 //! | `config` | reading the config files of MCP hosts, in the module `config` |
 //! | `group` | many servers as one, search, and the formats of model APIs, in the module `group` |
 //! | `recording` | recording a server and replaying it, in the module `recording` |
@@ -108,6 +112,18 @@ pub use transport::channel;
 pub mod config {
     #[doc(inline)]
     pub use sansmcp_config::{Entry, Launch, Servers};
+}
+
+#[doc = include_str!("middleware.md")]
+pub mod middleware {
+    pub use crate::connection::layers::Next;
+    pub use sansmcp_core::{Request, Response};
+}
+
+#[doc = include_str!("apps.md")]
+pub mod apps {
+    #[doc(inline)]
+    pub use sansmcp_core::apps::{View, ViewRequest};
 }
 
 pub use client::{Builder, Call, CancelHandle, Client, Flavor, Listener, Target};

@@ -1,6 +1,6 @@
 //! A client's threads, for all that blocks: handlers, observers, ureq and name lookups.
 
-use crate::error::transport_error;
+use crate::error::caused_by;
 use crate::sync::{lock, wait_until};
 use event_listener::Event;
 use sansmcp_core::Result;
@@ -61,7 +61,7 @@ impl Threads {
         let builder = thread::Builder::new().name("sansmcp".into());
         let handle = builder.spawn(move || pool.work(job)).map_err(|error| {
             self.0.count_exit();
-            transport_error("cannot start a thread", error)
+            caused_by("cannot start a thread", error)
         })?;
         let mut state = lock(&self.0.state);
         if state.handles.len() > 2 * state.running {

@@ -64,6 +64,7 @@ extern crate std;
 #[macro_use]
 mod json;
 
+pub mod apps;
 #[cfg(feature = "oauth")]
 pub mod auth;
 mod client;
@@ -100,6 +101,7 @@ pub use time::Instant;
 /// Shared with the `sansmcp` crate; no part of the API.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::client::attempts::{Attempt, Attempts};
     pub use crate::client::event::unavailable;
     pub use crate::client::request::CallIds;
     #[cfg(feature = "std")]

@@ -25,6 +25,7 @@ pub struct Authority {
     /// The form of each request to the token endpoint.
     pub grants: Vec<BTreeMap<String, String>>,
     pub registrations: usize,
+    pub revoked: Vec<String>,
     /// The token endpoint answers with this.
     pub outage: Option<Response>,
     /// The MCP server wants no token.
@@ -39,6 +40,8 @@ impl Authority {
             "authorization_endpoint": format!("{issuer}/authorize"),
             "token_endpoint": format!("{issuer}/token"),
             "registration_endpoint": format!("{issuer}/register"),
+            "device_authorization_endpoint": format!("{issuer}/device"),
+            "revocation_endpoint": format!("{issuer}/revoke"),
             "code_challenge_methods_supported": ["S256"],
         });
         let documents = [
@@ -95,6 +98,19 @@ impl Authority {
             "/register" => {
                 self.registrations += 1;
                 ok(&json!({"client_id": format!("client-{}", self.registrations)}))
+            }
+            "/device" => ok(&json!({
+                "device_code": "the-device-code",
+                "user_code": "WDJB-MJHT",
+                "verification_uri": format!("{url}/enter"),
+                "expires_in": 1800,
+                "interval": 1,
+            })),
+            "/revoke" => {
+                let tokens = form_urlencoded::parse(body).filter(|(key, _)| key == "token");
+                self.revoked
+                    .extend(tokens.map(|(_, token)| token.into_owned()));
+                (200, String::new(), String::new())
             }
             "/token" => {
                 let form: BTreeMap<String, String> =

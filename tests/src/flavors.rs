@@ -20,7 +20,9 @@ pub trait Flavor: sansmcp::Flavor + Sized {
     ) -> impl Future<Output = Result<Client<Self>>> + Send;
     fn join(group: &Arc<Group<Self>>, name: &str, builder: Builder<Self>, handlers: Handlers<Self>);
     fn close(client: &Client<Self>) -> impl Future<Output = Result<()>> + Send;
-    fn next(listener: &mut Listener<Self>) -> impl Future<Output = Option<Result<Change>>> + Send;
+    fn next<T: Send>(
+        listener: &mut Listener<Self, T>,
+    ) -> impl Future<Output = Option<Result<T>>> + Send;
 
     fn finish<T: Send>(call: Call<'_, T, Self>) -> impl Future<Output = Result<T>> + Send {
         call
@@ -29,6 +31,11 @@ pub trait Flavor: sansmcp::Flavor + Sized {
 
 type Handler<Q, A> = Option<Box<dyn Fn(Q) -> Boxed<Result<A, HandlerError>> + Send + Sync>>;
 
+#[derive(serde::Deserialize)]
+pub struct Parcel {
+    pub books: u32,
+}
+
 /// Handlers in one form, which each flavor takes in its own.
 pub struct Handlers<F: Flavor> {
     form: Handler<(Client<F>, FormElicitation), ElicitResult>,
@@ -36,6 +43,9 @@ pub struct Handlers<F: Flavor> {
     sampling: Handler<(Client<F>, SamplingRequest), SamplingResult>,
     roots: Handler<(Client<F>,), Vec<Root>>,
     tokens: Handler<bool, String>,
+    headers: Handler<bool, Vec<(String, String)>>,
+    /// For the method `shop/weigh`.
+    weigh: Handler<(Client<F>, Parcel), Json>,
 }
 
 impl<F: Flavor> Default for Handlers<F> {
@@ -46,6 +56,8 @@ impl<F: Flavor> Default for Handlers<F> {
             sampling: None,
             roots: None,
             tokens: None,
+            headers: None,
+            weigh: None,
         }
     }
 }
@@ -68,12 +80,21 @@ impl<F: Flavor> Handlers<F> {
         on_url: url(url: UrlElicitation) -> ElicitResult;
         on_sampling: sampling(request: SamplingRequest) -> SamplingResult;
         on_roots: roots() -> Vec<Root>;
+        on_weigh: weigh(parcel: Parcel) -> Json;
     }
 
     pub fn token_source(mut self, source: impl Fn(bool) -> String + Send + Sync + 'static) -> Self {
         self.tokens = Some(Box::new(move |refused| {
             Box::pin(ready(Ok(source(refused))))
         }));
+        self
+    }
+
+    pub fn header_source(
+        mut self,
+        source: impl Fn(bool) -> Result<Vec<(String, String)>, HandlerError> + Send + Sync + 'static,
+    ) -> Self {
+        self.headers = Some(Box::new(move |refused| Box::pin(ready(source(refused)))));
         self
     }
 
@@ -100,6 +121,14 @@ macro_rules! install {
         if let Some(roots) = handlers.roots {
             builder = builder.on_roots(move |client| $finish(roots((client.to_owned(),))));
         }
+        if let Some(weigh) = handlers.weigh {
+            builder = builder.on_request("shop/weigh", move |client, parcel| {
+                $finish(weigh((client.to_owned(), parcel)))
+            });
+        }
+        if let Some(headers) = handlers.headers {
+            builder = builder.header_source(move |refused| $finish(headers(refused)));
+        }
         if let Some(tokens) = handlers.tokens {
             builder = builder.token_source(move |refused| $finish(tokens(refused)));
         }
@@ -125,7 +154,7 @@ impl Flavor for Blocking {
         client.close()
     }
 
-    async fn next(listener: &mut Listener<Self>) -> Option<Result<Change>> {
+    async fn next<T: Send>(listener: &mut Listener<Self, T>) -> Option<Result<T>> {
         Iterator::next(listener)
     }
 
@@ -154,7 +183,7 @@ impl Flavor for Async {
         client.close().await
     }
 
-    async fn next(listener: &mut Listener<Self>) -> Option<Result<Change>> {
+    async fn next<T: Send>(listener: &mut Listener<Self, T>) -> Option<Result<T>> {
         StreamExt::next(listener).await
     }
 }
@@ -189,7 +218,7 @@ impl Flavor for Hosted {
         client.close().await
     }
 
-    async fn next(listener: &mut Listener<Self>) -> Option<Result<Change>> {
+    async fn next<T: Send>(listener: &mut Listener<Self, T>) -> Option<Result<T>> {
         listener.next().await
     }
 }

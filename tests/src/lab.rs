@@ -26,6 +26,7 @@ fn tell(_: &mut Context, answer: Answer) -> Result<Reply, HandlerError> {
         Answer::Elicit(result) => Reply::structured(result),
         Answer::Sampling(result) => Ok(Reply::text(result.content.text())),
         Answer::Roots(roots) => Ok(Reply::text(&roots[0].uri)),
+        Answer::Extension(result) => Ok(Reply::text(result.as_str())),
         _ => Err("an answer of an unknown kind".into()),
     }
 }
@@ -147,8 +148,17 @@ pub fn lab() -> Server {
                 tell,
             ))
         })
-        .tool(Tool::new("roots"), |_, ()| {
-            Ok(Reply::ask(Question::Roots, tell))
+        .tool(Tool::new("roots"), |_, arguments: Json| {
+            // It asks by a method of an extension, if it is given one.
+            let method = arguments
+                .get("method")
+                .map(|method| method.parse())
+                .transpose()?;
+            let extension = |method| Question::Extension {
+                method,
+                params: arguments,
+            };
+            Ok(Reply::ask(method.map_or(Question::Roots, extension), tell))
         })
         .resource(Resource::new("lab://blob", "blob"), |_, ()| {
             Ok(

@@ -12,6 +12,7 @@ pages! {
     authorization: "../../docs/authorization.md",
     client: "../../docs/client.md",
     embedding: "../../docs/embedding.md",
+    extending: "../../docs/extending.md",
     group: "../../docs/group.md",
     questions: "../../docs/questions.md",
     recording: "../../docs/recording.md",

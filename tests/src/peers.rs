@@ -111,6 +111,15 @@ pub fn typescript_host() -> Peer {
     ])
 }
 
+/// A server of the Events extension, on the TypeScript SDK.
+pub fn events() -> Peer {
+    peer(&[
+        Path::new("node"),
+        &source("node/events.mjs"),
+        &node_packages(),
+    ])
+}
+
 /// An example of MCP Apps, on stdio.
 pub fn app() -> Peer {
     let server = node_packages()

@@ -164,6 +164,29 @@ impl Web {
         self.origin() + "/mcp"
     }
 
+    /// Passes the connections to a Unix socket at `path` on to this server.
+    #[cfg(unix)]
+    pub fn also_at(&self, path: &std::path::Path) {
+        let (listener, address) = (
+            std::os::unix::net::UnixListener::bind(path).unwrap(),
+            self.address,
+        );
+        thread::spawn(move || {
+            for near in listener.incoming().flatten() {
+                let far = TcpStream::connect(address)?;
+                let (near_too, far_too) = (near.try_clone()?, far.try_clone()?);
+                thread::spawn(move || (pass_on(&near, &far), far.shutdown(Shutdown::Both)));
+                thread::spawn(move || {
+                    (
+                        pass_on(&far_too, &near_too),
+                        near_too.shutdown(Shutdown::Both),
+                    )
+                });
+            }
+            io::Result::Ok(())
+        });
+    }
+
     pub fn accepted(&self) -> usize {
         self.shared.accepted.load(SeqCst)
     }
@@ -196,6 +219,15 @@ impl Drop for Web {
         let _ = TcpStream::connect(self.address);
         self.hang_up();
     }
+}
+
+#[cfg(unix)]
+fn pass_on(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
+    let mut buffer = [0; 4096];
+    while let count @ 1.. = from.read(&mut buffer)? {
+        to.write_all(&buffer[..count])?;
+    }
+    Ok(())
 }
 
 fn serve(socket: &TcpStream, tls: Option<Arc<rustls::ServerConfig>>, handler: &impl Handler) {

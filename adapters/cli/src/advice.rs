@@ -6,6 +6,25 @@ use sansmcp::Mode;
 use sansmcp::auth::{Remedy, store_key};
 use std::path::PathBuf;
 
+/// How a person gets to the sign-in page.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    Browser,
+    /// The address is printed, and that of the redirect may be pasted.
+    Pasting,
+    Device,
+}
+
+impl Way {
+    pub fn browser_if(can_open_one: bool) -> Self {
+        if can_open_one {
+            Self::Browser
+        } else {
+            Self::Pasting
+        }
+    }
+}
+
 pub fn quoted(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "+-./:=@_".contains(c);
     match !word.is_empty() && word.chars().all(is_plain) {
@@ -31,6 +50,8 @@ pub fn target(options: &Options) -> String {
     let path = |file: &Option<PathBuf>| Some(file.as_ref()?.to_string_lossy().into());
     let valued = [
         ("server", server(options)),
+        ("unix-socket", path(&options.unix_socket)),
+        ("account", options.sign_in.account.clone()),
         ("session", options.session.clone()),
         ("config", path(&options.config)),
         ("replay", path(&options.replay)),
@@ -80,6 +101,8 @@ fn arguments(options: &Options, remedies: &[Remedy]) -> Option<Vec<String>> {
         ("server", server(options)),
         ("config", path(&options.config)),
         ("mode", mode),
+        ("unix-socket", path(&options.unix_socket)),
+        ("account", given.account.clone()),
         ("cacert", path(&options.cacert)),
         ("cert", path(&options.cert)),
         ("key", path(&options.key)),
@@ -113,9 +136,13 @@ fn arguments(options: &Options, remedies: &[Remedy]) -> Option<Vec<String>> {
     Some(valued.map(option).chain(flags).collect())
 }
 
-pub fn to_sign_in(options: &Options, remedies: &[Remedy], no_browser: bool) -> Option<String> {
+pub fn to_sign_in(options: &Options, remedies: &[Remedy], way: Way) -> Option<String> {
     let mut arguments = arguments(options, remedies).filter(|_| !remedies.is_empty())?;
-    arguments.extend(no_browser.then(|| "--no-browser".into()));
+    match way {
+        Way::Browser => {}
+        Way::Pasting => arguments.push("--no-browser".into()),
+        Way::Device => arguments.push("--device".into()),
+    }
     let is_concession = |remedy: &Remedy| {
         matches!(
             remedy,

@@ -10,7 +10,7 @@ use crate::{forms, recordings, secrets};
 use sansmcp::auth::SignIn;
 use sansmcp::blocking::{Blocking, Client};
 use sansmcp::model::LogMessage;
-use sansmcp::{Builder, Direction, Flavor};
+use sansmcp::{Builder, Direction, Flavor, Target};
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::Mutex;
@@ -60,11 +60,18 @@ pub fn builder<F: Flavor>(
     let mut builder = match &place.reach {
         Reach::Program(command) => sansmcp::Client::builder(command.clone()),
         Reach::Replay(replay) => sansmcp::Client::builder(replay.clone()),
-        Reach::Url { url, headers } => headers
-            .iter()
-            .fold(sansmcp::Client::builder(url), |builder, (name, value)| {
-                builder.header(name, value)
-            }),
+        Reach::Url {
+            url,
+            headers,
+            launch,
+        } => {
+            let target = launch
+                .clone()
+                .map_or_else(|| Target::from(url), Target::from);
+            let add =
+                |builder: Builder<F>, (name, value): &(String, String)| builder.header(name, value);
+            headers.iter().fold(sansmcp::Client::builder(target), add)
+        }
     };
     builder = builder
         .client_info(options.chain.identity())
@@ -101,6 +108,9 @@ pub fn builder<F: Flavor>(
             .on_frame(show_frame)
             .on_stderr(move |line| output::remark(FAINT, &label, line));
     }
+    if let Some(path) = &options.unix_socket {
+        builder = through_socket(builder, place, path)?;
+    }
     if let Some(file) = &options.cacert {
         builder = builder.root_certificates(read(file)?);
     }
@@ -109,6 +119,21 @@ pub fn builder<F: Flavor>(
             builder.client_certificate(read(file)?, read(options.key.as_ref().unwrap_or(file))?);
     }
     Ok(builder)
+}
+
+#[cfg_attr(not(unix), allow(unused_variables))]
+fn through_socket<F: Flavor>(
+    builder: Builder<F>,
+    place: &Place,
+    path: &Path,
+) -> Result<Builder<F>, Failure> {
+    #[cfg(unix)]
+    if matches!(place.reach, Reach::Url { .. }) && place.rules.name_in_group().is_none() {
+        return Ok(builder.unix_socket(path));
+    }
+    Err(Failure::Usage(
+        "`--unix-socket` needs one server with a URL, and a system with Unix sockets".into(),
+    ))
 }
 
 /// Says which server of a group a text is about.

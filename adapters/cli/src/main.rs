@@ -35,6 +35,7 @@ mod tool_page;
 mod tools;
 mod usage;
 
+use advice::Way;
 use clap::CommandFactory;
 use failure::{Failure, Fault};
 use place::Place;
@@ -111,8 +112,13 @@ fn run(Usage { action, options }: Usage) -> Result<(), Failure> {
         Action::Serve { search, no_browser } => serve::run(options, search, !no_browser),
         Action::Check(wanted) => check::run(&wanted, &options, &Place::find(&options)?),
         Action::Servers => servers::list(&options),
-        Action::Login { no_browser } => {
-            sign_in::login(&options, &Place::find(&options)?, no_browser)
+        Action::Login { no_browser, device } => {
+            let way = match (device, no_browser) {
+                (true, _) => Way::Device,
+                (_, true) => Way::Pasting,
+                _ => Way::Browser,
+            };
+            sign_in::login(&options, &Place::find(&options)?, way)
         }
         Action::Logout => sign_in::logout(&options, &Place::find(&options)?),
         Action::Completions { shell } => {

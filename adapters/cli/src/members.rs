@@ -219,7 +219,7 @@ impl<F: Runtime> Members<F> {
             let own = known
                 .entry(server.clone())
                 .or_insert_with(|| options_for(options, member));
-            advice::to_sign_in(own, error.remedies(), no_browser)
+            advice::to_sign_in(own, error.remedies(), advice::Way::browser_if(!no_browser))
         });
         Failed {
             server,

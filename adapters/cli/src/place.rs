@@ -24,6 +24,8 @@ pub enum Reach {
     Url {
         url: String,
         headers: Vec<(String, String)>,
+        /// The config entry's, without its headers. It runs a `headersHelper` again after a 401.
+        launch: Option<Launch>,
     },
 }
 
@@ -87,9 +89,14 @@ fn fill_variables(mut text: &str) -> Result<String, Failure> {
 
 impl Reach {
     fn of(entry: &Entry) -> Result<Self, Error> {
-        match entry.resolve()? {
-            Launch::Command(command) => Ok(Self::Program(command)),
-            Launch::Url { url, headers, .. } => Ok(Self::Url { url, headers }),
+        let mut launch = entry.resolve()?;
+        match &mut launch {
+            Launch::Command(command) => Ok(Self::Program(command.clone())),
+            Launch::Url { url, headers, .. } => Ok(Self::Url {
+                url: url.clone(),
+                headers: std::mem::take(headers),
+                launch: Some(launch),
+            }),
             _ => Err(Error::new(
                 ErrorKind::InvalidInput,
                 format!(
@@ -123,6 +130,7 @@ impl Place {
             (Some(url), None) if url.contains("://") => Reach::Url {
                 url: url.clone(),
                 headers: Vec::new(),
+                launch: None,
             },
             (Some(name), None) => Reach::of(entry.insert(Self::named(options, name)?))?,
         };
@@ -130,10 +138,17 @@ impl Place {
             let Some((name, value)) = header.split_once(':') else {
                 return usage("a header is written 'Name: value'");
             };
-            let Reach::Url { headers, .. } = &mut reach else {
+            let Reach::Url {
+                headers, launch, ..
+            } = &mut reach
+            else {
                 return usage("`--header` needs a server with a URL");
             };
-            headers.retain(|(known, _)| !known.eq_ignore_ascii_case(name.trim()));
+            let is_replaced =
+                |(known, _): &(String, String)| known.eq_ignore_ascii_case(name.trim());
+            // A helper that ran again would put its own value back.
+            launch.take_if(|_| headers.iter().any(is_replaced));
+            headers.retain(|header| !is_replaced(header));
             headers.push((name.trim().into(), fill_variables(value.trim())?));
         }
         if !options.env.is_empty() {
@@ -161,7 +176,7 @@ impl Place {
         let mut found = Vec::new();
         let mut variables = Vec::from_iter(env::vars_os());
         match &reach {
-            Reach::Url { url, headers } => {
+            Reach::Url { url, headers, .. } => {
                 found.extend(of_url(url));
                 found.extend(
                     headers
@@ -207,7 +222,7 @@ impl Place {
     /// The URL, unless the user sees to authorization by a header.
     pub fn url_to_sign_in(&self) -> Option<&str> {
         match &self.reach {
-            Reach::Url { url, headers }
+            Reach::Url { url, headers, .. }
                 if !headers
                     .iter()
                     .any(|(name, _)| name.eq_ignore_ascii_case("authorization")) =>

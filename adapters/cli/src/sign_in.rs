@@ -1,5 +1,6 @@
 //! `login`, `logout`, and the stored sign-in that every other command uses.
 
+use crate::advice::Way;
 use crate::connect::{direct, with_client};
 use crate::failure::{Failure, needs_sign_in};
 use crate::forms::has_terminal;
@@ -7,7 +8,7 @@ use crate::output::{self, FAINT, NAME, WARNING};
 use crate::place::{Place, state_folder};
 use crate::usage::Options;
 use crate::{advice, secrets};
-use sansmcp::auth::{FileStore, LoopbackBrowser, MemoryStore, OAuth, SignIn, Store, store_key};
+use sansmcp::auth::{FileStore, LoopbackBrowser, MemoryStore, OAuth, SignIn, Store};
 use sansmcp::blocking::Client;
 use sansmcp::machine::internal::secrets::of_result;
 use sansmcp::{Error, ErrorKind, json};
@@ -19,10 +20,18 @@ fn store() -> Option<FileStore> {
     Some(FileStore::new(state_folder()?.join("sign-ins")))
 }
 
+fn person(options: &Options) -> OAuth {
+    options
+        .sign_in
+        .account
+        .iter()
+        .fold(OAuth::person("sansmcp"), OAuth::account)
+}
+
 /// What the entry says, and over that the options. `None` if the server is not to be signed in to.
 fn oauth(options: &Options, place: &Place) -> Option<OAuth> {
     place.url_to_sign_in()?;
-    let (given, mut oauth) = (&options.sign_in, OAuth::person("sansmcp"));
+    let (given, mut oauth) = (&options.sign_in, person(options));
     // The entry's secret and redirect URI belong to its client.
     if let Some(entry) = place
         .rules
@@ -118,11 +127,11 @@ fn pass_on_stdin(sender: &Sender<String>) {
     }
 }
 
-pub fn advised(options: &Options, no_browser: bool, failure: Failure) -> Failure {
+pub fn advised(options: &Options, way: Way, failure: Failure) -> Failure {
     let Failure::Client(error, None) = failure else {
         return failure;
     };
-    let advice = advice::to_sign_in(options, error.remedies(), no_browser);
+    let advice = advice::to_sign_in(options, error.remedies(), way);
     Failure::Client(error, advice)
 }
 
@@ -145,23 +154,23 @@ pub fn with_stored(
 ) -> Result<(), Failure> {
     let sign_in = stored(options, place, has_terminal());
     with_client(direct(options, place, sign_in)?, work)
-        .map_err(|failure| advised(options, !has_terminal(), failure))
+        .map_err(|failure| advised(options, Way::browser_if(has_terminal()), failure))
 }
 
-fn key_and_store(place: &Place) -> Result<(String, FileStore), Failure> {
+fn key_and_store(options: &Options, place: &Place) -> Result<(String, FileStore), Failure> {
     let url = place.url_to_sign_in().ok_or_else(|| {
         Failure::Usage("a sign-in needs a server with a URL, and no Authorization header".into())
     })?;
     Ok((
-        store_key(url)?,
+        person(options).store_key(url)?,
         store()
             .ok_or_else(|| Failure::Usage("there is no home folder; set SANSMCP_HOME".into()))?,
     ))
 }
 
 /// Tells one sign-in from another by what is stored of it. A catalog's key keeps only a hash of that.
-pub fn identity(place: &Place) -> impl Fn() -> String + use<> {
-    let stored = key_and_store(place).ok();
+pub fn identity(options: &Options, place: &Place) -> impl Fn() -> String + use<> {
+    let stored = key_and_store(options, place).ok();
     move || {
         let document = stored
             .as_ref()
@@ -171,8 +180,8 @@ pub fn identity(place: &Place) -> impl Fn() -> String + use<> {
 }
 
 /// Has the tokens of the server's sign-in masked from now on.
-pub fn remember_stored(place: &Place) {
-    if let Some(document) = key_and_store(place)
+pub fn remember_stored(options: &Options, place: &Place) {
+    if let Some(document) = key_and_store(options, place)
         .ok()
         .and_then(|(key, store)| store.load(&key).ok()?)
     {
@@ -197,13 +206,12 @@ fn without_tokens(store: &FileStore, key: &str) -> Option<String> {
 }
 
 /// Signs in afresh. What was stored stays until the new sign-in is there.
-pub fn login(options: &Options, place: &Place, no_browser: bool) -> Result<(), Failure> {
-    let (key, store) = key_and_store(place)?;
+pub fn login(options: &Options, place: &Place, way: Way) -> Result<(), Failure> {
+    let (key, store) = key_and_store(options, place)?;
     let oauth = oauth(options, place)
         .ok_or_else(|| Failure::Usage("the server's entry turns OAuth off".into()))?;
-    if !no_browser && !has_terminal() {
-        let why =
-            "no browser is opened without a terminal; `--no-browser` prints the address instead";
+    if way == Way::Browser && !has_terminal() {
+        let why = "no browser is opened without a terminal; `--no-browser` prints the address instead, and `--device` a code";
         return Err(Error::new(ErrorKind::Unauthorized, why).into());
     }
     let cannot_store = |error| Failure::Usage(format!("cannot store the sign-in: {error}"));
@@ -220,12 +228,16 @@ pub fn login(options: &Options, place: &Place, no_browser: bool) -> Result<(), F
             .filter(|document| Some(document) != before.as_ref())
     };
     let connect = |oauth| {
-        let browser = if no_browser {
-            printing_browser()
-        } else {
-            opening_browser(|| ())
+        let sign_in = SignIn::new(oauth).store(fresh.clone());
+        let sign_in = match way {
+            Way::Browser => sign_in.browser(opening_browser(|| ())),
+            Way::Pasting => sign_in.browser(printing_browser()),
+            Way::Device => sign_in.device_flow(|url, code| {
+                output::remark(NAME, "Sign in at", url);
+                output::remark(NAME, "Your code is", code);
+                Ok(())
+            }),
         };
-        let sign_in = SignIn::new(oauth).browser(browser).store(fresh.clone());
         // Some servers let anyone connect, and want a token only for what follows.
         with_client(
             direct(options, place, Some(sign_in))?,
@@ -248,7 +260,7 @@ pub fn login(options: &Options, place: &Place, no_browser: bool) -> Result<(), F
         hold.and_then(|_hold| store.save(&key, document))
             .map_err(cannot_store)?;
     }
-    outcome.map_err(|failure| advised(options, no_browser, failure))?;
+    outcome.map_err(|failure| advised(options, way, failure))?;
     match document {
         Some(_) => conclude(options, &key, true, "Signed in to"),
         None => conclude(options, &key, false, "No sign-in is asked for by"),
@@ -256,10 +268,16 @@ pub fn login(options: &Options, place: &Place, no_browser: bool) -> Result<(), F
 }
 
 pub fn logout(options: &Options, place: &Place) -> Result<(), Failure> {
-    let (key, store) = key_and_store(place)?;
-    let removed = store
-        .remove(&key)
-        .map_err(|error| Failure::Usage(format!("cannot remove the sign-in: {error}")))?;
+    let (key, store) = key_and_store(options, place)?;
+    let is_stored = || !matches!(store.load(&key), Ok(None));
+    let removed = is_stored();
+    let oauth = oauth(options, place).unwrap_or_else(|| person(options));
+    let signing_out =
+        || Ok(direct(options, place, None)?.sign_out(SignIn::new(oauth).store(store.clone()))?);
+    match signing_out() {
+        Err(Failure::Client(error, _)) if !is_stored() => output::warn(error),
+        outcome => outcome?,
+    }
     conclude(
         options,
         &key,

@@ -74,8 +74,11 @@ pub enum Action {
         /// Print the address of the sign-in page instead of opening it, and take that of the redirect on stdin too; needs no terminal
         #[arg(long, overrides_with = "no_browser")]
         no_browser: bool,
+        /// Print a code to enter on another device; needs no terminal, and a provider with the device flow
+        #[arg(long, overrides_with = "device", conflicts_with = "no_browser")]
+        device: bool,
     },
-    /// Forget the stored sign-in for a server
+    /// Forget the stored sign-in for a server, and revoke its tokens where the provider can
     Logout,
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
@@ -255,6 +258,9 @@ pub struct Options {
     /// Accept one form that has no answered field, with its defaults
     #[arg(long, global = true, action = ArgAction::Count)]
     pub accept: u8,
+    /// Reach the server's URL through this Unix socket
+    #[arg(long, global = true, value_name = "PATH")]
+    pub unix_socket: Option<PathBuf>,
     /// Also trust the certificates in this PEM file
     #[arg(long, global = true, value_name = "FILE")]
     pub cacert: Option<PathBuf>,
@@ -286,6 +292,9 @@ pub struct Options {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Options for signing in, which are stored with the sign-in")]
 pub struct SignInOptions {
+    /// Use the sign-in that has this name, in place of the server's default one
+    #[arg(long, global = true, value_name = "NAME")]
+    pub account: Option<String>,
     /// Sign in as this registered client; its secret, if any, is read from SANSMCP_CLIENT_SECRET
     #[arg(long, global = true, value_name = "ID", env = "SANSMCP_CLIENT_ID")]
     pub client_id: Option<String>,
@@ -355,6 +364,8 @@ impl Options {
             ("--strict", self.strict),
             ("--no-progress", self.no_progress),
             ("--root", !self.root.is_empty()),
+            ("--unix-socket", self.unix_socket.is_some()),
+            ("--account", sign_in.account.is_some()),
             ("--cacert", self.cacert.is_some()),
             ("--cert", self.cert.is_some()),
             ("--scope", !sign_in.scope.is_empty()),

@@ -1,5 +1,6 @@
 //! How to reach a server whose definition has been filled in.
 
+use super::helper::HeadersHelper;
 use sansmcp_core::internal::Command;
 use std::fmt;
 
@@ -16,6 +17,9 @@ pub enum Launch {
         url: String,
         /// The names and values of the headers to send.
         headers: Vec<(String, String)>,
+        /// What has printed some of them; for the `sansmcp` crate.
+        #[doc(hidden)]
+        helper: Option<HeadersHelper>,
     },
 }
 

@@ -11,6 +11,7 @@ mod document;
 mod entry;
 mod env_file;
 mod error;
+mod helper;
 mod host;
 mod hosts;
 mod launch;
@@ -31,5 +32,7 @@ mod tool_rule;
 mod variables;
 
 pub use entry::Entry;
+#[doc(hidden)]
+pub use helper::HeadersHelper;
 pub use launch::Launch;
 pub use servers::Servers;

@@ -1,11 +1,12 @@
 //! Makes a [`Launch`] of a definition, as its host would.
 
 use super::definition::{Definition, Program, Reach, Remote};
+use super::helper::HeadersHelper;
 use super::host::Environment;
 use super::launch::{Launch, origin};
 use super::members::{Pairs, scalar};
 use super::variables::{Field, Origin, Variables, from_home};
-use super::{command_line, document, env_file, shell, text};
+use super::{command_line, document, env_file, text};
 use sansmcp_core::internal::Command;
 use std::env;
 use std::path::Path;
@@ -101,39 +102,23 @@ impl Remote {
                 .ok_or_else(|| format!("the variable `{variable}` is not set"))?;
             headers.insert("authorization".into(), format!("Bearer {token}"));
         }
-        if let Some(line) = &self.helper {
-            let printed = run_helper(line, name, &url, variables.origin);
-            headers.extend(printed.map_err(|why| format!("its `headersHelper`: {why}"))?);
+        let helper = self
+            .helper
+            .as_ref()
+            .map(|line| HeadersHelper::new(line, name, &url, variables.origin));
+        if let Some(helper) = &helper {
+            headers.extend(
+                helper
+                    .run()
+                    .map_err(|why| format!("its `headersHelper`: {why}"))?,
+            );
         }
         Ok(Launch::Url {
             url,
             headers: headers.into_iter().collect(),
+            helper,
         })
     }
-}
-
-/// The line goes to the shell as it is written, and every value as a variable, so that none can become a command.
-fn run_helper(line: &str, server: &str, url: &str, origin: &Origin) -> Result<Pairs, String> {
-    let mut command = shell::command(line);
-    let is_users = origin.is_users && origin.plugin.is_none();
-    for (name, _) in env::vars_os()
-        .filter(|(name, _)| !(origin.host.helper_gets)(&name.to_string_lossy(), is_users))
-    {
-        command.env_remove(name);
-    }
-    command
-        .envs(&origin.exported)
-        .env("CLAUDE_CODE_MCP_SERVER_NAME", server)
-        .env("CLAUDE_CODE_MCP_SERVER_URL", url);
-    let printed =
-        shell::run(command.current_dir(origin.plugin.as_ref().unwrap_or(&origin.workspace)))
-            .map_err(|error| error.to_string())?;
-    let headers: Pairs = serde_json::from_str(printed.trim_start_matches('\u{feff}'))
-        .map_err(|_| "it must print a JSON object of texts")?;
-    Ok(headers
-        .into_iter()
-        .map(|(name, value)| (name.to_ascii_lowercase(), value))
-        .collect())
 }
 
 impl Program {

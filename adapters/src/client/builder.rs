@@ -3,12 +3,15 @@ use super::flavor::Flavor;
 use super::settings::Settings;
 use super::target::Target;
 use super::verbs::Client;
+use crate::connection::layers::Next;
 use crate::connection::observers::observer;
 use crate::time::ManualClock;
 use sansmcp_core::model::{
     DiscoverResult, Implementation, Json, LogLevel, LogMessage, Notification,
 };
-use sansmcp_core::{Direction, Limits, Mode, Status, Warning};
+use sansmcp_core::{
+    Direction, Limits, Mode, Request, Response, Result, Status, Warning, apps, json,
+};
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -154,6 +157,27 @@ impl<F: Flavor> Builder<F> {
         self.set(|own| own.config.extensions.insert(name, settings))
     }
 
+    /// Declares [MCP Apps](crate::apps), for a host that shows views.
+    pub fn apps(self) -> Self {
+        self.extension(apps::EXTENSION, json!({"mimeTypes": [apps::MIME_TYPE]}))
+    }
+
+    /// Passes every call through `middleware`, which may change it, answer it or refuse it. The first that is
+    /// added is the outermost. The module [`middleware`](crate::middleware) has examples.
+    pub fn middleware<T>(
+        self,
+        middleware: impl Fn(Request, Next) -> T + Send + Sync + 'static,
+    ) -> Self
+    where
+        T: Future<Output = Result<Response>> + Send + 'static,
+    {
+        self.set(|settings| {
+            settings.middleware.push(Arc::new(move |request, next| {
+                Box::pin(middleware(request, next))
+            }));
+        })
+    }
+
     /// Runs the client, and a server in this process, on a clock that the test moves.
     pub fn clock(self, clock: &ManualClock) -> Self {
         self.set(|settings| settings.clock = Some(clock.clone()))
@@ -232,7 +256,8 @@ impl<F: Flavor> Builder<F> {
     /// Says who is signed in, for a group's [catalog](crate::group::Group::catalog). Any text will do that differs
     /// between accounts; only its hash is kept.
     ///
-    /// A server that is reached with OAuth, a token source or a client certificate has no catalog without it.
+    /// A server has no catalog without it if it is reached with OAuth, a source of tokens or headers, a client
+    /// certificate, a Unix socket or middleware.
     #[cfg(feature = "group")]
     pub fn identity(self, identity: impl Fn() -> String + Send + Sync + 'static) -> Self {
         self.set(|settings| settings.identity = Some(Arc::new(identity)))
@@ -272,6 +297,18 @@ impl<F: Flavor> Builder<F> {
             move |chore, _| Box::pin(crate::connection::chores::give_token(chore, &source)) as _;
         self.set(|settings| settings.endpoint.use_tokens(Some(Arc::new(chores))))
     }
+
+    #[cfg(not(target_family = "wasm"))]
+    pub(crate) fn headers_from<T>(self, source: impl Fn(bool) -> T + Send + Sync + 'static) -> Self
+    where
+        T: Future<Output = Result<Vec<(String, String)>, sansmcp_core::server::HandlerError>>
+            + Send
+            + 'static,
+    {
+        let chores =
+            move |chore, _| Box::pin(crate::connection::chores::give_headers(chore, &source)) as _;
+        self.set(|settings| settings.endpoint.use_header_source(Some(Arc::new(chores))))
+    }
 }
 
 /// The way to the server. These configure the built-in HTTP clients, so a client with an `http` of your own refuses them.
@@ -283,6 +320,20 @@ impl<F: Flavor> Builder<F> {
     /// to every server that is not on this machine.
     pub fn proxy(self, url: &str) -> Self {
         self.set(|settings| settings.network.use_proxy(Some(url)))
+    }
+
+    /// Reaches the URL's origin through the Unix socket at `path`, and through no proxy. An authorization server
+    /// at another origin is reached as usual.
+    ///
+    /// ```
+    /// # fn f() -> sansmcp::Result<()> {
+    /// let builder = sansmcp::blocking::Client::builder("http://shop.localhost/mcp");
+    /// let client = builder.unix_socket("/run/shop.sock").connect()?;
+    /// # Ok(()) }
+    /// ```
+    #[cfg(unix)]
+    pub fn unix_socket(self, path: impl Into<std::path::PathBuf>) -> Self {
+        self.set(|settings| settings.network.use_unix_socket(path.into()))
     }
 
     /// Uses no proxy, whatever the environment says.

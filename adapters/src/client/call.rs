@@ -3,13 +3,15 @@
 use super::cancel::CancelHandle;
 use super::flavor::Flavor;
 use super::handle::Handle;
+use super::intercepted::Intercepted;
 use super::progress::ProgressBudget;
 use crate::connection::{CallEvent, Command, Shared};
-use crate::error::invalid;
+use crate::error::{cancelled, invalid};
 use sansmcp_core::internal::of_unknown_fate;
 use sansmcp_core::model::Progress;
-use sansmcp_core::{CachePolicy, CallId, Error, ErrorKind, Request, Result};
+use sansmcp_core::{CachePolicy, CallId, Error, Request, Result};
 use serde::Serialize;
+use std::cell::RefCell;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
@@ -17,7 +19,7 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 /// Turns the event that ends a call into its value.
-pub(crate) type IntoValue<T> = fn(&Arc<Shared>, CallId, CallEvent) -> Result<T>;
+pub(crate) type IntoValue<T> = fn(&Arc<Shared>, Option<CallId>, CallEvent) -> Result<T>;
 
 /// A request to the server, with its options. Nothing is sent until it is waited for, awaited or
 /// [started](Self::start), and setting an option after that cancels the call with an error.
@@ -54,6 +56,8 @@ enum Stage {
     #[cfg(feature = "group")]
     Held(Request),
     Started(CallId),
+    /// In a cell, since only running the middleware tells whether the call is finished.
+    Intercepted(Box<RefCell<Intercepted>>),
     /// It has failed on this side, and the caller is yet to be told.
     Failed(Error),
     Done,
@@ -109,6 +113,7 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
                 self.shared().abandon_call(call);
                 Stage::Failed(late_option())
             }
+            Stage::Intercepted(_) => Stage::Failed(late_option()),
             ended => ended,
         };
         self
@@ -163,6 +168,39 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
     /// can be passed on from elsewhere. With any, the call bypasses the cache.
     pub fn extra(self, extra: impl Serialize) -> Self {
         self.with(|request| request.extra(extra))
+    }
+
+    /// Sets an HTTP header for every request of this call, in place of the client's of that name. Other transports ignore it.
+    ///
+    /// It goes to no other origin, and into no log or recording. The call may be someone else's, so it bypasses the cache
+    /// and its cookies are not kept. With its own `Authorization`, a 401 ends it, and the client's token is not tried.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client, token: &str) -> sansmcp::Result<()> {
+    /// let call = client.call_tool("list_orders", ());
+    /// call.header("authorization", &format!("Bearer {token}")).wait()?;
+    /// # Ok(()) }
+    /// ```
+    pub fn header(self, name: &str, value: &str) -> Self {
+        self.with(|request| request.header(name, value))
+    }
+
+    /// Says which parameter of a [`request`](crate::Client::request) or a [`stream`](crate::Client::stream) names its
+    /// subject. Over HTTP, a server of 2026-07-28 gets that value in the header `Mcp-Name` too.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// #[derive(serde::Deserialize)]
+    /// struct Polled {
+    ///     cursor: Option<String>,
+    /// }
+    ///
+    /// let call = client.request("events/poll", sansmcp::json!({"name": "order.placed"}));
+    /// let polled: Polled = call.named_by("name").wait()?;
+    /// # Ok(()) }
+    /// ```
+    pub fn named_by(self, parameter: &str) -> Self {
+        self.with(|request| request.named_by(parameter))
     }
 
     /// Says that running this twice does no harm, so that it is sent again after a failure that
@@ -226,23 +264,33 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
     }
 
     fn attach_cancel_handle(&self) {
-        if let (Some(handle), &Stage::Started(call)) = (&self.cancel_handle, &self.stage) {
-            handle.attach(self.shared(), move |shared| {
-                shared.send(Command::Cancel(call))
-            });
+        match (&self.cancel_handle, &self.stage) {
+            (Some(handle), &Stage::Started(call)) => {
+                handle.attach(self.shared(), move |shared| {
+                    shared.send(Command::Cancel(call))
+                });
+            }
+            (Some(handle), Stage::Intercepted(call)) => call.borrow().attach(handle),
+            _ => {}
         }
     }
 
     /// Sends the request now, and leaves the waiting for later.
+    ///
+    /// [Middleware](crate::middleware) runs until it has to wait, and goes on when the call is next waited for or looked at.
     pub fn start(mut self) -> Self {
         self.queue_request();
+        if let Stage::Intercepted(call) = &mut self.stage {
+            let _ = call.get_mut().advance(Waker::noop());
+        }
         self
     }
 
     /// The call's id while it is under way, by which a handler knows it as its [`asker`](crate::Client::asker).
     pub fn id(&self) -> Option<CallId> {
-        match self.stage {
-            Stage::Started(call) => Some(call),
+        match &self.stage {
+            Stage::Started(call) => Some(*call),
+            Stage::Intercepted(call) => call.borrow().id(),
             _ => None,
         }
     }
@@ -274,8 +322,9 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
 
     /// Whether the result is there, so that waiting for it would take no time.
     pub fn is_finished(&self) -> bool {
-        match self.stage {
-            Stage::Started(call) => {
+        match &self.stage {
+            Stage::Intercepted(call) => call.borrow_mut().advance(Waker::noop()).is_ready(),
+            &Stage::Started(call) => {
                 let state = self.shared().state();
                 state.calls.get(call).is_none_or(|slot| slot.is_finished())
             }
@@ -296,7 +345,7 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
             .as_ref()
             .is_some_and(CancelHandle::is_cancelled)
         {
-            self.stage = Stage::Failed(Error::new(ErrorKind::Cancelled, "the call was cancelled"));
+            self.stage = Stage::Failed(cancelled());
             return;
         }
         let shared = &self.handle.shared;
@@ -304,7 +353,13 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
             let timeout = self.total_timeout.unwrap_or(shared.limits.total_timeout);
             on_progress.budget.call_deadline = Some(shared.now() + timeout);
         }
-        self.stage = Stage::Started(shared.start_call(request, self.on_progress.is_some()));
+        let wants_progress = self.on_progress.is_some();
+        self.stage = match shared.layers.are_active() {
+            true => Stage::Intercepted(Box::new(
+                Intercepted::new(shared, request, wants_progress).into(),
+            )),
+            false => Stage::Started(shared.start_call(request, wants_progress)),
+        };
         self.attach_cancel_handle();
     }
 
@@ -315,8 +370,9 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         let result = match &self.stage {
             &Stage::Started(call) => match ready!(self.shared().poll_call(call, waker)) {
                 CallEvent::Progress(progress) => return Poll::Ready(Step::Progress(*progress)),
-                last => (self.into_value)(self.shared(), call, last),
+                last => (self.into_value)(self.shared(), Some(call), last),
             },
+            Stage::Intercepted(_) => return self.poll_intercepted(waker),
             Stage::Failed(error) => Err(error.clone()),
             #[cfg(feature = "group")]
             Stage::Held(_) => Err(invalid("a group's call is waited for through the group")),
@@ -328,6 +384,24 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         Poll::Ready(Step::Done(result))
     }
 
+    #[cold]
+    fn poll_intercepted(&mut self, waker: &Waker) -> Poll<Step<T>> {
+        let Stage::Intercepted(intercepted) = &mut self.stage else {
+            return Poll::Pending;
+        };
+        let (listener, last) = match ready!(intercepted.get_mut().poll_event(waker)) {
+            (_, CallEvent::Progress(progress)) => return Poll::Ready(Step::Progress(*progress)),
+            end => end,
+        };
+        // The handle goes on to cancel the listener.
+        if let Some(call) = listener {
+            self.stage = Stage::Started(call);
+            self.attach_cancel_handle();
+        }
+        self.stage = Stage::Done;
+        Poll::Ready(Step::Done((self.into_value)(self.shared(), listener, last)))
+    }
+
     /// Gives `progress` to `local_callback` if there is one, and else to that of `on_progress`.
     /// Returns true if a task should yield now.
     pub(crate) fn report(
@@ -335,11 +409,11 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         progress: Progress,
         local_callback: Option<&mut (dyn FnMut(Progress) + '_)>,
     ) -> bool {
-        let (Stage::Started(call), Some(on_progress)) = (&self.stage, &mut self.on_progress) else {
+        let (Some(call), Some(on_progress)) = (self.id(), &mut self.on_progress) else {
             return false;
         };
         let OnProgress { callback, budget } = &mut **on_progress;
-        budget.spend(&self.handle.shared, *call, || match local_callback {
+        budget.spend(&self.handle.shared, call, || match local_callback {
             Some(local_callback) => local_callback(progress),
             None => callback(progress),
         })

@@ -7,9 +7,12 @@ mod cancel;
 mod endpoint;
 mod flavor;
 mod handle;
+mod intercepted;
 mod listener;
 mod progress;
 mod settings;
+#[cfg(feature = "tracing")]
+mod spans;
 mod target;
 mod verbs;
 

@@ -2,6 +2,7 @@
 
 use super::cancel::CancelHandle;
 use super::target::{Kind, Target};
+use crate::connection::layers::{Layer, Layers};
 use crate::connection::observers::{Observation, ObservationQueue, Observers, Tap, Topic};
 use crate::connection::questions::{AnswerOutcome, Handlers, QuestionContext};
 use crate::connection::{EventSink, Shared};
@@ -19,6 +20,7 @@ pub(crate) struct Settings {
     pub(crate) config: Config,
     pub(crate) handlers: Handlers<SendHandler>,
     pub(crate) observers: Observers<SendObserver>,
+    pub(crate) middleware: Vec<Layer>,
     pub(crate) clock: Option<ManualClock>,
     pub(crate) reveal_errors: bool,
     pub(crate) caller_polls: bool,
@@ -45,7 +47,7 @@ impl Settings {
             Kind::Command(program) => config.secrets = crate::sync::lock(program).secrets(),
             // The machine finds those that the URL and the headers show by themselves.
             #[cfg(not(target_family = "wasm"))]
-            Kind::Url(url, headers) => {
+            Kind::Url(super::target::Remote { url, headers, .. }) => {
                 let texts =
                     Vec::from_iter(headers.iter().map(|(_, value)| value).chain([url]).cloned());
                 config.secrets = crate::transport::program::secrets_from_environment(&texts)
@@ -54,9 +56,19 @@ impl Settings {
             }
             _ => {}
         }
+        #[cfg(feature = "http")]
+        #[allow(unused_mut, reason = "only a config entry changes it")]
+        let mut endpoint = super::endpoint::EndpointSettings::default();
+        #[cfg(all(feature = "config", feature = "http", not(target_family = "wasm")))]
+        if let Kind::Url(remote) = &target.0
+            && let Some(helper) = &remote.helper
+        {
+            endpoint.use_helper(helper.clone());
+        }
         Self {
             target,
             config,
+            middleware: Vec::new(),
             handlers: Handlers::default(),
             observers: Observers::default(),
             clock: None,
@@ -69,7 +81,7 @@ impl Settings {
             cancel_handle: None,
             sink: None,
             #[cfg(feature = "http")]
-            endpoint: Default::default(),
+            endpoint,
             #[cfg(all(feature = "http", not(target_family = "wasm")))]
             network: Default::default(),
             #[cfg(all(feature = "http", not(target_family = "wasm")))]
@@ -86,6 +98,7 @@ impl Settings {
             config: self.config.clone(),
             handlers: self.handlers.clone(),
             observers: self.observers.clone(),
+            middleware: self.middleware.clone(),
             clock: self.clock.clone(),
             reveal_errors: self.reveal_errors,
             caller_polls: self.caller_polls,
@@ -113,6 +126,11 @@ impl Settings {
             self.clock.take(),
             self.name_in_group.take(),
             self.caller_polls,
+            Layers {
+                own: self.middleware.drain(..).collect(),
+                #[cfg(feature = "tracing")]
+                spans: super::spans::layer(&self.target.0),
+            },
         );
         if let Some(handle) = &self.cancel_handle {
             handle.attach(&shared, Shared::stop_connecting);

@@ -38,9 +38,7 @@ use std::sync::{Arc, Mutex};
 pub struct Target(pub(crate) Kind);
 
 pub(crate) enum Kind {
-    #[cfg_attr(not(feature = "http"), allow(dead_code))]
-    /// With the headers that come with it.
-    Url(String, Vec<(String, String)>),
+    Url(Remote),
     Command(Arc<Mutex<Program>>),
     /// A server in this process. It is told whether to reveal its errors.
     Server(OpenServer),
@@ -48,6 +46,16 @@ pub(crate) enum Kind {
     Open(Open),
     /// The hosted builder has the transport.
     Hosted,
+}
+
+/// A URL, and what comes with it from a config file.
+#[derive(Clone, Default)]
+#[cfg_attr(not(feature = "http"), allow(dead_code))]
+pub(crate) struct Remote {
+    pub(crate) url: String,
+    pub(crate) headers: Vec<(String, String)>,
+    #[cfg(feature = "config")]
+    pub(crate) helper: Option<sansmcp_config::HeadersHelper>,
 }
 
 type OpenServer = Box<dyn FnOnce(bool) -> (Channel, Box<dyn Serve + Send>) + Send>;
@@ -58,7 +66,7 @@ impl Kind {
     #[cfg(feature = "group")]
     pub(super) fn try_clone(&self) -> Option<Self> {
         match self {
-            Self::Url(url, headers) => Some(Self::Url(url.clone(), headers.clone())),
+            Self::Url(remote) => Some(Self::Url(remote.clone())),
             Self::Command(program) => Some(Self::Command(program.clone())),
             Self::Server(_) | Self::Open(_) | Self::Hosted => None,
         }
@@ -146,7 +154,10 @@ impl Target {
 
 impl From<&str> for Target {
     fn from(url: &str) -> Self {
-        Self(Kind::Url(url.into(), Vec::new()))
+        Self(Kind::Url(Remote {
+            url: url.into(),
+            ..Remote::default()
+        }))
     }
 }
 
@@ -198,7 +209,16 @@ impl From<sansmcp_config::Launch> for Target {
     fn from(launch: sansmcp_config::Launch) -> Self {
         match launch {
             sansmcp_config::Launch::Command(command) => command.into(),
-            sansmcp_config::Launch::Url { url, headers, .. } => Self(Kind::Url(url, headers)),
+            sansmcp_config::Launch::Url {
+                url,
+                headers,
+                helper,
+                ..
+            } => Self(Kind::Url(Remote {
+                url,
+                headers,
+                helper,
+            })),
             _ => Self::with_transport(|_| Err(invalid("this kind of server is not supported"))),
         }
     }

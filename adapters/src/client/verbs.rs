@@ -6,6 +6,7 @@ use super::handle::Handle;
 use super::listener::Listener;
 use crate::connection::questions::{Asker, QuestionContext};
 use crate::connection::{CallEvent, Command, Shared};
+use sansmcp_core::apps::View;
 use sansmcp_core::internal::{method, notification_params, unavailable};
 use sansmcp_core::model::*;
 use sansmcp_core::{Connection, Error, ErrorKind, Mode, Request, Response, Result, Status};
@@ -389,7 +390,7 @@ impl<F: Flavor> Client<F> {
     /// # Ok(()) }
     /// ```
     pub fn listen(&self, filter: Filter) -> Call<'static, Listener<F>, F> {
-        Call::new(&self.handle, Request::listen(filter), Listener::new)
+        Call::new(&self.handle, Request::listen(filter), Listener::of_changes)
     }
 
     /// Asks for log messages of this level and above, which reach [`Builder::on_log`](crate::Builder::on_log).
@@ -426,7 +427,13 @@ impl<F: Flavor> Client<F> {
         call!(self, Request::read_skill(skill, path), Response::SkillFile(bytes) => bytes)
     }
 
+    /// The [view](crate::apps) at a tool's [`view_uri`](Tool::view_uri), with the policy to show it under.
+    pub fn read_view(&self, uri: &str) -> Call<'static, View, F> {
+        call!(self, Request::read_resource(uri), Response::ReadResource(read) => View::new(&read)?)
+    }
+
     /// Any method, with `params` as given. The result is decoded as any `T`; [`Json`] leaves it raw.
+    /// [`Call::named_by`] gives it an `Mcp-Name`.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -440,11 +447,39 @@ impl<F: Flavor> Client<F> {
     ) -> Call<'static, T, F> {
         let call =
             call!(self, Request::raw(method, params), Response::Raw(result) => result.parse()?);
-        if method == method::CALL_TOOL {
-            call.refuse_in_group()
-        } else {
-            call
-        }
+        guarded(method, call)
+    }
+
+    /// Any method whose request stays open. The call ends at once, and its listener gives the notifications that the
+    /// server sends for the request, or the request's error. Dropping the listener cancels the request.
+    ///
+    /// A notification is the request's if its `_meta` has the request's id as `io.modelcontextprotocol/subscriptionId`,
+    /// or if it has no such id and comes in the request's HTTP response. Progress and log messages go their usual ways.
+    ///
+    /// A stream has only the timeouts that are set on its call. [`Call::timeout`] is then the longest silence.
+    ///
+    /// ```
+    /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
+    /// let call = client.stream("events/stream", sansmcp::json!({"name": "order.placed"}));
+    /// for notification in call.named_by("name").timeout(std::time::Duration::from_secs(90)).wait()? {
+    ///     let notification = notification?;
+    ///     println!("{}: {}", notification.method, notification.params);
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn stream(
+        &self,
+        method: &str,
+        params: impl Serialize,
+    ) -> Call<'static, Listener<F, Notification>, F> {
+        guarded(
+            method,
+            Call::new(
+                &self.handle,
+                Request::stream(method, params),
+                Listener::of_stream,
+            ),
+        )
     }
 
     /// Sends any notification, without waiting.
@@ -467,6 +502,14 @@ impl<F: Flavor> Client<F> {
     /// Tells the server that the handler for roots would now answer otherwise.
     pub fn notify_roots_changed(&self) {
         self.shared().send(Command::RootsChanged);
+    }
+}
+
+/// A request by any method is no way around a group's policy.
+fn guarded<T, F: Flavor>(method: &str, call: Call<'static, T, F>) -> Call<'static, T, F> {
+    match method {
+        method::CALL_TOOL => call.refuse_in_group(),
+        _ => call,
     }
 }
 

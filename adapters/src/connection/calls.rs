@@ -1,21 +1,22 @@
 //! Where the events of one call wait for its caller.
 
 use crate::sync::register;
-use sansmcp_core::model::{Change, Filter, Progress};
+use sansmcp_core::model::{Change, Filter, Notification, Progress};
 use sansmcp_core::{Error, ErrorKind, Response, Result};
 use std::collections::{BTreeSet, VecDeque};
 use std::task::{Poll, Waker};
 
 /// A caller who falls this far behind misses the oldest reports.
 const MAX_PROGRESS: usize = 4096;
-/// A server chooses the length of a report's message and of a changed URI.
+/// A server chooses the length of a report's message, a changed URI and a notification.
 const MAX_BYTES: usize = 16 << 20;
 
 pub(crate) enum CallEvent {
     Progress(Box<Progress>),
-    /// The server has acknowledged a `listen`, for this part of its filter.
+    /// The server has acknowledged a `listen`, for this part of its filter. A stream has this from its start.
     Listening(Box<Filter>),
     Change(Change),
+    Streamed(Box<Notification>),
     Done(Result<Response>),
 }
 
@@ -34,6 +35,7 @@ struct Backlog {
     honoured: Option<Filter>,
     changes: VecDeque<Change>,
     distinct_changes: BTreeSet<Change>,
+    streamed: VecDeque<Notification>,
     bytes: usize,
 }
 
@@ -78,19 +80,46 @@ impl CallSlot {
         {
             return true;
         }
-        if let Some(limit) = limit
-            && (backlog.changes.len() >= limit || backlog.bytes > MAX_BYTES)
-        {
-            let message = format!(
-                "the listener fell behind: over the limit `waiting_changes` of {limit}, or 16 MiB"
-            );
-            self.finish(Err(Error::new(ErrorKind::Limit, message)));
+        let Some(backlog) = self.backlog_with_room(limit) else {
             return false;
-        }
+        };
         backlog.bytes += change_bytes(&change);
         backlog.distinct_changes.insert(change.clone());
         backlog.changes.push_back(change);
         true
+    }
+
+    /// The same for a notification of a stream, none of which is merged.
+    pub(super) fn push_streamed(
+        &mut self,
+        notification: Notification,
+        limit: Option<usize>,
+    ) -> bool {
+        if self.result.is_some() {
+            return true;
+        }
+        let Some(backlog) = self.backlog_with_room(limit) else {
+            return false;
+        };
+        backlog.bytes += notification_bytes(&notification);
+        backlog.streamed.push_back(notification);
+        true
+    }
+
+    /// Ends the call if the backlog is full.
+    fn backlog_with_room(&mut self, limit: Option<usize>) -> Option<&mut Backlog> {
+        let backlog = self.backlog.get_or_insert_default();
+        let waiting = backlog.changes.len() + backlog.streamed.len();
+        let Some(limit) = limit.filter(|limit| waiting >= *limit || backlog.bytes > MAX_BYTES)
+        else {
+            return Some(backlog);
+        };
+        let message = format!(
+            "the listener fell behind: over the limit `waiting_changes` of {limit}, or 16 MiB"
+        );
+        self.result
+            .get_or_insert(Err(Error::new(ErrorKind::Limit, message)));
+        None
     }
 
     /// The result comes last, after all that is in the backlog.
@@ -131,6 +160,10 @@ impl Backlog {
         if let Some(honoured) = self.honoured.take() {
             return Some(CallEvent::Listening(Box::new(honoured)));
         }
+        if let Some(notification) = self.streamed.pop_front() {
+            self.bytes -= notification_bytes(&notification);
+            return Some(CallEvent::Streamed(Box::new(notification)));
+        }
         let change = self.changes.pop_front()?;
         self.distinct_changes.remove(&change);
         self.bytes -= change_bytes(&change);
@@ -159,4 +192,8 @@ fn change_bytes(change: &Change) -> usize {
     } else {
         0
     }
+}
+
+fn notification_bytes(notification: &Notification) -> usize {
+    notification.method.len() + notification.params.as_str().len()
 }

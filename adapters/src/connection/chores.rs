@@ -1,19 +1,21 @@
-//! The chores of the HTTP machine, which the user's code does: getting a token, and the steps of a sign-in.
+//! The chores of the HTTP machine, which the user's code does: getting a token or headers, and the steps of a sign-in.
 
 use super::command::Command;
 use super::shared::Shared;
 use crate::sync::{Signal, Trigger, catch_panic, signal};
 use futures_lite::future::{Boxed, block_on};
+use futures_util::future::OptionFuture;
 use sansmcp_core::http::{Chore, ChoreId};
 use sansmcp_core::server::HandlerError;
 use sansmcp_core::{Error, ErrorKind};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(crate) type ChoreOutcome = Result<Option<String>, HandlerError>;
 /// Does a chore on a thread. The signal fires when the chore is cancelled.
 pub(crate) type SendChores = Arc<dyn Fn(Chore, Signal) -> Boxed<ChoreOutcome> + Send + Sync>;
 
-/// Has a source of tokens do a chore, which can be no other kind.
+/// Has a source of tokens do a chore. It holds nothing to release.
 pub(crate) fn give_token<T>(
     chore: Chore,
     source: &dyn Fn(bool) -> T,
@@ -21,8 +23,53 @@ pub(crate) fn give_token<T>(
 where
     T: Future<Output = Result<String, HandlerError>>,
 {
-    let token = source(matches!(chore, Chore::Token { refused: true, .. }));
-    async { token.await.map(Some) }
+    let token = match chore {
+        Chore::Token { refused, .. } => Some(source(refused)),
+        _ => None,
+    };
+    async { OptionFuture::from(token).await.transpose() }
+}
+
+/// The same for a source of headers.
+pub(crate) fn give_headers<T>(
+    chore: Chore,
+    source: &dyn Fn(bool) -> T,
+) -> impl Future<Output = ChoreOutcome> + use<T>
+where
+    T: Future<Output = Result<Vec<(String, String)>, HandlerError>>,
+{
+    let headers = source(matches!(chore, Chore::Headers { refused: true, .. }));
+    async {
+        Ok(Some(serde_json::to_string(&BTreeMap::from_iter(
+            headers.await?,
+        ))?))
+    }
+}
+
+/// Who does which chores. `P` points to a closure, which is `Send` unless the client is hosted.
+#[derive(Clone)]
+pub(crate) struct Performers<P> {
+    pub(crate) headers: Option<P>,
+    /// A source of tokens, or the parts of a sign-in.
+    pub(crate) token: Option<P>,
+}
+
+impl<P> Default for Performers<P> {
+    fn default() -> Self {
+        Self {
+            headers: None,
+            token: None,
+        }
+    }
+}
+
+impl<P: Clone> Performers<P> {
+    pub(crate) fn of(&self, job: &ChoreJob) -> Option<P> {
+        match job.chore {
+            Chore::Headers { .. } => self.headers.clone(),
+            _ => self.token.clone(),
+        }
+    }
 }
 
 /// Makes jobs of chores. Each cancels the one before it, and so does dropping this.
@@ -39,8 +86,9 @@ impl Chores {
         let (finish, done) = signal();
         let previous = self.last_done.replace(done);
         ChoreJob {
-            // A source of tokens that is stuck must not hold up the next try.
-            previous: previous.filter(|_| !matches!(chore, Chore::Token { .. })),
+            // A source that is stuck must not hold up the next try.
+            previous: previous
+                .filter(|_| !matches!(chore, Chore::Token { .. } | Chore::Headers { .. })),
             cancelled,
             finish,
             shared,
@@ -82,7 +130,7 @@ impl ChoreJob {
             _ => false,
         };
         #[cfg(feature = "oauth")]
-        if let Chore::Browse { .. } = self.chore {
+        if let Chore::Browse { .. } | Chore::ShowCode { .. } = self.chore {
             self.shared.count_sign_in();
         }
         let work = catch_panic(async {
@@ -95,7 +143,9 @@ impl ChoreJob {
         };
         let outcome = outcome.unwrap_or_else(|panic| Err(format!("it panicked: {panic}").into()));
         self.finish.fire();
-        let refusal = |error: HandlerError| Error::new(ErrorKind::Unauthorized, error.to_string());
+        let refusal = |error: HandlerError| {
+            Error::new(ErrorKind::Unauthorized, error.to_string()).with_source(error)
+        };
         self.shared
             .send(Command::ChoreDone(self.id, outcome.map_err(refusal)));
     }

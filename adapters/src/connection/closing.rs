@@ -1,7 +1,7 @@
 //! Closes a transport that the machine has finished with, after writing its last frames.
 
 use super::outbox::Outbox;
-use crate::error::transport_error;
+use crate::error::caused_by;
 use crate::transport::{Received, Transport, unless_interrupted};
 use sansmcp_core::{Error, Instant, Result};
 use std::task::{Context, Poll, ready};
@@ -71,7 +71,7 @@ impl<T: Transport> Closing<T> {
         match unless_interrupted(self.transport.poll_close(cx), cx) {
             Poll::Pending if self.deadline <= now => Poll::Ready(Ok(())),
             closed => closed.map_err(|error| {
-                let failure = |error| transport_error("cannot close the connection", error);
+                let failure = |error| caused_by("cannot close the connection", error);
                 error.downcast::<Error>().unwrap_or_else(failure)
             }),
         }

@@ -5,7 +5,7 @@ use super::command::Command;
 use super::jobs::Spawn;
 use super::link::{Link, Machine};
 use super::outbox::Outbox;
-use crate::error::transport_error;
+use crate::error::caused_by;
 use crate::time::Now;
 use crate::transport::{BYTES_PER_POLL, PIECE_OVERHEAD, Received, Transport};
 use futures_lite::future::Boxed;
@@ -53,7 +53,7 @@ enum Stage<T> {
 }
 
 fn broken(error: io::Error) -> Error {
-    let failure = |error| transport_error("the connection to the server broke", error);
+    let failure = |error| caused_by("the connection to the server broke", error);
     error.downcast::<Error>().unwrap_or_else(failure)
 }
 

@@ -5,7 +5,7 @@ use super::command::Command;
 use super::jobs::{Job, Spawn};
 use super::link::{Link, Machine, impl_machine};
 use super::shared::Shared;
-use crate::error::transport_error;
+use crate::error::caused_by;
 use crate::sync::lock;
 use crate::time::Now;
 use crate::transport::http::{Http, HttpError, ResponsePart, ResponseQueue, ResponseSink};
@@ -16,7 +16,6 @@ use sansmcp_core::Instant;
 use sansmcp_core::http::types::Request;
 use sansmcp_core::http::{Bytes, End, ExchangeId, HttpState, Transmit};
 use sansmcp_core::internal::IdMap;
-use std::error::Error;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -161,22 +160,9 @@ where
 }
 
 fn end(outcome: Result<(), HttpError>) -> End {
-    // Many HTTP clients name the cause only in an error's source.
-    let with_sources = |error: &(dyn Error + 'static)| {
-        let chain = std::iter::successors(Some(error), |error| (*error).source());
-        chain
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join(": ")
-    };
     match outcome {
         Ok(()) => End::Complete,
-        Err(HttpError::Unsent(error)) => {
-            End::Unsent(transport_error("cannot connect", with_sources(&*error)))
-        }
-        Err(HttpError::Broken(error)) => End::Broken(transport_error(
-            "the connection broke",
-            with_sources(&*error),
-        )),
+        Err(HttpError::Unsent(error)) => End::Unsent(caused_by("cannot connect", error)),
+        Err(HttpError::Broken(error)) => End::Broken(caused_by("the connection broke", error)),
     }
 }

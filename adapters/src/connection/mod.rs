@@ -13,6 +13,7 @@ mod frame_link;
 #[cfg(feature = "http")]
 mod http_link;
 mod jobs;
+pub(crate) mod layers;
 pub(crate) mod link;
 pub(crate) mod observers;
 mod outbox;

@@ -4,10 +4,14 @@ use super::command::Command;
 use super::shared::Shared;
 use crate::sync::{Signal, catch_panic};
 use sansmcp_core::model::{
-    ElicitResult, FormElicitation, Root, RpcError, SamplingRequest, SamplingResult, UrlElicitation,
+    ElicitResult, FormElicitation, Json, Root, RpcError, SamplingRequest, SamplingResult,
+    UrlElicitation,
 };
 use sansmcp_core::server::HandlerError;
-use sansmcp_core::{Answer, AskId, CallId, Config, Question};
+use sansmcp_core::{Answer, AskId, CallId, Config, Error, Question};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -90,32 +94,74 @@ where
     async { answering.ok_or_else(no_handler)?.await.map(Q::into_answer) }
 }
 
+/// The same for a request of an extension.
+pub(crate) fn answer_extension<P: DeserializeOwned, R: Serialize, T>(
+    question: Question,
+    handler: &dyn Fn(P) -> T,
+) -> impl Future<Output = AnswerOutcome> + use<P, R, T>
+where
+    T: Future<Output = Result<R, HandlerError>>,
+{
+    let malformed =
+        |error: Error| RpcError::new(RpcError::INVALID_PARAMS, error.to_string()).into();
+    let params = match question {
+        Question::Extension { params, .. } => params.parse().map_err(malformed),
+        _ => Err(no_handler()),
+    };
+    let answering = params.map(handler);
+    async { Ok(Answer::Extension(Json::new(answering?.await?)?)) }
+}
+
 /// `H` points to a closure, which is `Send` unless the client is hosted.
 #[derive(Clone)]
-pub(crate) struct Handlers<H>([Option<H>; 4]);
+pub(crate) struct Handlers<H> {
+    by_kind: [Option<H>; 4],
+    by_method: BTreeMap<String, H>,
+}
 
 impl<H> Default for Handlers<H> {
     fn default() -> Self {
-        Self([const { None }; 4])
+        Self {
+            by_kind: [const { None }; 4],
+            by_method: BTreeMap::new(),
+        }
     }
 }
 
 impl<H> Handlers<H> {
     pub(crate) fn set<Q: QuestionKind>(&mut self, handler: H) {
-        self.0[Q::INDEX] = Some(handler);
+        self.by_kind[Q::INDEX] = Some(handler);
+    }
+
+    pub(crate) fn set_method(&mut self, method: &str, handler: H) {
+        self.by_method.insert(method.into(), handler);
+    }
+
+    fn of(&self, question: &Question) -> Option<&H> {
+        match question {
+            Question::Extension { method, .. } => self.by_method.get(method),
+            _ => self.by_kind[index_of(question)?].as_ref(),
+        }
     }
 
     pub(crate) fn map<G>(self, convert: impl Fn(H) -> G) -> Handlers<G> {
-        Handlers(self.0.map(|handler| handler.map(&convert)))
+        let by_method = self.by_method.into_iter();
+        Handlers {
+            by_kind: self.by_kind.map(|handler| handler.map(&convert)),
+            by_method: by_method
+                .map(|(method, handler)| (method, convert(handler)))
+                .collect(),
+        }
     }
 
     /// Declares the capability of each handler that there is.
     pub(crate) fn declare(&self, config: &mut Config) {
+        config.methods = self.by_method.keys().cloned().collect();
         if config.answers_undeclared {
             return;
         }
         [config.forms, config.urls, config.sampling, config.roots] =
-            self.0.each_ref().map(Option::is_some);
+            self.by_kind.each_ref().map(Option::is_some);
     }
 }
 
@@ -135,7 +181,7 @@ impl QuestionJob {
     {
         let shared = self.context.shared.clone();
         let answering = catch_panic(async {
-            let handler = index_of(&self.question).and_then(|index| handlers.0[index].as_deref());
+            let handler = handlers.of(&self.question).map(Deref::deref);
             handler.ok_or_else(no_handler)?(self.context, *self.question).await
         });
         let outcome = self.withdrawn.interrupt(answering).await;

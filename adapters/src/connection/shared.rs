@@ -4,6 +4,7 @@
 
 use super::calls::{CallEvent, CallSlot};
 use super::command::Command;
+use super::layers::Layers;
 use super::observers::{Observation, ObservationQueue, Topic};
 use crate::driver::Driver;
 use crate::sync::{lock, register, wait_until, wake};
@@ -12,6 +13,7 @@ use crate::time::{ManualClock, system_now};
 use event_listener::Event;
 use sansmcp_core::Connection as Negotiated;
 use sansmcp_core::internal::{CallIds, IdMap, unavailable};
+use sansmcp_core::model::Filter;
 use sansmcp_core::{
     CallId, Config, Error, ErrorKind, Instant, Limits, Mode, Printable, Request, Response, Result,
     Status, Warning,
@@ -34,6 +36,7 @@ pub(crate) struct Shared {
     pub(crate) mode: Mode,
     pub(crate) manual_clock: Option<ManualClock>,
     pub(crate) name_in_group: Option<String>,
+    pub(crate) layers: Layers,
 }
 
 pub(crate) struct State {
@@ -66,6 +69,7 @@ impl Shared {
         manual_clock: Option<ManualClock>,
         name_in_group: Option<String>,
         caller_polls: bool,
+        layers: Layers,
     ) -> Arc<Self> {
         let state = State {
             commands: Vec::new(),
@@ -93,6 +97,7 @@ impl Shared {
             mode: config.mode,
             manual_clock,
             name_in_group,
+            layers,
         })
     }
 
@@ -122,7 +127,13 @@ impl Shared {
         let mut state = self.state();
         let call = state.call_ids.assign(&mut request);
         match state.outcome {
-            None => state.commands.push(Command::Start(request)),
+            None => {
+                // A server need not say anything when it takes a stream.
+                if request.is_stream() {
+                    slot.acknowledge(Filter::new());
+                }
+                state.commands.push(Command::Start(request));
+            }
             Some(_) => slot.finish(Err(unavailable(&state.status))),
         }
         state.calls.push(call, slot);

@@ -1,5 +1,6 @@
 //! The connection's future.
 
+use super::calls::CallSlot;
 use super::command::Command;
 use super::jobs::{Job, Spawn};
 use super::link::Link;
@@ -239,15 +240,13 @@ impl<L: Link + ?Sized, T: Timer> ConnectionTask<L, T> {
                 shared.update_call(call, |slot| slot.acknowledge(honoured))
             }
             Event::Change { call, change, .. } => {
-                let mut has_overflowed = false;
-                let limit = self
-                    .link
-                    .limits_changes()
-                    .then_some(shared.limits.waiting_changes);
-                shared.update_call(call, |slot| {
-                    has_overflowed = !slot.push_change(change, limit)
-                });
-                return has_overflowed.then_some(Command::Cancel(call));
+                return self.give_listener(call, |slot, limit| slot.push_change(change, limit));
+            }
+            Event::Streamed {
+                call, notification, ..
+            } => {
+                return self
+                    .give_listener(call, |slot, limit| slot.push_streamed(notification, limit));
             }
             Event::Ask {
                 ask,
@@ -269,6 +268,22 @@ impl<L: Link + ?Sized, T: Timer> ConnectionTask<L, T> {
             other => self.sink.as_mut()?.handle_event(other),
         }
         None
+    }
+
+    /// `push` is given the limit, and returns false if the listener has fallen behind. That cancels its call.
+    fn give_listener(
+        &self,
+        call: CallId,
+        push: impl FnOnce(&mut CallSlot, Option<usize>) -> bool,
+    ) -> Option<Command> {
+        let limit = self
+            .link
+            .limits_changes()
+            .then_some(self.shared.limits.waiting_changes);
+        let mut has_overflowed = false;
+        self.shared
+            .update_call(call, |slot| has_overflowed = !push(slot, limit));
+        has_overflowed.then_some(Command::Cancel(call))
     }
 
     /// Starts the handler for a question, or says why it cannot be started.

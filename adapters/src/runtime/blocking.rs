@@ -5,15 +5,17 @@
 
 use super::launch::{HttpRuntime, launch};
 use crate::client::{Builder, Call, Flavor, Listener, Sealed, Settings, Step, Target};
-use crate::connection::questions::{QuestionKind, answer};
+use crate::connection::questions::{QuestionKind, answer, answer_extension};
 use crate::sync::block_for;
 use crate::threads::Threads;
 use futures_lite::future::block_on;
 use sansmcp_core::model::{
-    Change, ElicitResult, FormElicitation, Root, SamplingRequest, SamplingResult, UrlElicitation,
+    ElicitResult, FormElicitation, Root, SamplingRequest, SamplingResult, UrlElicitation,
 };
 use sansmcp_core::server::HandlerError;
 use sansmcp_core::{Error, ErrorKind, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use std::future::{poll_fn, ready};
 use std::sync::Arc;
 use std::time::Duration;
@@ -196,6 +198,66 @@ impl Builder<Blocking> {
         self.on(move |client, ()| handler(client))
     }
 
+    /// Handles a server's requests with a method of an extension. Parameters that are no `P` are refused with -32602.
+    ///
+    /// For a method that this crate knows, `handler` gets only what the other handlers do not take, such as a new mode of elicitation.
+    ///
+    /// ```
+    /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// use sansmcp::json;
+    ///
+    /// #[derive(serde::Deserialize)]
+    /// struct Form {
+    ///     message: String,
+    /// }
+    ///
+    /// let client = builder
+    ///     .extension("openai/form", json!({}))
+    ///     .on_request("openai/form", |_, form: Form| {
+    ///         eprintln!("{}", sansmcp::Printable(&form.message));
+    ///         Ok(json!({"action": "decline"}))
+    ///     })
+    ///     .connect()?;
+    /// # Ok(()) }
+    /// ```
+    pub fn on_request<P: DeserializeOwned + 'static, R: Serialize + Send + 'static>(
+        self,
+        method: &str,
+        handler: impl Fn(&Client, P) -> Result<R, HandlerError> + Send + Sync + 'static,
+    ) -> Self {
+        self.set(|settings| {
+            settings.handlers.set_method(
+                method,
+                Arc::new(move |context, question| {
+                    let client = Client::for_handler(context);
+                    Box::pin(answer_extension(question, &|params| {
+                        ready(handler(&client, params))
+                    }))
+                }),
+            );
+        })
+    }
+
+    /// Gets further headers from `source`: before the first request, and with `true` after a 401.
+    ///
+    /// They replace fixed headers of the same names, and go to no other origin. Asking again empties the cache.
+    ///
+    /// ```
+    /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
+    /// let builder = builder.header_source(|_refused| {
+    ///     let key = std::fs::read_to_string("/run/secrets/gateway-key")?;
+    ///     Ok(vec![("x-gateway-key".into(), key)])
+    /// });
+    /// # Ok(()) }
+    /// ```
+    #[cfg(feature = "http")]
+    pub fn header_source(
+        self,
+        source: impl Fn(bool) -> Result<Vec<(String, String)>, HandlerError> + Send + Sync + 'static,
+    ) -> Self {
+        self.headers_from(move |refused| ready(source(refused)))
+    }
+
     /// Gets the bearer token from `source`: before the first request, and with `true` after the
     /// server has refused the last one.
     #[cfg(feature = "http")]
@@ -211,6 +273,10 @@ impl<T> Call<'_, T, Blocking> {
     /// Makes the call, and blocks until it ends.
     #[inline]
     pub fn wait(mut self) -> Result<T> {
+        // Middleware may block, or make calls of its own, so the background thread must keep the connection.
+        if self.shared().layers.are_active() {
+            return block_on(self);
+        }
         let driver = self.shared().driver.clone();
         loop {
             match driver.block_on(poll_fn(|cx| self.poll_step(cx.waker()))) {
@@ -222,24 +288,24 @@ impl<T> Call<'_, T, Blocking> {
     }
 }
 
-impl Listener<Blocking> {
+impl<T> Listener<Blocking, T> {
     /// Like `next`, but gives an error of the kind [`Timeout`](ErrorKind::Timeout) if nothing comes
     /// in time. The listener goes on after that.
-    pub fn next_timeout(&mut self, timeout: Duration) -> Option<Result<Change>> {
+    pub fn next_timeout(&mut self, timeout: Duration) -> Option<Result<T>> {
         let silence = || {
             Some(Err(Error::new(
                 ErrorKind::Timeout,
-                format!("no change came within {timeout:?}"),
+                format!("nothing came within {timeout:?}"),
             )))
         };
-        block_for(timeout, poll_fn(|cx| self.poll_change(cx.waker()))).unwrap_or_else(silence)
+        block_for(timeout, poll_fn(|cx| self.poll_item(cx.waker()))).unwrap_or_else(silence)
     }
 }
 
-impl Iterator for Listener<Blocking> {
-    type Item = Result<Change>;
+impl<T> Iterator for Listener<Blocking, T> {
+    type Item = Result<T>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        block_on(poll_fn(|cx| self.poll_change(cx.waker())))
+        block_on(poll_fn(|cx| self.poll_item(cx.waker())))
     }
 }

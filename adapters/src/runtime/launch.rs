@@ -5,7 +5,7 @@ use crate::client::{Kind, Settings, Target};
 use crate::connection::link::Link;
 use crate::connection::{Command, ConnectionTask, Job, Shared, Spawn};
 use crate::driver::Driver;
-use crate::error::transport_error;
+use crate::error::caused_by;
 use crate::time::{Clock, start_reactor};
 use crate::transport::server::{self, Serve};
 use async_io::Timer;
@@ -30,7 +30,7 @@ pub(super) fn launch<R: HttpRuntime>(mut settings: Settings) -> Result<(Arc<Shar
     let shared = settings.make_shared(observers.queue());
     settings.handlers.declare(&mut settings.config);
     let link = open::<R>(&mut settings, &shared)?;
-    start_reactor().map_err(|error| transport_error("cannot start async-io", error))?;
+    start_reactor().map_err(|error| caused_by("cannot start async-io", error))?;
 
     let spawn = jobs_on_threads(&mut settings, &shared);
     let connection = ConnectionTask::new(link, Timer::after, shared.clone(), spawn, settings.sink);
@@ -56,8 +56,11 @@ fn open<R: HttpRuntime>(
     let config = mem::take(&mut settings.config);
     match mem::replace(&mut settings.target.0, Kind::Hosted) {
         #[cfg(feature = "http")]
-        Kind::Url(url, headers) => {
-            let endpoint = settings.endpoint.take_endpoint(&url, headers)?;
+        Kind::Url(remote) => {
+            let endpoint = settings
+                .endpoint
+                .take_endpoint(&remote.url, remote.headers)?;
+            settings.network.set_server(endpoint.uri());
             let machine = sansmcp_core::http::HttpState::new(shared.start_time(), config, endpoint);
             R::http_link(machine, settings, shared)
         }
@@ -93,13 +96,16 @@ fn jobs_on_threads(settings: &mut Settings, shared: &Shared) -> Spawn {
     let threads = shared.threads.clone();
     let handlers = Arc::new(mem::take(&mut settings.handlers));
     #[cfg(feature = "http")]
-    let chores = settings.endpoint.chores.take();
+    let performers = mem::take(&mut settings.endpoint.performers);
     Box::new(move |job| match job {
         Job::Question(job) => {
             let handlers = handlers.clone();
             threads.spawn(move || block_on(job.run(&handlers)))
         }
         #[cfg(feature = "http")]
-        Job::Chore(job) => job.run_on_a_thread(chores.clone()),
+        Job::Chore(job) => {
+            let perform = performers.of(&job);
+            job.run_on_a_thread(perform)
+        }
     })
 }

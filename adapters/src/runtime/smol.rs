@@ -16,16 +16,18 @@
 
 use super::launch::{HttpRuntime, launch};
 use crate::client::{Builder, Flavor, Listener, Sealed, Settings, Target};
-use crate::connection::questions::{QuestionKind, answer};
+use crate::connection::questions::{QuestionKind, answer, answer_extension};
 use crate::threads::Threads;
 use crate::transport::async_stream::AsyncStream;
 use async_io::Timer;
 use futures_lite::{AsyncRead, AsyncWrite, FutureExt, Stream};
 use sansmcp_core::Result;
 use sansmcp_core::model::{
-    Change, ElicitResult, FormElicitation, Root, SamplingRequest, SamplingResult, UrlElicitation,
+    ElicitResult, FormElicitation, Root, SamplingRequest, SamplingResult, UrlElicitation,
 };
 use sansmcp_core::server::HandlerError;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -157,6 +159,39 @@ impl Builder<Async> {
         self.on(move |client, ()| handler(client))
     }
 
+    /// Handles a server's requests with a method of an extension. Parameters that are no `P` are refused with -32602.
+    pub fn on_request<P, R, T>(
+        self,
+        method: &str,
+        handler: impl Fn(Client, P) -> T + Send + Sync + 'static,
+    ) -> Self
+    where
+        P: DeserializeOwned + 'static,
+        R: Serialize + 'static,
+        T: Future<Output = Result<R, HandlerError>> + Send + 'static,
+    {
+        self.set(|settings| {
+            settings.handlers.set_method(
+                method,
+                Arc::new(move |context, question| {
+                    let client = Client::for_handler(context);
+                    Box::pin(answer_extension(question, &|params| {
+                        handler(client.clone(), params)
+                    }))
+                }),
+            );
+        })
+    }
+
+    /// Gets further headers from `source`: before the first request, and with `true` after a 401.
+    #[cfg(feature = "http")]
+    pub fn header_source<T>(self, source: impl Fn(bool) -> T + Send + Sync + 'static) -> Self
+    where
+        T: Future<Output = Result<Vec<(String, String)>, HandlerError>> + Send + 'static,
+    {
+        self.headers_from(source)
+    }
+
     /// Gets the bearer token from `source`: before the first request, and with `true` after the
     /// server has refused the last one.
     #[cfg(feature = "http")]
@@ -168,11 +203,11 @@ impl Builder<Async> {
     }
 }
 
-impl Stream for Listener<Async> {
-    type Item = Result<Change>;
+impl<T> Stream for Listener<Async, T> {
+    type Item = Result<T>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.poll_change(cx.waker())
+        self.poll_item(cx.waker())
     }
 }
 

@@ -61,7 +61,7 @@ pub(super) async fn registered(
     };
     match in_use.filter(fits) {
         Some(client) => Ok(client.clone()),
-        None => registration::register(host, authority, redirect_uri, scopes).await,
+        None => registration::register(host, authority, Some(redirect_uri), scopes).await,
     }
 }
 
@@ -101,10 +101,7 @@ pub(super) async fn sign_in(
     ];
     host.set_spending(true);
     let tokens = grants::redeem(host, &mut client, terms, form).await?;
-    match Saved::load(host, true).await {
-        Ok(mut saved) => saved.replace(host, client, tokens.clone()).await,
-        Err(error) => host.note(error.to_string()),
-    }
+    Saved::keep(host, client, tokens.clone()).await;
     Ok(tokens)
 }
 

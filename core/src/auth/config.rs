@@ -1,3 +1,4 @@
+use super::guard;
 use super::options::Options;
 use crate::error::{Error, Result};
 use crate::model::Json;
@@ -5,6 +6,7 @@ use crate::prelude::*;
 use alloc::sync::Arc;
 use core::fmt;
 use core::time::Duration;
+use url::{Url, form_urlencoded};
 
 /// The time of day and randomness, which a pure machine cannot get for itself.
 pub trait Environment: Send + 'static {
@@ -57,6 +59,9 @@ pub struct OAuth {
     pub(super) dpop: Option<Arc<dyn Signer>>,
     pub(super) interactive: bool,
     pub(super) eager: bool,
+    pub(super) on_another_device: bool,
+    pub(super) account: Option<String>,
+    pub(super) signs_out: bool,
     pub(super) sign_in_timeout: Duration,
 }
 
@@ -77,6 +82,9 @@ impl OAuth {
             dpop: None,
             interactive: true,
             eager: false,
+            on_another_device: false,
+            account: None,
+            signs_out: false,
             sign_in_timeout: Duration::from_secs(600),
         }
     }
@@ -185,6 +193,47 @@ impl OAuth {
         }
     }
 
+    /// Keeps this sign-in apart from others at the same URL. Without a name, it is the default account.
+    pub fn account(self, name: impl Into<String>) -> Self {
+        Self {
+            account: Some(name.into()),
+            ..self
+        }
+    }
+
+    /// The key under which this account's sign-in for the server at `url` is stored.
+    pub fn store_key(&self, url: &str) -> Result<String> {
+        let (uri, _) = crate::web::url::parse(url.trim())?;
+        Ok(self.key_at(&guard::parse(&uri.to_string(), "the server's URL")?))
+    }
+
+    /// The default account's key has no fragment, so no name leads to it.
+    pub(super) fn key_at(&self, server: &Url) -> String {
+        let mut key = guard::key_of(server);
+        if let Some(name) = &self.account {
+            key.push('#');
+            key.extend(form_urlencoded::byte_serialize(name.as_bytes()));
+        }
+        key
+    }
+
+    /// Has the person sign in on another device, by entering a code there (RFC 8628). It is for a machine with no browser.
+    pub fn device_flow(self) -> Self {
+        Self {
+            on_another_device: true,
+            ..self
+        }
+    }
+
+    /// Makes a client that sends the server nothing. It forgets the stored sign-in, revokes its tokens
+    /// where the issuer can (RFC 7009), and closes. It closes with an error if either has failed.
+    pub fn signing_out(self) -> Self {
+        Self {
+            signs_out: true,
+            ..self
+        }
+    }
+
     /// How long a person has to sign in. 10 minutes.
     pub fn sign_in_timeout(self, sign_in_timeout: Duration) -> Self {
         Self {
@@ -241,7 +290,7 @@ impl OAuth {
     pub(super) fn check(&self) -> Result<()> {
         let has_proof = self.client_secret.is_some() || self.client_key.is_some();
         let is_document = |url: &String| {
-            url::Url::parse(url).is_ok_and(|url| url.scheme() == "https" && url.path() != "/")
+            Url::parse(url).is_ok_and(|url| url.scheme() == "https" && url.path() != "/")
         };
         let fault = if self.grant == Grant::ClientCredentials && !has_proof {
             "client credentials need a secret or a key"
@@ -250,6 +299,14 @@ impl OAuth {
             && self.grant != Grant::Person
         {
             "a client secret needs a client id"
+        } else if self
+            .account
+            .as_ref()
+            .is_some_and(|name| name.trim().is_empty())
+        {
+            "an account's name is empty"
+        } else if self.on_another_device && self.grant != Grant::Person {
+            "the device flow is for `OAuth::person`"
         } else if !self.metadata_url.as_ref().is_none_or(is_document) {
             "the URL of a client ID metadata document must be HTTPS and have a path"
         } else {

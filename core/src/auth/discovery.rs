@@ -20,7 +20,7 @@ pub(super) struct Resource {
     /// Where its metadata is, if that is no well-known place.
     pub(super) unusual_place: Option<String>,
     /// Where the metadata came from, if there is any.
-    source: Option<Url>,
+    pub(super) source: Option<Url>,
 }
 
 /// An authorization server.
@@ -38,9 +38,14 @@ pub(super) struct Authority {
 
 impl Authority {
     pub(super) fn endpoint(&self, name: &str) -> Result<Url> {
-        let url = self.metadata[name].as_str();
+        self.url_in(&self.metadata, name)
+    }
+
+    /// The URL under `name` in a document of this server's, if the server may point there.
+    pub(super) fn url_in(&self, document: &Value, name: &str) -> Result<Url> {
+        let missing = || denied(format!("{} has no `{name}`", excerpt(&self.issuer)));
         admit(
-            url.ok_or_else(|| denied(format!("{} has no `{name}`", excerpt(&self.issuer))))?,
+            document[name].as_str().ok_or_else(missing)?,
             &self.source,
             name,
         )
@@ -229,23 +234,19 @@ pub(super) async fn find_resource(
     Ok(resource)
 }
 
-/// It is for the caller to refuse one whose own name is not `issuer`.
+/// `named_by` is the resource's metadata, if there is any. It is for the caller to refuse one whose own name is not `issuer`.
 pub(super) async fn find_authority(
     host: &Host,
-    resource: &Resource,
+    named_by: Option<&Url>,
     issuer: &str,
 ) -> Result<Authority> {
-    let url = admit(
-        issuer,
-        resource.source.as_ref().unwrap_or(&host.server),
-        "the issuer",
-    )?;
+    let url = admit(issuer, named_by.unwrap_or(&host.server), "the issuer")?;
     let mut search = Search::new(host);
     let found = search.metadata_of(&url).await?;
     let is_guessed = found.is_none();
     let (metadata, source) = match found {
         Some(found) => found,
-        None if search.outage || resource.source.is_some() => {
+        None if search.outage || named_by.is_some() => {
             return Err(search.failure("authorization server"));
         }
         None => {

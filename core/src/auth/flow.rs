@@ -8,7 +8,7 @@ use super::host::Host;
 use super::options::Options;
 use super::refresh::{self, Held, Standing};
 use super::saved::{Registration, Saved, Tokens};
-use super::{code, grants, obstacles, registration};
+use super::{code, device, grants, obstacles, registration};
 use crate::error::{Error, ErrorKind, Remedy, Result};
 use crate::prelude::*;
 use alloc::collections::BTreeSet;
@@ -127,7 +127,7 @@ impl Flow<'_> {
 
     async fn at(&self, issuer: &str) -> Result<Option<Held>, Setback> {
         let (host, earlier) = (self.host, self.earlier(issuer));
-        let authority = match find_authority(host, &self.resource, issuer).await {
+        let authority = match find_authority(host, self.resource.source.as_ref(), issuer).await {
             Ok(authority) if authority.is_guessed && self.cause == Cause::Eager => return Ok(None),
             Ok(authority) => authority,
             // An outage is no reason to give up a sign-in for another.
@@ -232,6 +232,16 @@ impl Flow<'_> {
             .try_for_each(|client| registration::check_proof(host, client))?;
         if !host.config.interactive {
             return Err(code::decline(host, authority).await.into());
+        }
+        if host.config.on_another_device {
+            let client = match beforehand {
+                Some(client) => client,
+                None => registration::register(host, authority, None, &terms.scopes)
+                    .await
+                    .map_err(Setback::Unusable)?,
+            };
+            let client = Registration { options, ..client };
+            return Ok(device::sign_in(host, authority, client, terms).await?);
         }
         let known = saved.client_at(&authority.issuer);
         let last_uri = known.and_then(|client| client.redirect_uri.as_ref());

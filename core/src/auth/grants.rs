@@ -24,14 +24,16 @@ use url::{Url, form_urlencoded};
 const JWT_BEARER: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 const CLIENT_ASSERTION: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 /// The members of a form whose values no message may show.
-const SECRETS: [&str; 7] = [
+const SECRETS: [&str; 9] = [
     "assertion",
     "client_assertion",
     "client_secret",
     "code",
     "code_verifier",
+    "device_code",
     "refresh_token",
     "subject_token",
+    "token",
 ];
 /// A token is renewed this many seconds early, or after nine tenths of a short life.
 const EARLY: u64 = 60;
@@ -72,7 +74,7 @@ fn authenticate(
 }
 
 /// Posts `form` as `client`, which is left with the way of sending its secret that worked. `prove` adds a DPoP proof.
-async fn post(
+pub(super) async fn post(
     host: &Host,
     mut endpoint: Url,
     client: &mut Registration,
@@ -144,8 +146,26 @@ pub(super) async fn redeem(
     host: &Host,
     client: &mut Registration,
     terms: Tokens,
-    mut form: Form,
+    form: Form,
 ) -> Result<Tokens> {
+    let outcome = try_to_redeem(host, client, terms, form).await;
+    outcome.map_err(|refusal| {
+        blame_resource(
+            refusal.error,
+            &refusal.code,
+            &refusal.description,
+            &client.options,
+        )
+    })
+}
+
+/// The same, with OAuth's code for a refusal.
+pub(super) async fn try_to_redeem(
+    host: &Host,
+    client: &mut Registration,
+    terms: Tokens,
+    mut form: Form,
+) -> Result<Tokens, Refusal> {
     let endpoint = guard::parse(&terms.token_endpoint, "the token endpoint")?;
     if !client.options.without_resource {
         form.push(("resource", terms.resource.clone()));
@@ -158,14 +178,7 @@ pub(super) async fn redeem(
         &form,
         host.config.dpop.is_some(),
     )
-    .await
-    .map_err(
-        |Refusal {
-             error,
-             code,
-             description,
-         }| blame_resource(error, &code, &description, &client.options),
-    )?;
+    .await?;
     let text = |name: &str| {
         answer[name]
             .as_str()

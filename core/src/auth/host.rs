@@ -1,7 +1,7 @@
 //! A flow's view of the world: each `await` here is one step that the machine's host takes.
 
 use super::config::{Environment, OAuth};
-use super::guard::{denied, key_of, moved, shown};
+use super::guard::{denied, moved, shown};
 use crate::error::{Error, ErrorKind, Result};
 use crate::prelude::*;
 use crate::web::{AGENT, Chore, Outcome, Step};
@@ -11,6 +11,7 @@ use bytes::Bytes;
 use core::future::poll_fn;
 use core::mem;
 use core::task::Poll;
+use core::time::Duration;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, USER_AGENT};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use url::Url;
@@ -34,6 +35,8 @@ struct Shared {
     locked: bool,
     /// A code or a refresh token has gone out, and what comes for it is yet to be stored.
     is_spending: bool,
+    /// A person signs in on another device, so the time of a request is theirs.
+    is_polling: bool,
     /// The issuer that the configured credentials have gone to.
     issuer: Option<String>,
     /// What the store held when it was last read, and what should have replaced that but could not be saved.
@@ -70,6 +73,7 @@ impl Host {
             notes: Vec::new(),
             locked: false,
             is_spending: false,
+            is_polling: false,
             issuer,
             loaded: None,
             unsaved: None,
@@ -79,6 +83,11 @@ impl Host {
             config,
             shared: Mutex::new(shared),
         }
+    }
+
+    /// That of the sign-in in the store.
+    pub(super) fn key(&self) -> String {
+        self.config.key_at(&self.server)
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {
@@ -96,7 +105,9 @@ impl Host {
     /// Gives the flow's notes.
     pub(super) fn end_flow(&self) -> Vec<String> {
         let mut shared = self.shared();
-        (shared.locked, shared.is_spending) = (false, false);
+        shared.locked = false;
+        shared.is_spending = false;
+        shared.is_polling = false;
         mem::take(&mut shared.notes)
     }
 
@@ -167,12 +178,22 @@ impl Host {
             .authority()
             .map(ToString::to_string)
             .unwrap_or_default();
-        let error = match self.take(Step::Fetch(Box::new(request))).await {
+        let step = match self.shared().is_polling {
+            true => Step::Poll(Box::new(request)),
+            false => Step::Fetch(Box::new(request)),
+        };
+        let error = match self.take(step).await {
             Outcome::Fetched(Ok(response)) => return Ok(response),
             Outcome::Fetched(Err(error)) | Outcome::Done(Err(error)) => error,
             Outcome::Done(Ok(_)) => Error::protocol("no response"),
         };
         Err(error.with_kind(ErrorKind::Transport).context(place))
+    }
+
+    /// Waits for a person on another device. The flow's later requests are polls.
+    pub(super) async fn pause(&self, span: Duration) {
+        self.shared().is_polling = true;
+        self.take(Step::Pause(span)).await;
     }
 
     /// Posts what `write` makes for a URL, and follows 307 and 308 within the origin. `url` is left at the last.
@@ -209,7 +230,7 @@ impl Host {
     /// Lets go of the store's lock, which must not be held while a person is waited for.
     pub(super) async fn unlock(&self) {
         if mem::take(&mut self.shared().locked) {
-            let key = key_of(&self.server);
+            let key = self.key();
             drop(self.chore(Chore::Load { key, lock: false }).await);
         }
     }

@@ -8,6 +8,7 @@
 mod challenge;
 mod code;
 mod config;
+mod device;
 mod discovery;
 mod flow;
 mod grants;
@@ -20,6 +21,7 @@ mod refresh;
 mod refusal;
 mod registration;
 mod saved;
+mod sign_out;
 
 pub use crate::error::Remedy;
 pub use config::{Environment, OAuth, Signer};
@@ -92,7 +94,17 @@ impl Machine {
         self.held.as_ref().map(|held| &*held.tokens.access_token)
     }
 
+    pub(crate) fn is_signing_out(&self) -> bool {
+        self.host.config.signs_out
+    }
+
     pub(crate) fn renew(&mut self) -> Step {
+        if self.is_signing_out() {
+            let host = self.host.clone();
+            return self.run(Box::pin(async move {
+                sign_out::sign_out(&host).await.map(|()| None)
+            }));
+        }
         let is_eager = self.host.config.eager && !self.started;
         self.begin(
             if is_eager { Cause::Eager } else { Cause::Due },
@@ -148,14 +160,14 @@ impl Machine {
     }
 
     fn begin(&mut self, cause: Cause, challenge: Challenge) -> Step {
+        let flow = flow::obtain(self.host.clone(), cause, challenge, self.held.clone());
+        self.run(Box::pin(flow))
+    }
+
+    fn run(&mut self, flow: Flow) -> Step {
         self.started = true;
         self.host.end_flow();
-        self.flow = Some(Box::pin(flow::obtain(
-            self.host.clone(),
-            cause,
-            challenge,
-            self.held.clone(),
-        )));
+        self.flow = Some(flow);
         self.poll()
     }
 

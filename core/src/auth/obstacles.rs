@@ -49,11 +49,14 @@ pub(super) fn check(
     };
     authority.endpoint("token_endpoint").map_err(hopeless)?;
     if host.config.grant == Grant::Person {
-        authority
-            .endpoint("authorization_endpoint")
-            .map_err(hopeless)?;
+        let has_redirect = !host.config.on_another_device;
+        let start = match has_redirect {
+            true => "authorization_endpoint",
+            false => "device_authorization_endpoint",
+        };
+        authority.endpoint(start).map_err(hopeless)?;
         let is_declared = !authority.list(PKCE).is_empty();
-        if is_declared && !authority.lists(PKCE, "S256") {
+        if has_redirect && is_declared && !authority.lists(PKCE, "S256") {
             return Err(hopeless(denied(format!(
                 "{issuer} declares PKCE, but not with S256"
             ))));
@@ -68,7 +71,7 @@ pub(super) fn check(
                 Remedy::ClientId,
             ));
         }
-        if !is_declared && !options.assume_pkce {
+        if has_redirect && !is_declared && !options.assume_pkce {
             let way_out =
                 "if you know that it has it, `OAuth::assume_pkce` or `--assume-pkce` goes on";
             found.push((

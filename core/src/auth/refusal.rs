@@ -14,6 +14,8 @@ pub(super) struct Refusal {
     /// OAuth's `error`; empty if there was none.
     pub(super) code: String,
     pub(super) description: String,
+    /// The status says success, and only a JSON object is missing.
+    pub(super) is_bare_success: bool,
 }
 
 impl From<Error> for Refusal {
@@ -22,6 +24,7 @@ impl From<Error> for Refusal {
             error,
             code: String::new(),
             description: String::new(),
+            is_bare_success: false,
         }
     }
 }
@@ -63,6 +66,7 @@ pub(super) fn read(
     );
     Err(Refusal {
         error,
+        is_bare_success: response.status().is_success() && code.is_none(),
         code: code.unwrap_or_default().into(),
         description: answer["error_description"]
             .as_str()

@@ -12,6 +12,7 @@ use crate::prelude::*;
 use crate::text::excerpt;
 use serde_json::json;
 
+pub(super) const DEVICE_CODE: &str = "urn:ietf:params:oauth:grant-type:device_code";
 const NONE: &str = "none";
 const METHODS: &str = "token_endpoint_auth_methods_supported";
 
@@ -112,26 +113,27 @@ pub(super) fn bind(host: &Host, authority: &Authority, saved: &Saved) -> Result<
     Ok(())
 }
 
-/// RFC 7591.
+/// RFC 7591. A client without a redirect URI is one for the device flow.
 pub(super) async fn register(
     host: &Host,
     authority: &Authority,
-    redirect_uri: &str,
+    redirect_uri: Option<&str>,
     scopes: &[String],
 ) -> Result<Registration> {
     let mut endpoint = authority.endpoint("registration_endpoint")?;
-    let is_web =
-        redirect_uri.starts_with("https:") && !redirect_uri.starts_with("https://localhost");
+    let is_web = redirect_uri
+        .is_some_and(|uri| uri.starts_with("https:") && !uri.starts_with("https://localhost"));
     let refreshes = authority.list("grant_types_supported").is_empty()
         || authority.lists("grant_types_supported", "refresh_token");
-    let grants = &["authorization_code", "refresh_token"][..1 + usize::from(refreshes)];
+    let grant = redirect_uri.map_or(DEVICE_CODE, |_| "authorization_code");
+    let grants = &[grant, "refresh_token"][..1 + usize::from(refreshes)];
     let asked = first_supported(authority, &[NONE, BASIC, POST]);
     let mut metadata = json!({
         "client_name": host.config.client_name,
         "application_type": if is_web { "web" } else { "native" },
-        "redirect_uris": [redirect_uri],
+        "redirect_uris": redirect_uri.as_slice(),
         "grant_types": grants,
-        "response_types": ["code"],
+        "response_types": redirect_uri.map(|_| "code").as_slice(),
         "token_endpoint_auth_method": asked,
     });
     if !scopes.is_empty() {
@@ -178,7 +180,7 @@ pub(super) async fn register(
             .as_u64()
             .filter(|at| *at != 0),
         method,
-        redirect_uri: Some(redirect_uri.into()),
+        redirect_uri: redirect_uri.map(Into::into),
         dynamic: true,
         ..Registration::default()
     })

@@ -1,6 +1,7 @@
 //! What is stored of a sign-in. `docs/authorization.md` states the format; every release must read it.
 
-use super::guard::{self, denied, key_of};
+use super::config::OAuth;
+use super::guard::{self, denied};
 use super::host::Host;
 use super::options::Options;
 use crate::error::Result;
@@ -21,7 +22,7 @@ record! {
     pub struct Saved {
         /// The version of the format.
         Required "version" version: u64,
-        /// The server's URL, for people who look at the file.
+        /// Its key, for people who look at the file.
         Optional "server" server: String,
         /// The client's registrations, one for each issuer.
         Optional "clients" clients: Vec<Registration>,
@@ -92,16 +93,16 @@ impl Tokens {
     }
 }
 
-/// The key under which the sign-in for the server at `url` is stored.
+/// The key under which the default account's sign-in for the server at `url` is stored.
+/// [`OAuth::store_key`] gives that of any account.
 pub fn store_key(url: &str) -> Result<String> {
-    let (uri, _) = crate::web::url::parse(url.trim())?;
-    Ok(key_of(&guard::parse(&uri.to_string(), "the server's URL")?))
+    OAuth::person("").store_key(url)
 }
 
 impl Saved {
     /// With `lock`, no other client reads for a change until the flow ends or unlocks.
     pub(super) async fn load(host: &Host, lock: bool) -> Result<Self> {
-        let server = key_of(&host.server);
+        let server = host.key();
         let cannot_be = |done: &str, why: &str| {
             denied(format!(
                 "the stored sign-in for {server} cannot be {done}, and is left as it is: {why}"
@@ -142,12 +143,20 @@ impl Saved {
         })
     }
 
+    /// Stores a new sign-in, beside what is stored by now.
+    pub(super) async fn keep(host: &Host, client: Registration, tokens: Tokens) {
+        match Self::load(host, true).await {
+            Ok(mut saved) => saved.replace(host, client, tokens).await,
+            Err(error) => host.note(error.to_string()),
+        }
+    }
+
     /// Stores new tokens. A failure costs the next run a sign-in, but is no reason to fail this one.
     pub(super) async fn replace(&mut self, host: &Host, client: Registration, tokens: Tokens) {
         self.clients.retain(|known| known.issuer != client.issuer);
         self.clients.push(client);
         self.tokens = Some(tokens);
-        let (key, document) = (key_of(&host.server), Json::of(&*self).to_string());
+        let (key, document) = (host.key(), Json::of(&*self).to_string());
         let saved = host
             .chore(Chore::Save {
                 key,
@@ -163,7 +172,7 @@ impl Saved {
     /// Writes again what the store holds. A refresh token may be good only once, and so is not spent
     /// unless its successor can be stored.
     pub(super) async fn prove_writable(host: &Host) -> Result<()> {
-        let (key, Some(document)) = (key_of(&host.server), host.at_stake()) else {
+        let (key, Some(document)) = (host.key(), host.at_stake()) else {
             return Ok(());
         };
         let saved = host.chore(Chore::Save { key, document }).await;

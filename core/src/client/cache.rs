@@ -1,7 +1,7 @@
 //! Results kept for as long as their `ttlMs` allows.
 //!
-//! A cache belongs to one client, and is emptied when its credentials or its connection change.
-//! So no result crosses identities, and `cacheScope` can only ever allow more than is done.
+//! A cache belongs to one client, and is emptied when its credentials or its connection change. A call with
+//! headers of its own may be someone else's, and neither reads nor fills it. So no result crosses identities, and `cacheScope` can only ever allow more than is done.
 
 use super::params::Params;
 use super::reply::Reply;
@@ -36,7 +36,7 @@ impl Key {
         let has_extra = request
             .options
             .iter()
-            .any(|options| !options.extra.is_empty());
+            .any(|options| !options.extra.is_empty() || !options.headers.is_empty());
         let is_plain =
             !depends_on_input && !has_extra && meta.all(|(key, _)| TRACE_KEYS.contains(&key));
         (is_plain && request.cache != CachePolicy::Bypass).then(|| Self {

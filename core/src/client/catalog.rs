@@ -232,7 +232,9 @@ impl Catalog {
 fn arguments(call: &Request) -> &str {
     let body = str::from_utf8(&call.body).unwrap_or("{}");
     match call.verb {
-        Verb::Raw => member(body, "arguments").map_or("{}", |arguments| arguments.get()),
+        Verb::Raw | Verb::Stream => {
+            member(body, "arguments").map_or("{}", |arguments| arguments.get())
+        }
         _ => body,
     }
 }

@@ -3,6 +3,7 @@
 use super::version::Mode;
 use crate::json::decode::MAX_ENTRIES;
 use crate::model::{DiscoverResult, Implementation, JsonObject, LogLevel};
+use crate::prelude::*;
 use crate::secrets::Secrets;
 use core::time::Duration;
 
@@ -94,6 +95,8 @@ pub struct Config {
     pub sampling_tools: bool,
     /// The host answers [`Question::Roots`](super::Question).
     pub roots: bool,
+    /// The further methods that the host answers, as [`Question::Extension`](super::Question).
+    pub methods: Vec<String>,
     /// The server may answer a tool call with a task. On by default.
     pub tasks: bool,
     /// Requests may have a progress token. On by default; some servers refuse a call with `_meta`.
@@ -138,6 +141,7 @@ impl Default for Config {
             sampling: false,
             sampling_tools: false,
             roots: false,
+            methods: Vec::new(),
             tasks: true,
             progress: true,
             extensions: JsonObject::new(),

@@ -107,6 +107,14 @@ pub enum Event {
         /// What changed.
         change: Change,
     },
+    /// The server sent a notification for a [`Request::stream`](super::Request::stream).
+    #[non_exhaustive]
+    Streamed {
+        /// The stream.
+        call: CallId,
+        /// What it sent.
+        notification: Notification,
+    },
     /// The server logged something.
     Log(LogMessage),
     /// A notification other than progress or a log message, whether or not a listener got it.
@@ -231,6 +239,13 @@ pub enum Question {
     Sampling(Box<SamplingRequest>),
     /// Name the folders to work in. Takes an [`Answer::Roots`].
     Roots,
+    /// A request with one of the [`Config::methods`](super::Config). Takes an [`Answer::Extension`].
+    Extension {
+        /// Its method.
+        method: String,
+        /// Its parameters.
+        params: Json,
+    },
 }
 
 /// One question of a round, not yet decoded.
@@ -252,6 +267,8 @@ pub enum Answer {
     Sampling(SamplingResult),
     /// The folders.
     Roots(Vec<Root>),
+    /// The result, which is an object, or null for an empty one.
+    Extension(Json),
 }
 
 /// What negotiation found out.

@@ -44,6 +44,8 @@ pub(crate) struct Route {
     pub(crate) version: Option<ProtocolVersion>,
     /// The tool, prompt, resource or task that it is about.
     pub(crate) name: Option<String>,
+    /// Those that the caller has set for this call.
+    pub(crate) headers: Vec<(String, String)>,
     /// The arguments that the tool wants mirrored, by the name after `Mcp-Param-`.
     pub(crate) params: Vec<(String, String)>,
     pub(crate) repeatable: bool,

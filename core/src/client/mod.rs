@@ -3,6 +3,8 @@
 //! A part owns its state and never calls another. It gives a verdict or queues an effect, and
 //! [`ClientState`] hands those out. `docs/architecture.md` follows a frame through them.
 
+pub(crate) mod attempts;
+
 // The parts.
 mod cache;
 mod calls;

@@ -80,12 +80,16 @@ impl Params<'_> {
         repeatable: bool,
     ) -> Box<Route> {
         let method = self.signature.method;
+        let options = self.request.options.as_ref();
+        let is_named =
+            routed_by(method).is_some() || options.is_some_and(|options| options.is_named);
         Box::new(Route {
             id,
             sender,
             method: method.into(),
             version: Some(terms.version),
-            name: routed_by(method).map(|_| self.subject.into()),
+            name: is_named.then(|| self.subject.into()),
+            headers: self.request.headers().into(),
             params: terms.mirrored.clone().unwrap_or_default(),
             repeatable,
         })
@@ -140,7 +144,7 @@ impl Params<'_> {
             for (key, value) in own
                 .meta
                 .iter()
-                .filter(|(key, _)| self.request.verb == Verb::Raw || !OWN_KEYS.contains(key))
+                .filter(|(key, _)| self.request.verb.is_raw() || !OWN_KEYS.contains(key))
             {
                 meta.insert(key, value.clone());
             }

@@ -34,6 +34,7 @@ struct Offered {
     sampling: bool,
     sampling_tools: bool,
     roots: bool,
+    methods: Vec<String>,
 }
 
 struct Open {
@@ -61,6 +62,7 @@ enum Wanted {
     Consent,
     Sample,
     Roots,
+    Object,
 }
 
 #[derive(Debug)]
@@ -93,6 +95,7 @@ impl Questions {
                 sampling: config.sampling || any,
                 sampling_tools: config.sampling_tools || any,
                 roots: config.roots || any,
+                methods: config.methods.clone(),
             },
             verbatim_answers: config.verbatim_answers,
             max_open: config.limits.open_questions,
@@ -225,6 +228,7 @@ impl Questions {
             Question::Url(_) => Wanted::Consent,
             Question::Sampling(_) => Wanted::Sample,
             Question::Roots => Wanted::Roots,
+            Question::Extension { .. } => Wanted::Object,
         };
         self.asked += 1;
         let ask = AskId(self.asked);
@@ -251,6 +255,21 @@ impl Questions {
 
     /// Decodes a question, or refuses one that is malformed or that the host did not offer to answer.
     fn read(&self, method: &str, params: &str) -> Result<Read, RpcError> {
+        match self.read_known(method, params) {
+            // An extension may also add to a known method, such as a mode of elicitation.
+            Err(_) if self.offered.methods.iter().any(|offered| offered == method) => {
+                let (members, notes) = self.decode::<JsonObject>(method, params)?;
+                let question = Question::Extension {
+                    method: method.into(),
+                    params: Json::of(&members),
+                };
+                Ok((question, notes))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn read_known(&self, method: &str, params: &str) -> Result<Read, RpcError> {
         let offered = &self.offered;
         match method {
             method::ELICIT => {
@@ -367,6 +386,11 @@ fn write_answer(wanted: &Wanted, answer: Answer, version: ProtocolVersion) -> Re
             result.insert("roots", Json::of(&roots));
             Ok(Json::of(&result))
         }
+        (Wanted::Object, Answer::Extension(result)) if result.is_null() => Ok(Json::default()),
+        (Wanted::Object, Answer::Extension(result)) => match result.as_str().starts_with('{') {
+            true => Ok(result),
+            false => Err(Error::input("a result must be a JSON object")),
+        },
         _ => Err(Error::input(
             "the answer is not of the kind that was asked for",
         )),

@@ -9,6 +9,7 @@ use crate::error::{Error, ErrorKind};
 use crate::json::repair;
 use crate::model::{Filter, Json, JsonObject, key, method};
 use crate::prelude::*;
+use crate::secrets::of_header;
 use crate::wire::RequestId;
 use crate::wire::entry::Entry;
 use crate::wire::read::{self, Found};
@@ -88,7 +89,13 @@ impl Transcript {
         self.entries.push(Entry::new(plain, "server", server));
     }
 
-    pub(super) fn on_request(&mut self, call: CallId, id: RequestId, frame: &[u8]) {
+    pub(super) fn on_request(
+        &mut self,
+        call: CallId,
+        id: RequestId,
+        frame: &[u8],
+        headers: &[(String, String)],
+    ) {
         if let Some(superseded) = self.last.insert(call, id) {
             self.open.remove(&superseded);
         }
@@ -99,8 +106,12 @@ impl Transcript {
                     ("id", Json::of(&id.0)),
                     ("request", Json::of(&request.method)),
                 ];
-                self.entries
-                    .push(Entry::new(plain, "params", essence(request.params)));
+                let mut entry = Entry::new(plain, "params", essence(request.params));
+                let secrets = headers
+                    .iter()
+                    .flat_map(|(name, value)| of_header(name, value));
+                entry.secrets.extend(secrets);
+                self.entries.push(entry);
             }
         });
     }

@@ -25,6 +25,10 @@ pub(super) enum Verb {
     #[cfg(feature = "skills")]
     ReadSkill,
     Raw,
+    /// A raw request that stays open, and brings notifications.
+    Stream,
+    /// It is never sent. It gives a wait of the middleware's the deadline, the cancelling and the closing of a call.
+    Wait,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,7 +78,8 @@ impl Verb {
             Self::GetSkill => (method::GET_SKILL, Some("uri"), Shape::Skill),
             #[cfg(feature = "skills")]
             Self::ReadSkill => (method::READ_RESOURCE, Some("uri"), Shape::ReadResource),
-            Self::Raw => ("", None, Shape::Raw),
+            Self::Raw | Self::Stream => ("", None, Shape::Raw),
+            Self::Wait => ("the middleware", None, Shape::Raw),
         };
         Signature {
             method,
@@ -95,7 +100,13 @@ impl Verb {
 
     /// Of a raw request nothing is known, so it counts.
     pub(super) fn has_side_effects(self) -> bool {
-        self.runs_tool() || self == Self::Raw
+        self.runs_tool() || self.is_raw()
+    }
+
+    /// Whether the caller has named its method.
+    #[inline]
+    pub(super) fn is_raw(self) -> bool {
+        matches!(self, Self::Raw | Self::Stream)
     }
 
     /// 2026-07-28, Multi Round-Trip Requests, "Supported Requests".
@@ -108,7 +119,7 @@ impl Verb {
 
     /// Whether a legacy server may ask a question while it works on this. A raw request may be a tool call.
     pub(super) fn may_ask(self) -> bool {
-        self.takes_input() || self.has_side_effects()
+        self.takes_input() || self == Self::Raw
     }
 
     #[cfg(feature = "skills")]

@@ -16,7 +16,9 @@ use crate::json::Json;
 use crate::json::decode::Unreadable;
 use crate::prelude::*;
 use crate::text::{Printable, excerpt};
+use alloc::sync::Arc;
 use core::fmt;
+use core::panic::AssertUnwindSafe;
 use core::time::Duration;
 
 /// A result whose error is this crate's.
@@ -37,6 +39,8 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
+type Source = dyn core::error::Error + Send + Sync;
+
 #[derive(Clone)]
 struct Details {
     kind: ErrorKind,
@@ -44,6 +48,9 @@ struct Details {
     rpc: Option<RpcError>,
     http_status: Option<u16>,
     retry_after: Option<Duration>,
+    www_authenticate: Option<String>,
+    /// It is only ever read, so a panic cannot leave it half changed.
+    source: Option<Arc<AssertUnwindSafe<Box<Source>>>>,
     /// What became of a call with side effects.
     fate: Fate,
     task_id: Option<String>,
@@ -93,12 +100,21 @@ impl Error {
             rpc: None,
             http_status: None,
             retry_after: None,
+            www_authenticate: None,
+            source: None,
             fate: Fate::Unsent,
             task_id: None,
             is_permanent: false,
             #[cfg(feature = "oauth")]
             remedies: Vec::new(),
         }))
+    }
+
+    /// Sets what [`source`](core::error::Error::source) gives.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<Box<Source>>) -> Self {
+        self.0.source = Some(Arc::new(AssertUnwindSafe(source.into())));
+        self
     }
 
     /// The class of the error.
@@ -114,6 +130,26 @@ impl Error {
     /// The status of the HTTP response that carried the failure.
     pub fn http_status(&self) -> Option<u16> {
         self.0.http_status
+    }
+
+    /// The `WWW-Authenticate` header of that response, for a host that signs in by itself. Several are joined by commas.
+    ///
+    /// ```
+    /// use sansmcp_core::Error;
+    /// use std::error::Error as _;
+    /// use std::io;
+    ///
+    /// fn explain(error: &Error) -> String {
+    ///     let io = error.source().and_then(|source| source.downcast_ref::<io::Error>());
+    ///     match (error.http_status(), error.www_authenticate(), io.map(io::Error::kind)) {
+    ///         (Some(401), Some(challenge), _) => format!("sign in: {challenge}"),
+    ///         (_, _, Some(io::ErrorKind::ConnectionRefused)) => "start the server first".into(),
+    ///         _ => error.to_string(),
+    ///     }
+    /// }
+    /// ```
+    pub fn www_authenticate(&self) -> Option<&str> {
+        self.0.www_authenticate.as_deref()
     }
 
     /// How long the server asked the client to stay away, by `Retry-After`.
@@ -156,6 +192,15 @@ impl Error {
         if let Some(rpc) = &mut self.0.rpc {
             rpc.message = text(&rpc.message);
             rpc.data = rpc.data.as_ref().map(data);
+        }
+        // A source cannot be changed, and error reporters print it.
+        let is_unsafe = |source: &dyn core::error::Error| {
+            let texts = [source.to_string(), format!("{source:?}")];
+            texts.iter().any(|said| text(said) != *said) || texts[0].contains(char::is_control)
+        };
+        let first = core::error::Error::source(self);
+        if core::iter::successors(first, |source| (*source).source()).any(is_unsafe) {
+            self.0.source = None;
         }
     }
 
@@ -201,6 +246,10 @@ impl Error {
         self
     }
 
+    pub(crate) fn fate(&self) -> Fate {
+        self.0.fate
+    }
+
     pub(crate) fn with_fate(mut self, fate: Fate) -> Self {
         self.0.fate = self.0.fate.max(fate);
         self
@@ -215,6 +264,12 @@ impl Error {
     pub(crate) fn with_http(mut self, status: u16, retry_after: Option<Duration>) -> Self {
         self.0.http_status = Some(status);
         self.0.retry_after = retry_after;
+        self
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn with_challenge(mut self, www_authenticate: Option<String>) -> Self {
+        self.0.www_authenticate = www_authenticate;
         self
     }
 }
@@ -268,4 +323,10 @@ impl fmt::Debug for Error {
     }
 }
 
-impl core::error::Error for Error {}
+/// The source is the error of the system, the HTTP client, the transport or the callback that failed.
+/// One whose text shows a secret or has control characters is left out.
+impl core::error::Error for Error {
+    fn source(&self) -> Option<&(dyn core::error::Error + 'static)> {
+        self.0.source.as_ref().map(|source| &*source.0 as _)
+    }
+}

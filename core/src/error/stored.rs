@@ -47,6 +47,10 @@ impl Error {
             ("rpc", details.rpc.as_ref().map(Json::of)),
             ("httpStatus", details.http_status.as_ref().map(Json::of)),
             (
+                "wwwAuthenticate",
+                details.www_authenticate.as_ref().map(Json::of),
+            ),
+            (
                 "retryAfterMs",
                 details
                     .retry_after
@@ -71,6 +75,7 @@ impl Error {
         error.0.http_status = json
             .get("httpStatus")
             .and_then(|status| status.parse().ok());
+        error.0.www_authenticate = text("wwwAuthenticate");
         let wait = json.get("retryAfterMs").and_then(|wait| wait.parse().ok());
         error.0.retry_after = wait.map(Duration::from_millis);
         Some((error, named(text("fate"), &FATES).unwrap_or(Fate::Unknown)))

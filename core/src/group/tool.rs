@@ -22,7 +22,7 @@ pub struct GroupTool {
 impl GroupTool {
     /// What a model is to get of a result. If the tool has an MCP Apps view, the structured content is for that alone.
     pub fn result_for_model(&self, mut result: CallToolResult) -> CallToolResult {
-        if self.tool.has_view() {
+        if self.tool.view_uri().is_some() {
             result.structured_content = None;
         }
         result

@@ -1,7 +1,8 @@
-//! Puts a token on each request, and obtains the next one.
+//! Puts a token on each request, and obtains the next one, or the next headers of the host's source.
 //!
 //! However many requests are refused, only one flow runs at a time, and they all wait for it.
 
+use super::headers;
 use crate::error::{Error, ErrorKind, Result};
 use crate::prelude::*;
 use crate::time::Instant;
@@ -9,8 +10,8 @@ use crate::web::{Chore, Outcome, Step, secret};
 use alloc::collections::VecDeque;
 use bytes::Bytes;
 use core::time::Duration;
-use http::HeaderValue;
 use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderValue};
 
 /// How often one request is sent again with other credentials.
 const MAX_DENIALS: u8 = 4;
@@ -31,12 +32,33 @@ pub(super) enum Source {
     OAuth(Box<crate::auth::Machine>),
 }
 
+impl Source {
+    pub(super) fn is_signing_out(&self) -> bool {
+        match self {
+            #[cfg(feature = "oauth")]
+            Self::OAuth(machine) => machine.is_signing_out(),
+            _ => false,
+        }
+    }
+}
+
+/// How it stands with the headers of the host's source.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Headers {
+    NoSource,
+    Due { refused: bool },
+    Given,
+}
+
 pub(super) struct Credentials {
     source: Source,
+    headers: Headers,
     /// How long the host has for a chore.
     patience: Duration,
     /// Counts tokens, so that a late refusal is not held against the next one.
     token_number: u64,
+    /// The server has refused a token of the host's.
+    was_refused: bool,
     chores: u64,
     flow: Option<Flow>,
     is_closing: bool,
@@ -54,6 +76,8 @@ enum Awaited {
     Response,
     Host(ChoreId, Instant),
     Person(ChoreId, Instant),
+    /// A person signs in on another device, and this is the end of a poll or of the pause before one.
+    Device(Instant),
 }
 
 #[derive(Debug)]
@@ -63,6 +87,10 @@ pub(super) enum Effect {
     AbortFetch,
     Chore(ChoreId, Chore),
     Advice(String),
+    /// The host's source has given these.
+    Headers(HeaderMap),
+    /// The sign-in is revoked and forgotten, which was all that the client was for.
+    SignedOut,
     /// The flow is over, and what waited for it may go.
     Renewed,
     /// What waited for the flow fails with this.
@@ -70,11 +98,16 @@ pub(super) enum Effect {
 }
 
 impl Credentials {
-    pub(super) fn new(source: Source, patience: Duration) -> Self {
+    pub(super) fn new(source: Source, has_header_source: bool, patience: Duration) -> Self {
         Self {
             source,
+            headers: match has_header_source {
+                true => Headers::Due { refused: false },
+                false => Headers::NoSource,
+            },
             patience,
             token_number: 0,
+            was_refused: false,
             chores: 0,
             flow: None,
             is_closing: false,
@@ -98,13 +131,14 @@ impl Credentials {
     /// Sets about getting a token, if that is due. Says whether it did.
     #[inline]
     pub(super) fn renew_if_due(&mut self, now: Instant) -> bool {
-        let step = match &mut self.source {
+        let step = match (self.headers, &mut self.source) {
             _ if self.flow.is_some() || self.is_closing => return false,
-            Source::Host(None) => Step::Chore(Chore::Token {
-                refused: self.token_number > 0,
+            (Headers::Due { refused }, _) => Step::Chore(Chore::Headers { refused }),
+            (_, Source::Host(None)) => Step::Chore(Chore::Token {
+                refused: self.was_refused,
             }),
             #[cfg(feature = "oauth")]
-            Source::OAuth(machine) if machine.is_due() => machine.renew(),
+            (_, Source::OAuth(machine)) if machine.is_due() => machine.renew(),
             _ => return false,
         };
         self.take_step(now, step, None);
@@ -143,17 +177,25 @@ impl Credentials {
         head: &http::Response<()>,
         denials: u8,
     ) -> Result<(), Option<&'static str>> {
+        // The source of headers has the first try, since it troubles no person.
+        let may_be_headers = self.headers != Headers::NoSource && head.status() != 403;
+        let of_the_token = denials - u8::from(may_be_headers);
         let step = match &mut self.source {
-            Source::None => return Err(None),
-            _ if self.is_closing || denials > MAX_DENIALS => return Err(None),
+            Source::None if !may_be_headers => return Err(None),
+            _ if self.is_closing || of_the_token > MAX_DENIALS => return Err(None),
             _ if token != self.token_number || self.flow.is_some() => None,
-            Source::Host(header) if head.status() != 403 && denials == 1 => {
+            _ if of_the_token == 0 => {
+                self.headers = Headers::Due { refused: true };
+                Some(Step::Chore(Chore::Headers { refused: true }))
+            }
+            Source::Host(header) if head.status() != 403 && of_the_token == 1 => {
                 *header = None;
+                self.was_refused = true;
                 Some(Step::Chore(Chore::Token { refused: true }))
             }
-            Source::Host(_) => return Err(None),
+            Source::None | Source::Host(_) => return Err(None),
             #[cfg(feature = "oauth")]
-            Source::OAuth(machine) => machine.remedy(head, denials)?,
+            Source::OAuth(machine) => machine.remedy(head, of_the_token)?,
         };
         if let Some(step) = step {
             self.take_step(now, step, Some(head.status().as_u16()));
@@ -167,7 +209,10 @@ impl Credentials {
 
     #[inline]
     pub(super) fn awaits_person(&self) -> bool {
-        matches!(self.awaited(), Some(Awaited::Person(..)))
+        matches!(
+            self.awaited(),
+            Some(Awaited::Person(..) | Awaited::Device(_))
+        )
     }
 
     /// Whether the flow was begun by no refusal.
@@ -192,11 +237,14 @@ impl Credentials {
     pub(super) fn due(&self) -> Option<Instant> {
         match self.awaited()? {
             Awaited::Response => None,
-            Awaited::Host(_, due) | Awaited::Person(_, due) => Some(due),
+            Awaited::Host(_, due) | Awaited::Person(_, due) | Awaited::Device(due) => Some(due),
         }
     }
 
     pub(super) fn expire(&mut self, now: Instant) {
+        if matches!(self.awaited(), Some(Awaited::Device(_))) {
+            self.effects.push_back(Effect::AbortFetch);
+        }
         self.on_chore_done(
             now,
             Err(Error::new(ErrorKind::Timeout, "it was not given in time")),
@@ -239,6 +287,14 @@ impl Credentials {
     fn resume(&mut self, now: Instant, outcome: Outcome) {
         let Some(flow) = self.flow.take() else { return };
         let step = match (&mut self.source, outcome) {
+            (_, Outcome::Done(given)) if matches!(self.headers, Headers::Due { .. }) => {
+                let given = given.and_then(|json| headers::from_json(&json.unwrap_or_default()));
+                let taken = given.map(|given| {
+                    self.headers = Headers::Given;
+                    self.effects.push_back(Effect::Headers(given));
+                });
+                Step::Done(taken, Vec::new())
+            }
             (Source::Host(header), Outcome::Done(token)) => {
                 let bearer = |token: Option<String>| secret(&format!("Bearer {}", token?.trim()));
                 let invalid = || Error::input("it is no valid header value");
@@ -268,7 +324,15 @@ impl Credentials {
             Step::Chore(chore) => {
                 Awaited::Host(self.queue_chore(chore), now + least.max(self.patience))
             }
-            Step::Person(..) if self.is_closing => return self.end_flow(Ok(()), status),
+            Step::Person(..) | Step::Poll(_) | Step::Pause(_) if self.is_closing => {
+                return self.end_flow(Ok(()), status);
+            }
+            Step::Poll(request) => {
+                let due = now + self.patience / 2;
+                self.effects.push_back(Effect::Fetch(request, due));
+                Awaited::Device(due)
+            }
+            Step::Pause(span) => Awaited::Device(now + span),
             Step::Person(chore, patience) => {
                 Awaited::Person(self.queue_chore(chore), now + patience)
             }
@@ -289,6 +353,15 @@ impl Credentials {
 
     fn end_flow(&mut self, result: Result<()>, status: Option<u16>) {
         self.queue_chore(Chore::Release);
+        let goal = match self.headers {
+            Headers::Due { .. } => "cannot get the headers",
+            _ if self.source.is_signing_out() => {
+                return self
+                    .effects
+                    .push_back(result.map_or_else(Effect::Failed, |()| Effect::SignedOut));
+            }
+            _ => "cannot get a token",
+        };
         let Err(why) = result else {
             self.token_number += 1;
             return self.effects.push_back(Effect::Renewed);
@@ -299,7 +372,7 @@ impl Credentials {
         } else {
             ErrorKind::Unauthorized
         };
-        let mut error = why.with_kind(kind).context("cannot get a token");
+        let mut error = why.with_kind(kind).context(goal);
         if let Some(status) = status {
             error = error
                 .context(format_args!("the server answered HTTP {status}"))
@@ -320,7 +393,7 @@ mod tests {
     }
 
     fn with_token() -> Credentials {
-        let mut credentials = Credentials::new(Source::Host(None), Duration::from_secs(1));
+        let mut credentials = Credentials::new(Source::Host(None), false, Duration::from_secs(1));
         assert!(credentials.renew_if_due(NOW));
         credentials.on_chore_done(NOW, Ok(Some(" one\n".into())));
         assert!(matches!(
@@ -354,7 +427,7 @@ mod tests {
 
     #[test]
     fn a_host_that_gives_no_token_in_time_fails_what_waits() {
-        let mut credentials = Credentials::new(Source::Host(None), Duration::from_secs(1));
+        let mut credentials = Credentials::new(Source::Host(None), false, Duration::from_secs(1));
         credentials.renew_if_due(NOW);
         credentials.expire(credentials.due().unwrap());
         let last = effects(&mut credentials).pop();

@@ -1,24 +1,23 @@
 //! Where a server is.
 
 use super::credentials::Source;
-use super::target::Target;
+use super::headers;
 use crate::error::{Error, Result};
 use crate::model::BASE64;
 use crate::prelude::*;
-use crate::text::excerpt;
-use crate::web::secret;
 use crate::web::url::{parse, shown};
 use base64::Engine;
 use core::fmt;
 use http::Uri;
-use http::header::{self, HeaderMap, HeaderName};
+use http::header::{self, HeaderMap};
 use iri_string::percent_encode::decode::decode_whatwg_bytes;
 
 /// A server's URL, with the headers and credentials that go to it and nowhere else.
 pub struct Endpoint {
-    uri: Uri,
-    headers: HeaderMap,
-    source: Source,
+    pub(super) uri: Uri,
+    pub(super) headers: HeaderMap,
+    pub(super) source: Source,
+    pub(super) has_header_source: bool,
 }
 
 impl Endpoint {
@@ -29,6 +28,7 @@ impl Endpoint {
             uri,
             headers: HeaderMap::new(),
             source: Source::None,
+            has_header_source: false,
         };
         let Some(user) = user else {
             return Ok(endpoint);
@@ -42,22 +42,7 @@ impl Endpoint {
 
     /// Adds a header to every request. One that the protocol sets itself is overridden.
     pub fn header(mut self, name: &str, value: &str) -> Result<Self> {
-        // A name that is wrong may be a whole header with its secret.
-        let shown = excerpt(name.split([':', ' ', '=']).next().unwrap_or_default());
-        let name = HeaderName::try_from(name)
-            .map_err(|_| Error::input(format!("the header name at `{shown}` is invalid")))?;
-        if [
-            header::CONTENT_LENGTH,
-            header::TRANSFER_ENCODING,
-            header::EXPECT,
-            header::ACCEPT_ENCODING,
-        ]
-        .contains(&name)
-        {
-            return Err(Error::input(format!("the header `{shown}` cannot be set")));
-        }
-        let value = secret(value.trim())
-            .ok_or_else(|| Error::input(format!("the header `{shown}` has a control character")))?;
+        let (name, value) = headers::checked(name, value)?;
         if name == header::AUTHORIZATION || name == header::HOST {
             self.headers.remove(&name);
         }
@@ -76,6 +61,14 @@ impl Endpoint {
     pub fn tokens_from_host(self) -> Self {
         Self {
             source: Source::Host(None),
+            ..self
+        }
+    }
+
+    /// Asks the host for further headers, by [`Chore::Headers`](super::Chore): at first, and after a 401.
+    pub fn headers_from_host(self) -> Self {
+        Self {
+            has_header_source: true,
             ..self
         }
     }
@@ -103,10 +96,6 @@ impl Endpoint {
     /// The headers so far.
     pub fn headers(&self) -> &HeaderMap {
         &self.headers
-    }
-
-    pub(super) fn into_parts(self) -> (Target, Source) {
-        (Target::new(self.uri, self.headers), self.source)
     }
 }
 

@@ -11,6 +11,7 @@ mod credentials;
 mod cursor;
 mod endpoint;
 mod exchanges;
+mod headers;
 mod outbound;
 mod push;
 mod session;

@@ -9,12 +9,15 @@ use crate::prelude::*;
 use crate::wire::RequestId;
 use bytes::Bytes;
 use core::time::Duration;
-use http::Uri;
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, Uri};
 
 #[derive(Debug)]
 pub(super) struct Outbound {
     pub(super) purpose: Purpose,
     pub(super) body: Bytes,
+    /// Those that the caller has set for the call that it belongs to.
+    pub(super) headers: Option<Box<HeaderMap>>,
     /// Where it goes, if not to the usual place.
     pub(super) uri: Option<Box<Uri>>,
     pub(super) redirects: u8,
@@ -48,6 +51,7 @@ impl Outbound {
         Self {
             purpose,
             body: body.into(),
+            headers: None,
             uri: None,
             redirects: 0,
             session: None,
@@ -70,6 +74,7 @@ impl Outbound {
     ) -> Result<(Duration, Self), Failure> {
         let Self {
             purpose,
+            headers,
             session,
             mut cursor,
             ..
@@ -83,6 +88,7 @@ impl Outbound {
                 Ok((
                     wait,
                     Self {
+                        headers,
                         session,
                         cursor,
                         ..Self::without_body(Purpose::Resume(route))
@@ -95,6 +101,14 @@ impl Outbound {
                 Cause::Interrupted,
             )),
         }
+    }
+
+    /// Whether its call is authorized by the caller, and so has nothing to do with the client's token.
+    #[inline]
+    pub(super) fn has_own_token(&self) -> bool {
+        self.headers
+            .as_ref()
+            .is_some_and(|headers| headers.contains_key(AUTHORIZATION))
     }
 
     /// Whether it may go out, after what became of its earlier exchanges.
@@ -163,6 +177,7 @@ impl Outbound {
             method: method::CALL_TOOL.into(),
             version: Some(crate::model::ProtocolVersion::NEWEST),
             name: Some("echo".into()),
+            headers: Vec::new(),
             params: Vec::new(),
             repeatable: false,
         };

@@ -32,6 +32,8 @@ const MAX_REDIRECTS: u8 = 5;
 
 pub(super) struct Target {
     uri: Uri,
+    configured: HeaderMap,
+    /// Those, and over them the last of the host's source.
     headers: HeaderMap,
     cookies: Cookies,
 }
@@ -43,9 +45,15 @@ impl Target {
             .or_insert(HeaderValue::from_static(AGENT));
         Self {
             uri,
+            configured: headers.clone(),
             headers,
             cookies: Cookies::default(),
         }
+    }
+
+    pub(super) fn set_sourced(&mut self, sourced: HeaderMap) {
+        self.headers = self.configured.clone();
+        self.headers.extend(sourced);
     }
 
     /// Where something goes. `post_to` is the endpoint that an HTTP+SSE server has named.
@@ -67,6 +75,9 @@ impl Target {
         let mut headers = HeaderMap::with_capacity(self.headers.len() + 8);
         for (name, value) in &self.headers {
             headers.append(name, value.clone());
+        }
+        if let Some(own) = &outbound.headers {
+            headers.extend(HeaderMap::clone(own));
         }
         let session = outbound.session.as_ref();
         let method = match &outbound.purpose {
@@ -118,7 +129,13 @@ impl Target {
         *request.uri_mut() = self.uri_of(outbound, post_to).clone();
         *request.method_mut() = method;
         *request.headers_mut() = headers;
-        self.add_cookies(now, &mut request);
+        if outbound
+            .headers
+            .as_ref()
+            .is_none_or(|own| !own.contains_key(COOKIE))
+        {
+            self.add_cookies(now, &mut request);
+        }
         request
     }
 
@@ -170,6 +187,7 @@ impl Target {
     }
 
     /// Keeps the cookies of the response to `outbound`, if that went to the server's origin.
+    /// A call with headers of its own may be someone else's, whose cookies must not go with the next call.
     #[inline]
     pub(super) fn store_cookies(
         &mut self,
@@ -178,7 +196,7 @@ impl Target {
         post_to: Option<&Uri>,
         headers: &HeaderMap,
     ) {
-        if headers.contains_key(SET_COOKIE) {
+        if headers.contains_key(SET_COOKIE) && outbound.headers.is_none() {
             let from = self.uri_of(outbound, post_to).clone();
             if url::same_origin(&from, &self.uri) {
                 self.cookies.store(now, from.path(), headers);

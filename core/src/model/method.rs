@@ -13,8 +13,10 @@ pub const LIST_RESOURCES: &str = "resources/list";
 pub const LIST_TEMPLATES: &str = "resources/templates/list";
 /// Reads a resource.
 pub const READ_RESOURCE: &str = "resources/read";
-pub(crate) const SUBSCRIBE: &str = "resources/subscribe";
-pub(crate) const UNSUBSCRIBE: &str = "resources/unsubscribe";
+/// Subscribes to a resource of a legacy server.
+pub const SUBSCRIBE: &str = "resources/subscribe";
+/// Undoes that.
+pub const UNSUBSCRIBE: &str = "resources/unsubscribe";
 /// Lists prompts.
 pub const LIST_PROMPTS: &str = "prompts/list";
 /// Gets a prompt.

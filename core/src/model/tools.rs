@@ -132,24 +132,21 @@ impl Tool {
 
     /// Whether a model may be given it. MCP Apps keeps a tool from the model whose `_meta.ui.visibility` lacks `model`.
     pub fn is_visible_to_model(&self) -> bool {
+        self.is_visible_to("model")
+    }
+
+    pub(crate) fn is_visible_to(&self, wanted: &str) -> bool {
         let Some(visibility) = self.app_setting("visibility") else {
             return true;
         };
         let audience = visibility
             .parse::<Vec<String>>()
             .or_else(|_| visibility.parse().map(|one| vec![one]));
-        audience.is_ok_and(|audience| audience.iter().any(|who| who == "model"))
+        audience.is_ok_and(|audience| audience.iter().any(|who| who == wanted))
     }
 
-    /// Whether MCP Apps shows its results in a view.
-    #[cfg(feature = "group")]
-    pub(crate) fn has_view(&self) -> bool {
-        self.view().is_some()
-    }
-
-    /// The URI of that view.
-    #[cfg(feature = "group")]
-    pub(crate) fn view(&self) -> Option<String> {
+    /// The URI of the view in which MCP Apps shows its results, if it has one.
+    pub fn view_uri(&self) -> Option<String> {
         let deprecated = || self.meta.as_ref()?.get("ui/resourceUri");
         self.app_setting("resourceUri")
             .or_else(deprecated)?
@@ -161,7 +158,7 @@ impl Tool {
     #[cfg(feature = "group")]
     pub(crate) fn set_view(&mut self, uri: &str) {
         let Some((own, Ok(mut meta))) = self
-            .view()
+            .view_uri()
             .zip(self.meta.as_ref().map(Json::parse::<serde_json::Value>))
         else {
             return;

@@ -10,4 +10,5 @@ mod sources;
 #[cfg(feature = "recording")]
 pub(crate) use names::{is_secret_argument, looks_random};
 pub use set::{Secrets, replace};
+pub(crate) use sources::unquotable;
 pub use sources::{of_argument, of_arguments, of_header, of_result, of_url, of_variable, parts_of};

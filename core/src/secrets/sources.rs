@@ -276,6 +276,14 @@ pub fn parts_of(value: &str) -> impl Iterator<Item = String> {
         .map(String::from)
 }
 
+/// What no error may quote of some headers.
+pub(crate) fn unquotable(headers: &[(String, String)]) -> impl Iterator<Item = String> {
+    let of = |(name, value): &(String, String)| {
+        Vec::from_iter(parts_of(value).chain(of_header(name, value)))
+    };
+    headers.iter().flat_map(of)
+}
+
 /// The secrets in a URL's user, path and query.
 pub fn of_url(url: &str) -> Vec<String> {
     Found::with(|found| found.url(url))

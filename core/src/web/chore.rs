@@ -19,11 +19,17 @@ pub enum Chore {
         /// The server has refused the last one.
         refused: bool,
     },
+    /// Give further headers for every request to the server, as a JSON object of strings.
+    #[non_exhaustive]
+    Headers {
+        /// The server has refused the last ones.
+        refused: bool,
+    },
     /// Give the document that is stored under `key`, if there is one.
     #[cfg(feature = "oauth")]
     #[non_exhaustive]
     Load {
-        /// The server's URL.
+        /// The sign-in's [key](crate::auth::OAuth::store_key).
         key: String,
         /// Whether to hold, from before this read until the next `Load` or [`Chore::Release`], a lock that
         /// keeps other clients and processes from that key.
@@ -33,10 +39,26 @@ pub enum Chore {
     #[cfg(feature = "oauth")]
     #[non_exhaustive]
     Save {
-        /// The server's URL.
+        /// The sign-in's [key](crate::auth::OAuth::store_key).
         key: String,
         /// JSON.
         document: String,
+    },
+    /// Forget the document under `key`. Let go of the lock first.
+    #[cfg(feature = "oauth")]
+    #[non_exhaustive]
+    Remove {
+        /// The sign-in's [key](crate::auth::OAuth::store_key).
+        key: String,
+    },
+    /// Tell the person to visit a page on any device, and to enter a code there. Do not wait for that.
+    #[cfg(feature = "oauth")]
+    #[non_exhaustive]
+    ShowCode {
+        /// The page.
+        url: String,
+        /// The code, in printable ASCII.
+        code: String,
     },
     /// Get ready for a redirect from a browser, and give the URL to be redirected to.
     #[cfg(feature = "oauth")]
@@ -68,6 +90,11 @@ impl fmt::Debug for Chore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Token { .. } => "Token",
+            Self::Headers { .. } => "Headers",
+            #[cfg(feature = "oauth")]
+            Self::Remove { .. } => "Remove",
+            #[cfg(feature = "oauth")]
+            Self::ShowCode { .. } => "ShowCode",
             #[cfg(feature = "oauth")]
             Self::Load { .. } => "Load",
             #[cfg(feature = "oauth")]
@@ -90,6 +117,10 @@ pub(crate) enum Step {
     Chore(Chore),
     /// A chore that takes a person, who has this long.
     Person(Chore, Duration),
+    /// A request that asks whether the person is done.
+    Poll(Box<http::Request<Bytes>>),
+    /// The wait before such a request.
+    Pause(Duration),
     /// The flow is over, with what there is to tell of it.
     Done(Result<()>, Vec<String>),
 }

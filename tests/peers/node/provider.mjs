@@ -20,6 +20,8 @@ const provider = new Provider(origin, {
   features: {
     devInteractions: { enabled: false },
     registration: { enabled: true },
+    deviceFlow: { enabled: true },
+    revocation: { enabled: true },
     dPoP: { enabled: true, nonceSecret: randomBytes(32), requireNonce: () => true },
     resourceIndicators: {
       enabled: true,
@@ -38,6 +40,18 @@ async function agree(request, response) {
   grant.addOIDCScope(params.scope);
   grant.addResourceScope(params.resource, "books");
   await provider.interactionFinished(request, response, { login: { accountId: "ada" }, consent: { grantId: await grant.save() } });
+}
+
+// A person who enters the code in the page's address, and agrees.
+async function enterCode(request, response) {
+  const userCode = new URL(request.url, origin).searchParams.get("user_code").replace("-", "");
+  const code = await provider.DeviceCode.findByUserCode(userCode);
+  const grant = new provider.Grant({ accountId: "ada", clientId: code.clientId });
+  grant.addOIDCScope(code.params.scope);
+  grant.addResourceScope(code.params.resource, "books");
+  Object.assign(code, { accountId: "ada", grantId: await grant.save(), scope: code.params.scope, resource: code.params.resource });
+  await code.save();
+  response.end();
 }
 
 async function tokenOf({ headers, method }) {
@@ -68,6 +82,7 @@ const authorize = provider.callback();
 createServer((request, response) => {
   if (request.url === "/mcp") return serve(request, response);
   if (request.url.startsWith("/interaction/")) return agree(request, response);
+  if (request.url.startsWith("/device?")) return enterCode(request, response);
   if (request.url !== "/.well-known/oauth-protected-resource/mcp") return authorize(request, response);
   response.end(JSON.stringify({ resource, authorization_servers: [origin], scopes_supported: ["books"] }));
 }).listen(Number(process.env.PORT), "127.0.0.1");

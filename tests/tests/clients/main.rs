@@ -3,6 +3,7 @@
 mod config;
 mod connection;
 mod contract;
+mod extensions;
 mod group;
 mod host;
 mod hosted;

@@ -37,6 +37,28 @@ pub fn person(store: impl Store) -> SignIn {
     signing_in(OAuth::person("Test")).store(store)
 }
 
+async fn accounts_at_one_url_are_kept_apart<F: Flavor>() {
+    let ((web, _), store) = (protected_lab(), MemoryStore::new());
+    let connect = |oauth| {
+        Client::<F>::builder(web.url())
+            .oauth(signing_in(oauth).store(store.clone()))
+            .go()
+    };
+    let work = OAuth::person("Test").account("work");
+    connect(work.clone()).await.unwrap();
+    connect(work.unattended()).await.unwrap();
+    for other in [OAuth::person("Test"), OAuth::person("Test").account("home")] {
+        assert_fails!(connect(other.unattended()).await, Unauthorized, "sign in");
+    }
+    assert_fails!(
+        connect(OAuth::person("Test").account(" ")).await,
+        InvalidInput,
+        "empty"
+    );
+}
+
+on_every_flavor!(accounts_at_one_url_are_kept_apart);
+
 async fn a_sign_in_is_stored_privately_and_used_by_the_next_client<F: Flavor>() {
     let ((web, authority), dir) = (protected_lab(), tempfile::tempdir().unwrap());
     let store = FileStore::new(dir.path().join("sign-ins"));

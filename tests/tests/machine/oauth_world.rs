@@ -141,6 +141,11 @@ impl World {
                 self.saves_left -= 1;
                 self.stored.replace(document)
             }
+            Chore::Remove { .. } => self.stored.take(),
+            Chore::ShowCode { url, code, .. } => {
+                self.pages.push(format!("{code} {url}"));
+                None
+            }
             Chore::Listen { preferred, .. } => {
                 preferred.or(Some("http://127.0.0.1:1/callback".into()))
             }

@@ -162,7 +162,13 @@ impl Examination<'_> {
             self.start = since.elapsed();
             self.ask(client, calls).inspect(|()| since = Instant::now())
         });
-        asked.map_err(|failure| sign_in::advised(&options, !forms::has_terminal(), failure))?;
+        asked.map_err(|failure| {
+            sign_in::advised(
+                &options,
+                crate::advice::Way::browser_if(forms::has_terminal()),
+                failure,
+            )
+        })?;
         let findings = &mut self.report.findings;
         findings.join(std::mem::take(&mut lock(&warned)));
         if is_subprocess && since.elapsed() >= EXIT_PATIENCE {
@@ -266,7 +272,7 @@ pub fn run(wanted: &CheckOptions, options: &Options, place: &Place) -> Outcome {
         ..
     } = examination;
     definitions::check(&mut report.findings, &interface, version);
-    sign_in::remember_stored(place);
+    sign_in::remember_stored(options, place);
     let mut masked = interface.without_secrets()?;
     match &saved {
         Some(_) if interface.is_partial => {

@@ -119,7 +119,7 @@ impl Source {
         let builder = connect::builder(options, place, sign_in)?.client_info(chain.identity());
         let mut builder = board
             .wire(builder, server.unwrap_or_default(), terms)
-            .identity(sign_in::identity(place));
+            .identity(sign_in::identity(options, place));
         // A connection is kept open for its server's state, so the next step must not run on a fresh one.
         if self.is_shared {
             return Ok(builder.without_restart());
@@ -213,7 +213,12 @@ impl Source {
     }
 
     fn advised(&self, failure: Failure) -> Fault {
-        sign_in::advised(&self.options, !self.has_user, failure).into()
+        sign_in::advised(
+            &self.options,
+            crate::advice::Way::browser_if(self.has_user),
+            failure,
+        )
+        .into()
     }
 
     pub(super) fn fault(&self, error: Error) -> Fault {

@@ -464,3 +464,16 @@ fn a_command_gives_an_entrys_headers() {
         assert!(!ran.stderr.contains("hunter3"));
     }
 }
+
+#[test]
+fn an_entrys_command_for_headers_runs_again_after_a_401() {
+    let serve = front(lab(), Style::Json);
+    let web = Web::new(move |request, responder| match request.header("x-key") {
+        "fresh" => serve(request, responder),
+        _ => responder.send(401, "WWW-Authenticate: Bearer\r\n", ""),
+    });
+    let helper = r#"test -e ran && key=fresh; touch ran; echo "{\"x-key\": \"$key\"}""#;
+    let entry =
+        json!({"mcpServers": {"shop": {"url": web.url(), "headersHelper": helper}}}).to_string();
+    run_in(&home(&[(".claude.json", &entry)]), "project", "info").text();
+}

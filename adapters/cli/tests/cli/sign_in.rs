@@ -52,6 +52,36 @@ fn a_sign_in_is_used_and_refreshed_once_by_many_processes_until_logout() {
 }
 
 #[test]
+fn an_account_signs_in_by_a_code_and_logout_revokes_only_its_tokens() {
+    let (web, authority) = protected_lab();
+    let shell = Shell::new(&["--server", &web.url()]);
+    log_in(&shell);
+    shell
+        .run("tools --account work")
+        .fails(6, &["sansmcp login", "--account work"]);
+    let ran = shell.run("login --device --account work");
+    assert!(ran.stderr.contains("WDJB-MJHT") && ran.text().contains("#work"));
+    assert_eq!(shell.run("call echo text=hi --account work").text(), "hi");
+    assert!(
+        shell
+            .run("logout --account work")
+            .text()
+            .starts_with("Signed out")
+    );
+    assert_eq!(authority.lock().unwrap().revoked, ["refresh-2", "access-2"]);
+
+    drop(web);
+    let ran = shell.run("logout");
+    assert!(ran.stderr.contains("not revoked") && ran.text().starts_with("Signed out"));
+    assert!(
+        shell
+            .run("logout")
+            .text()
+            .starts_with("There was no sign-in")
+    );
+}
+
+#[test]
 fn a_login_line_is_printed_only_if_running_it_mends_the_failure() {
     let (web, authority) = protected_lab();
     let (mut shell, tenants) = (

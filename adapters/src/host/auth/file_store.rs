@@ -39,6 +39,19 @@ impl FileStore {
         file.write(true).create(true).truncate(true).open(path)
     }
 
+    /// Waits until no other client or process holds `key`, and holds it until the file is closed.
+    pub(super) fn lock_file(&self, key: &str, cancelled: &dyn Fn() -> bool) -> io::Result<File> {
+        let path = self.path(key, "lock");
+        let attempt = |file: &File| match file.try_lock() {
+            Err(TryLockError::Error(error)) => Err(error),
+            outcome => Ok(outcome.is_ok()),
+        };
+        let locking = self
+            .create(&path)
+            .and_then(|file| keep_trying(cancelled, || attempt(&file)).map(|()| file));
+        locking.map_err(|error| naming(&path, &error))
+    }
+
     /// What saves of `key` have left that were cut short, the newest last.
     fn drafts(&self, key: &str) -> io::Result<Vec<PathBuf>> {
         let stem = self.path(key, "");
@@ -138,15 +151,7 @@ impl Store for FileStore {
         if !self.path(key, "json").exists() {
             return Ok(Box::new(()));
         }
-        let path = self.path(key, "lock");
-        let attempt = |file: &File| match file.try_lock() {
-            Err(TryLockError::Error(error)) => Err(error),
-            outcome => Ok(outcome.is_ok()),
-        };
-        let locking = self
-            .create(&path)
-            .and_then(|file| keep_trying(cancelled, || attempt(&file)).map(|()| file));
-        let file = locking.map_err(|error| naming(&path, &error))?;
+        let file = self.lock_file(key, cancelled)?;
         self.recover(key)?;
         Ok(Box::new(file))
     }

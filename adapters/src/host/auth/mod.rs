@@ -16,8 +16,12 @@
 mod browser;
 #[cfg(not(target_family = "wasm"))]
 mod file_store;
+#[cfg(all(feature = "keyring", not(target_family = "wasm")))]
+mod keyring_store;
 #[cfg(not(target_family = "wasm"))]
 mod keys;
+#[cfg(all(any(feature = "keyring", test), not(target_family = "wasm")))]
+mod parts;
 #[cfg(not(target_family = "wasm"))]
 mod redirect;
 #[cfg(not(target_family = "wasm"))]
@@ -25,6 +29,8 @@ mod sign_in;
 #[cfg(not(target_family = "wasm"))]
 mod store;
 
+#[cfg(all(feature = "keyring", not(target_family = "wasm")))]
+pub use keyring_store::KeyringStore;
 pub use sansmcp_core::auth::{Environment, OAuth, Remedy, Signer, store_key};
 #[cfg(not(target_family = "wasm"))]
 pub use {

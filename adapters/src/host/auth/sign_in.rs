@@ -3,10 +3,13 @@
 use super::browser::{Browser, LoopbackBrowser};
 use super::keys::System;
 use super::store::{MemoryStore, Store};
-use crate::client::Builder;
-use crate::client::Flavor;
+use crate::client::{Builder, Flavor, Kind, Settings};
 use crate::connection::chores::ChoreOutcome;
+use crate::error::invalid;
+use crate::runtime::blocking::{self, Blocking};
 use crate::sync::lock;
+use futures_lite::future::block_on;
+use sansmcp_core::Result;
 use sansmcp_core::auth::OAuth;
 use sansmcp_core::http::Chore;
 use sansmcp_core::server::HandlerError;
@@ -15,6 +18,7 @@ use std::future::ready;
 use std::sync::{Arc, Mutex};
 
 type Assertion = Box<dyn FnMut(&str) -> Result<String, HandlerError> + Send>;
+type ShowCode = Box<dyn FnMut(&str, &str) -> Result<(), HandlerError> + Send>;
 
 /// An [`OAuth`] grant with the parts that it needs. They are called in order, apart from the
 /// connection on a thread, and may block.
@@ -29,6 +33,7 @@ struct Parts {
     store: Box<dyn Store>,
     browser: Box<dyn Browser>,
     assertion: Option<Assertion>,
+    show_code: Option<ShowCode>,
     /// The store's, while it is held.
     lock: Option<Box<dyn Send>>,
 }
@@ -42,6 +47,7 @@ impl SignIn {
                 store: Box::new(MemoryStore::new()),
                 browser: Box::new(LoopbackBrowser::new()),
                 assertion: None,
+                show_code: None,
                 lock: None,
             },
         }
@@ -58,6 +64,27 @@ impl SignIn {
     #[must_use]
     pub fn browser(mut self, browser: impl Browser) -> Self {
         self.parts.browser = Box::new(browser);
+        self
+    }
+
+    /// Signs in by the [device flow](OAuth::device_flow) in place of a browser. `show` is given a URL and a code, and tells
+    /// the person to enter the code at that page. It must not wait for that.
+    ///
+    /// ```
+    /// use sansmcp::auth::{OAuth, SignIn};
+    ///
+    /// let sign_in = SignIn::new(OAuth::person("My agent")).device_flow(|url, code| {
+    ///     eprintln!("Enter {code} at {url}");
+    ///     Ok(())
+    /// });
+    /// ```
+    #[must_use]
+    pub fn device_flow(
+        mut self,
+        show: impl FnMut(&str, &str) -> Result<(), HandlerError> + Send + 'static,
+    ) -> Self {
+        self.oauth = self.oauth.device_flow();
+        self.parts.show_code = Some(Box::new(show));
         self
     }
 
@@ -88,6 +115,35 @@ impl<F: Flavor> Builder<F> {
             settings.endpoint.use_oauth(oauth, System, Some(chores));
         })
     }
+
+    fn signing_out(self, mut sign_in: SignIn) -> Result<Settings> {
+        sign_in.oauth = sign_in.oauth.signing_out();
+        match self.settings.target.0 {
+            Kind::Url(_) => Ok(self.oauth(sign_in).settings),
+            _ => Err(invalid("only a server at a URL has a sign-in")),
+        }
+    }
+}
+
+impl Builder<Blocking> {
+    /// Forgets the sign-in that `sign_in` has stored for this server, and revokes its tokens where the issuer can.
+    /// The server itself is sent nothing.
+    ///
+    /// If the tokens cannot be revoked, this fails, but the sign-in is forgotten all the same. An issuer that has no
+    /// revocation gives a warning.
+    pub fn sign_out(self, sign_in: impl Into<SignIn>) -> Result<()> {
+        let client = blocking::start(self.signing_out(sign_in.into())?)?;
+        block_on(client.shared().closed())
+    }
+}
+
+#[cfg(feature = "smol")]
+impl Builder<crate::runtime::smol::Async> {
+    /// Forgets the sign-in that `sign_in` has stored for this server, and revokes its tokens, as the blocking builder does.
+    pub async fn sign_out(self, sign_in: impl Into<SignIn>) -> Result<()> {
+        let client = crate::runtime::smol::start(self.signing_out(sign_in.into())?)?;
+        client.shared().closed().await
+    }
 }
 
 impl Parts {
@@ -101,6 +157,17 @@ impl Parts {
                 self.store.load(&key)?
             }
             Chore::Save { key, document, .. } => self.store.save(&key, &document).map(|()| None)?,
+            Chore::Remove { key, .. } => {
+                self.lock = None;
+                self.store.remove(&key).map(|_| None)?
+            }
+            Chore::ShowCode { url, code, .. } => {
+                let show = self
+                    .show_code
+                    .as_mut()
+                    .ok_or("this flow needs `SignIn::device_flow`")?;
+                show(&url, &code).map(|()| None)?
+            }
             Chore::Listen { preferred, .. } => {
                 Some(self.browser.redirect_uri(preferred.as_deref())?)
             }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 /// Keeps one document for each server, such as in the system's keychain. Documents hold secrets.
 ///
-/// The key is the server's URL, as [`store_key`](super::store_key) gives it.
+/// The key is the server's URL and any account's name, as [`OAuth::store_key`](super::OAuth::store_key) gives it.
 pub trait Store: Send + 'static {
     /// The document under `key`, if there is one.
     fn load(&self, key: &str) -> io::Result<Option<String>>;

@@ -3,13 +3,13 @@
 use super::members::Members;
 use super::routing::{Caller, Routed, RoutedCall, Router};
 use crate::client::{CancelHandle, Flavor, ProgressCallback, late_option};
-use crate::error::invalid;
+use crate::error::{cancelled, invalid};
 use crate::sync::signal;
 use futures_lite::FutureExt;
 use futures_lite::future::Boxed;
 use sansmcp_core::group::GroupTool;
 use sansmcp_core::model::{CallToolResult, Progress};
-use sansmcp_core::{Error, ErrorKind, Request, Result};
+use sansmcp_core::{Request, Result};
 use serde::Serialize;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -49,10 +49,6 @@ enum Stage<F: Flavor> {
     Routing(Boxed<Result<Routed<F>>>),
     Routed(Result<Routed<F>>),
     Done,
-}
-
-fn cancelled() -> Error {
-    Error::new(ErrorKind::Cancelled, "the call was cancelled")
 }
 
 impl<'a, T, F: Flavor> GroupCall<'a, T, F> {
@@ -115,6 +111,11 @@ impl<'a, T, F: Flavor> GroupCall<'a, T, F> {
     /// See [`Call::meta`](crate::Call::meta).
     pub fn meta(self, meta: impl Serialize) -> Self {
         self.with(|request| request.meta(meta))
+    }
+
+    /// See [`Call::header`](crate::Call::header).
+    pub fn header(self, name: &str, value: &str) -> Self {
+        self.with(|request| request.header(name, value))
     }
 
     /// See [`Call::on_progress`](crate::Call::on_progress).

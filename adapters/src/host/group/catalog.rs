@@ -128,8 +128,9 @@ impl SavedCatalog {
                     )
                 )
             }
-            Kind::Url(url, headers) => {
-                let headers = headers.iter();
+            Kind::Url(remote) => {
+                let url = &remote.url;
+                let headers = remote.headers.iter();
                 #[cfg(feature = "http")]
                 let headers = headers.chain(&settings.endpoint.headers);
                 secrets.extend(of_url(url));
@@ -190,9 +191,16 @@ impl SavedCatalog {
     }
 }
 
-/// Whether the server learns who the client is by something other than its URL and headers.
-#[cfg_attr(not(feature = "http"), allow(unused_variables))]
+/// Whether the lists may depend on more than the URL and the headers show.
 fn has_hidden_identity(settings: &Settings) -> bool {
+    // It may set headers, or change a list.
+    if !settings.middleware.is_empty() {
+        return true;
+    }
+    #[cfg(all(feature = "http", unix))]
+    if settings.network.has_unix_socket() {
+        return true;
+    }
     #[cfg(all(feature = "tls", not(target_family = "wasm")))]
     if settings.network.has_client_certificate() {
         return true;

@@ -108,7 +108,7 @@ pub(super) fn subscribe<F: Flavor>(client: &Client<F>, topic: Topic) -> Boxed<Re
     let subscription = stream::once_future(client.listen(topic.filter()).start());
     let reports = subscription.flat_map(move |outcome| match outcome {
         Ok(mut listener) if !listener.honoured().is_empty() => {
-            let changes = stream::poll_fn(move |cx| listener.poll_change(cx.waker()));
+            let changes = stream::poll_fn(move |cx| listener.poll_item(cx.waker()));
             let changes = changes
                 .take_while(Result::is_ok)
                 .map(move |_| Report::Changed(topic));

@@ -31,7 +31,7 @@ fn copies<T>(original: T, try_clone: fn(&T) -> Option<T>) -> impl FnMut() -> Res
 mod native {
     use super::*;
     use crate::client::{Client, Settings};
-    use crate::error::transport_error;
+    use crate::error::caused_by;
     use crate::runtime::blocking::{self, Blocking};
     use crate::time::start_reactor;
 
@@ -42,7 +42,7 @@ mod native {
         start: fn(Settings) -> Result<Client<F>>,
     ) -> Option<impl Future<Output = ()> + Send> {
         if let Err(why) = start_reactor() {
-            task.fail(transport_error("cannot start async-io", why));
+            task.fail(caused_by("cannot start async-io", why));
             return None;
         }
         task.configure(&mut settings, |settings, config| {

@@ -3,7 +3,7 @@
 use super::recorder::{Recorder, Recording};
 use crate::client::{Builder, Flavor};
 use crate::connection::EventSink;
-use crate::error::transport_error;
+use crate::error::caused_by;
 use async_channel::{Receiver, Sender};
 use futures_lite::FutureExt;
 use futures_lite::future::{Boxed, block_on};
@@ -134,6 +134,6 @@ impl EventSink for RecordingSink {
     fn poll_close(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         self.messages.close();
         let outcome = self.writing.poll(cx);
-        outcome.map_err(|error| transport_error("cannot write the recording", error))
+        outcome.map_err(|error| caused_by("cannot write the recording", error))
     }
 }

@@ -217,7 +217,7 @@ pub(super) async fn pass_changes<F: Flavor>(
     ticket: &Ticket,
     rename: impl Fn(Change) -> Change,
 ) -> Result<()> {
-    while let Some(change) = poll_fn(|cx| listener.poll_change(cx.waker())).await {
+    while let Some(change) = poll_fn(|cx| listener.poll_item(cx.waker())).await {
         let change = rename(change?);
         ticket
             .link

@@ -6,7 +6,7 @@ use crate::client::{Kind, Settings, Target};
 use crate::connection::link::Link;
 use crate::connection::observers::{Observation, Observers, observer};
 use crate::connection::questions::{
-    AnswerOutcome, Handlers, QuestionContext, QuestionKind, answer,
+    AnswerOutcome, Handlers, QuestionContext, QuestionKind, answer, answer_extension,
 };
 use crate::connection::{self, Command, FrameLink, Job, Shared, Spawn};
 use crate::time::{Clock, Timer};
@@ -18,6 +18,8 @@ use sansmcp_core::model::{
 };
 use sansmcp_core::server::HandlerError;
 use sansmcp_core::{Direction, Instant, Question, Result, Status, Warning};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -25,7 +27,7 @@ use std::{fmt, mem};
 
 #[cfg(feature = "http")]
 use {
-    crate::connection::chores::{ChoreOutcome, give_token},
+    crate::connection::chores::{ChoreOutcome, Performers, give_headers, give_token},
     crate::error::invalid,
     crate::sync::Signal,
     crate::transport::http::Http,
@@ -46,7 +48,7 @@ pub struct Builder {
     #[cfg(feature = "http")]
     http_link: Option<MakeHttpLink>,
     #[cfg(feature = "http")]
-    chores: Option<LocalChores>,
+    performers: Performers<LocalChores>,
 }
 
 type LocalObserver = Rc<dyn Fn(Observation)>;
@@ -101,7 +103,7 @@ impl crate::client::Builder<Hosted> {
             #[cfg(feature = "http")]
             http_link: None,
             #[cfg(feature = "http")]
-            chores: None,
+            performers: Performers::default(),
         }
     }
 }
@@ -124,7 +126,7 @@ impl Builder {
             #[cfg(feature = "http")]
             http_link: self.http_link.clone(),
             #[cfg(feature = "http")]
-            chores: self.chores.clone(),
+            performers: self.performers.clone(),
         })
     }
 
@@ -175,6 +177,30 @@ impl Builder {
         T: Future<Output = Result<Vec<Root>, HandlerError>> + 'static,
     {
         self.on(move |client, ()| handler(client))
+    }
+
+    /// Handles a server's requests with a method of an extension. Parameters that are no `P` are refused with -32602.
+    pub fn on_request<P, R, T>(
+        self,
+        method: &str,
+        handler: impl Fn(Client, P) -> T + 'static,
+    ) -> Self
+    where
+        P: DeserializeOwned + 'static,
+        R: Serialize + 'static,
+        T: Future<Output = Result<R, HandlerError>> + 'static,
+    {
+        self.set(|builder| {
+            builder.handlers.set_method(
+                method,
+                Rc::new(move |context, question| {
+                    let client = Client::for_handler(context);
+                    Box::pin(answer_extension(question, &|params| {
+                        handler(client.clone(), params)
+                    }))
+                }),
+            );
+        })
     }
 
     /// See [`crate::Builder::on_log`].
@@ -246,12 +272,14 @@ impl Builder {
         let kind = mem::replace(&mut settings.target.0, Kind::Hosted);
         Ok(match (kind, self.transport.take()) {
             #[cfg(feature = "http")]
-            (Kind::Url(url, headers), _) => {
+            (Kind::Url(remote), _) => {
                 #[cfg(not(target_family = "wasm"))]
                 settings.network.refuse_settings()?;
                 let missing = || invalid("a hosted client needs `http` for a URL");
                 let http_link = self.http_link.take().ok_or_else(missing)?;
-                let endpoint = settings.endpoint.take_endpoint(&url, headers)?;
+                let endpoint = settings
+                    .endpoint
+                    .take_endpoint(&remote.url, remote.headers)?;
                 let machine = HttpState::new(shared.start_time(), config, endpoint);
                 http_link(machine, shared.clone())
             }
@@ -272,10 +300,13 @@ impl Builder {
     fn job_queue(&mut self) -> (Spawn, mpsc::Receiver<Job>) {
         let (sender, jobs) = mpsc::channel();
         #[cfg(feature = "http")]
-        let on_threads = self.settings.endpoint.chores.take();
+        let on_threads = mem::take(&mut self.settings.endpoint.performers);
         let spawn = move |job| match job {
             #[cfg(feature = "http")]
-            Job::Chore(job) if on_threads.is_some() => job.run_on_a_thread(on_threads.clone()),
+            Job::Chore(job) if on_threads.of(&job).is_some() => {
+                let perform = on_threads.of(&job);
+                job.run_on_a_thread(perform)
+            }
             job => {
                 drop(sender.send(job));
                 Ok(())
@@ -288,7 +319,7 @@ impl Builder {
     fn job_starter(&mut self) -> Box<dyn Fn(Job) -> BoxedLocal<()>> {
         let handlers = Rc::new(mem::take(&mut self.handlers));
         #[cfg(feature = "http")]
-        let chores = self.chores.take();
+        let performers = mem::take(&mut self.performers);
         Box::new(move |job| match job {
             Job::Question(job) => {
                 let handlers = handlers.clone();
@@ -296,8 +327,8 @@ impl Builder {
             }
             #[cfg(feature = "http")]
             Job::Chore(job) => {
-                let chores = chores.clone();
-                Box::pin(async move { job.run(chores.as_deref()).await })
+                let perform = performers.of(&job);
+                Box::pin(async move { job.run(perform.as_deref()).await })
             }
         })
     }
@@ -321,8 +352,20 @@ impl Builder {
         T: Future<Output = Result<String, HandlerError>> + 'static,
     {
         self.settings.endpoint.use_tokens(None);
-        self.chores = Some(Rc::new(move |chore, _| {
+        self.performers.token = Some(Rc::new(move |chore, _| {
             Box::pin(give_token(chore, &source))
+        }));
+        self
+    }
+
+    /// Gets further headers from `source`: before the first request, and with `true` after a 401.
+    pub fn header_source<T>(mut self, source: impl Fn(bool) -> T + 'static) -> Self
+    where
+        T: Future<Output = Result<Vec<(String, String)>, HandlerError>> + 'static,
+    {
+        self.settings.endpoint.use_header_source(None);
+        self.performers.headers = Some(Rc::new(move |chore, _| {
+            Box::pin(give_headers(chore, &source))
         }));
         self
     }
@@ -343,7 +386,7 @@ impl Builder {
         T: Future<Output = Result<Option<String>, HandlerError>> + 'static,
     {
         self.settings.endpoint.use_oauth(oauth, environment, None);
-        self.chores = Some(Rc::new(move |chore, _| Box::pin(perform(chore))));
+        self.performers.token = Some(Rc::new(move |chore, _| Box::pin(perform(chore))));
         self
     }
 }

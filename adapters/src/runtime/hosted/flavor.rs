@@ -2,7 +2,7 @@
 
 use crate::client::{Call, Flavor, Listener, Sealed};
 use sansmcp_core::Result;
-use sansmcp_core::model::{Change, Progress};
+use sansmcp_core::model::Progress;
 use std::future::poll_fn;
 use std::task::{Context, Poll};
 
@@ -46,14 +46,14 @@ impl<T> Call<'_, T, Hosted> {
     }
 }
 
-impl Listener<Hosted> {
-    /// The next change; `None` once the listener has ended. Dropping the future loses none.
-    pub async fn next(&mut self) -> Option<Result<Change>> {
+impl<T> Listener<Hosted, T> {
+    /// The next item; `None` once the listener has ended. Dropping the future loses none.
+    pub async fn next(&mut self) -> Option<Result<T>> {
         poll_fn(|cx| self.poll_next(cx)).await
     }
 
     /// The same as a `Stream` has it, and for a loop that looks once a frame.
-    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Change>>> {
-        self.poll_change(cx.waker())
+    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<T>>> {
+        self.poll_item(cx.waker())
     }
 }

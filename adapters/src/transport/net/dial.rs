@@ -1,5 +1,6 @@
-//! Opens a TCP connection to the first of a server's addresses that answers (RFC 8305).
+//! Opens a TCP connection to the first of a server's addresses that answers (RFC 8305), or a Unix socket.
 
+use super::route::Route;
 use async_io::{Async, Timer};
 use futures_lite::{FutureExt, StreamExt};
 use futures_util::stream::FuturesUnordered;
@@ -17,10 +18,38 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 /// How often to try again while the process has no descriptor left.
 const DESCRIPTOR_RETRY: Duration = Duration::from_millis(50);
 
-pub(super) async fn dial(
-    addresses: &[SocketAddr],
-    timeout: Duration,
-) -> io::Result<Async<TcpStream>> {
+pub(super) async fn dial(route: &Route) -> io::Result<Async<TcpStream>> {
+    #[cfg(unix)]
+    if let Some(path) = &route.unix_socket {
+        let naming =
+            |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
+        return dial_unix(path).await.map_err(naming);
+    }
+    dial_tcp(&route.addresses, route.timeout).await
+}
+
+/// Gives the socket as a `TcpStream`. What is done with it from here on is the same system call for both families.
+#[cfg(unix)]
+async fn dial_unix(path: &std::path::Path) -> io::Result<Async<TcpStream>> {
+    let socket = loop {
+        match Async::<std::os::unix::net::UnixStream>::connect(path).await {
+            // Where TCP waits for room in the server's backlog, a Unix socket fails. The call's deadline ends this.
+            Err(error) if is_crowded(&error) => Timer::after(DESCRIPTOR_RETRY).await,
+            outcome => break outcome?,
+        };
+    };
+    Async::new(std::os::fd::OwnedFd::from(socket.into_inner()?).into())
+}
+
+#[cfg(unix)]
+fn is_crowded(error: &io::Error) -> bool {
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::AGAIN | Errno::NOTCONN | Errno::MFILE)
+    )
+}
+
+async fn dial_tcp(addresses: &[SocketAddr], timeout: Duration) -> io::Result<Async<TcpStream>> {
     let timed_out = async {
         Timer::after(timeout).await;
         Err(io::ErrorKind::TimedOut.into())
@@ -122,7 +151,7 @@ mod tests {
     #[test]
     fn a_connection_gets_keep_alive() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let socket = block_on(dial(
+        let socket = block_on(dial_tcp(
             &[listener.local_addr().unwrap()],
             Duration::from_secs(60),
         ));

@@ -1,11 +1,12 @@
 //! Finds the route to a server: its addresses, or those of a proxy, and what to do once connected.
 
-use super::origin::{host_and_port, is_https};
+use super::origin::{Origin, host_and_port, is_https};
 use super::proxy::{self, Proxies};
 use sansmcp_core::http::types::{HeaderValue, Uri};
 use sansmcp_core::{Error, Limits, Result};
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// A client's settings for proxies and TLS.
@@ -14,6 +15,9 @@ pub(crate) struct Network {
     proxies: Proxies,
     #[cfg(feature = "tls")]
     tls: super::tls::Tls,
+    /// The way to the origin of `server`, in place of TCP.
+    unix_socket: Option<PathBuf>,
+    server: Option<Origin>,
     connect_timeout: Duration,
     /// The first setting that was wrong.
     error: Option<Error>,
@@ -27,6 +31,8 @@ impl Default for Network {
             proxies: Proxies::default(),
             #[cfg(feature = "tls")]
             tls: super::tls::Tls::default(),
+            unix_socket: None,
+            server: None,
             connect_timeout: Limits::default().connect_timeout,
             error: None,
             custom_setting: None,
@@ -37,6 +43,9 @@ impl Default for Network {
 /// How to make a connection to one origin.
 pub(crate) struct Route {
     pub(super) addresses: Vec<SocketAddr>,
+    /// In place of those.
+    #[cfg_attr(not(unix), expect(dead_code))]
+    pub(super) unix_socket: Option<PathBuf>,
     /// How long they are tried.
     pub(super) timeout: Duration,
     /// The proxy's host and port, for errors.
@@ -57,6 +66,34 @@ impl Network {
     pub(crate) fn use_proxy(&mut self, url: Option<&str>) {
         self.custom_setting = self.custom_setting.or(url.and(Some("proxy")));
         self.proxies = url.map_or(Proxies::None, |url| Proxies::Fixed(url.into()));
+    }
+
+    #[cfg(unix)]
+    pub(crate) fn use_unix_socket(&mut self, path: PathBuf) {
+        self.custom_setting = Some("unix_socket");
+        self.unix_socket = Some(path);
+    }
+
+    #[cfg(all(unix, feature = "group"))]
+    pub(crate) fn has_unix_socket(&self) -> bool {
+        self.unix_socket.is_some()
+    }
+
+    pub(crate) fn set_server(&mut self, uri: &Uri) {
+        self.server = Some(Origin::of(uri));
+    }
+
+    fn unix_socket_for(&self, uri: &Uri) -> Option<&PathBuf> {
+        self.unix_socket
+            .as_ref()
+            .filter(|_| self.server == Some(Origin::of(uri)))
+    }
+
+    fn proxy_for(&self, uri: &Uri) -> io::Result<Option<sansmcp_core::http::Endpoint>> {
+        match self.unix_socket_for(uri) {
+            Some(_) => Ok(None),
+            None => self.proxies.choose(uri),
+        }
     }
 
     #[cfg(feature = "tls")]
@@ -94,7 +131,7 @@ impl Network {
 
     /// The proxy that forwards requests to `uri`, if there is one. HTTPS goes through a tunnel instead.
     pub(crate) fn forward_proxy(&self, uri: &Uri) -> io::Result<Option<ForwardProxy>> {
-        let proxy = self.proxies.choose(uri)?.filter(|_| !is_https(uri));
+        let proxy = self.proxy_for(uri)?.filter(|_| !is_https(uri));
         Ok(proxy.map(|proxy| ForwardProxy {
             uri: proxy.uri().clone(),
             authorization: proxy::authorization(&proxy),
@@ -107,14 +144,21 @@ impl Network {
         if is_https(uri) {
             return Err(io::Error::other("HTTPS needs the feature `tls` of sansmcp"));
         }
-        let proxy = self.proxies.choose(uri)?;
+        let proxy = self.proxy_for(uri)?;
         let (host, port) = host_and_port(proxy.as_ref().map_or(uri, |proxy| proxy.uri()));
-        let addresses = (host, port)
-            .to_socket_addrs()
-            .map_err(|error| io::Error::other(format!("cannot resolve `{host}`: {error}")))?;
+        let unix_socket = self.unix_socket_for(uri).cloned();
+        let unresolved = |error| io::Error::other(format!("cannot resolve `{host}`: {error}"));
+        let addresses = match unix_socket {
+            Some(_) => Vec::new(),
+            None => (host, port)
+                .to_socket_addrs()
+                .map_err(unresolved)?
+                .collect(),
+        };
         let tunnel = proxy.as_ref().filter(|_| is_https(uri));
         Ok(Route {
-            addresses: addresses.collect(),
+            addresses,
+            unix_socket,
             timeout: self
                 .connect_timeout
                 .clamp(Duration::from_secs(2), Duration::from_secs(600)),

@@ -28,7 +28,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> ReadWrite for T {}
 
 impl Stream {
     pub(crate) async fn open(route: &Route) -> io::Result<Self> {
-        let socket = dial(&route.addresses, route.timeout).await;
+        let socket = dial(route).await;
         let socket = socket.map_err(|error| match &route.proxy {
             Some(proxy) => io::Error::other(format!("the proxy {proxy}: {error}")),
             None => error,

@@ -7,7 +7,7 @@ mod system;
 
 use super::frames::{Received, Transport};
 use super::program::Program;
-use crate::error::transport_error;
+use crate::error::{caused_by, transport_error};
 use crate::sync::{lock, signal};
 use crate::threads::Threads;
 use child::Child;
@@ -37,7 +37,7 @@ impl Spawner {
     pub(crate) fn spawn(&self) -> Result<Process> {
         let program = &mut *lock(&self.program);
         self.try_spawn(program)
-            .map_err(|error| explain(program, &error))
+            .map_err(|error| explain(program, error))
     }
 
     /// The same on a thread, for a connection, which must not block.
@@ -89,7 +89,7 @@ fn name(program: &Program) -> String {
     format!("`{}`", program.name().to_string_lossy())
 }
 
-fn explain(program: &Program, error: &io::Error) -> Error {
+fn explain(program: &Program, error: io::Error) -> Error {
     let what = format!("cannot start {}", name(program));
     match (program.dir(), error.kind()) {
         (Some(dir), _) if !dir.is_dir() => permanent(transport_error(
@@ -97,12 +97,12 @@ fn explain(program: &Program, error: &io::Error) -> Error {
             "no such directory",
         )),
         (_, io::ErrorKind::NotFound) => {
-            permanent(transport_error(what, "the program was not found"))
+            permanent(transport_error(what, "the program was not found").with_source(error))
         }
         (_, io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidInput) => {
-            permanent(transport_error(what, error))
+            permanent(caused_by(what, error))
         }
-        _ => transport_error(what, error),
+        _ => caused_by(what, error),
     }
 }
 

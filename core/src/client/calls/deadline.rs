@@ -5,6 +5,7 @@
 
 use crate::client::config::Limits;
 use crate::client::request::Request;
+use crate::client::verb::Verb;
 use crate::error::{Error, ErrorKind};
 use crate::prelude::*;
 use crate::time::Instant;
@@ -24,20 +25,26 @@ pub(super) struct Deadline {
 
 /// A request's timeouts: its own, or else the client's.
 #[derive(Clone, Copy)]
-pub(super) struct Timeouts {
-    pub(super) idle: Duration,
-    pub(super) total: Duration,
+pub(in crate::client) struct Timeouts {
+    pub(in crate::client) idle: Duration,
+    pub(in crate::client) total: Duration,
 }
 
 impl Timeouts {
     #[inline]
-    pub(super) fn of(request: &Request, limits: &Limits) -> Self {
+    pub(in crate::client) fn of(request: &Request, limits: &Limits) -> Self {
         let Some(options) = &request.options else {
             return Self {
                 idle: limits.call_timeout,
                 total: limits.total_timeout,
             };
         };
+        if request.verb == Verb::Stream {
+            return Self {
+                idle: options.timeout.unwrap_or(Duration::MAX),
+                total: options.total_timeout.unwrap_or(Duration::MAX),
+            };
+        }
         let idle = options.timeout.unwrap_or(limits.call_timeout);
         let total = limits
             .total_timeout

@@ -25,8 +25,8 @@ pub(in crate::client) enum Effect {
     DoubtTools,
     /// The cached pages of this method have a cursor that the server no longer takes.
     DiscardPages(&'static str),
-    /// Nobody waits for this task any more.
-    CancelTask(String),
+    /// Nobody waits for this task any more. Its call had these headers.
+    CancelTask(String, Vec<(String, String)>),
     Ended(Ended),
 }
 

@@ -16,6 +16,7 @@ mod tests;
 mod timers;
 
 pub(super) use call::Call;
+pub(super) use deadline::Timeouts;
 pub(super) use effect::{Effect, Ended, Owner};
 
 use super::config::Limits;
@@ -35,7 +36,6 @@ use crate::wire::RequestId;
 use alloc::collections::VecDeque;
 use call::{Context, Next};
 use core::time::Duration;
-use deadline::Timeouts;
 use entry::{Entry, Stage};
 use timers::Timers;
 
@@ -51,8 +51,8 @@ pub(super) struct Calls {
     last_own: u64,
     entries: IdMap<CallId, Entry>,
     timers: Timers,
-    /// The latest tool calls that were given up before their response, which may yet be a task.
-    orphans: VecDeque<RequestId>,
+    /// The latest tool calls that were given up before their response, which may yet be a task, with their headers.
+    orphans: VecDeque<(RequestId, Vec<(String, String)>)>,
     /// In strict mode, a fault that no call was there to take. The next one does.
     violation: Option<Error>,
     effects: VecDeque<Effect>,
@@ -198,6 +198,17 @@ impl Calls {
         });
     }
 
+    /// Takes a notification that names this call. Returns true if the call is a stream, which that gives more time.
+    pub(super) fn on_streamed(&mut self, now: Instant, id: CallId) -> bool {
+        let entry = self.entries.get_mut(id);
+        let Some(entry) = entry.filter(|entry| entry.call.request().verb == Verb::Stream) else {
+            return false;
+        };
+        let timeouts = Timeouts::of(entry.call.request(), &self.limits);
+        entry.call.deadline_mut().extend(now, timeouts.idle);
+        true
+    }
+
     /// The call whose task was made by the request with this progress token.
     pub(super) fn of_task_token(&self, token: RequestId) -> Option<CallId> {
         let has_token = |entry: &Entry| {
@@ -257,10 +268,14 @@ impl Calls {
 
     /// Takes a result that nobody waits for. If it made a task, nobody else can cancel that.
     pub(super) fn on_late_result(&mut self, request: RequestId, result: &str) {
-        if let Some(position) = self.orphans.iter().position(|orphan| *orphan == request) {
-            self.orphans.remove(position);
+        let position = self
+            .orphans
+            .iter()
+            .position(|(orphan, _)| *orphan == request);
+        if let Some((_, headers)) = position.and_then(|position| self.orphans.remove(position)) {
+            let task = task::id_in(result, self.limits.entries);
             self.effects
-                .extend(task::id_in(result, self.limits.entries).map(Effect::CancelTask));
+                .extend(task.map(|task| Effect::CancelTask(task, headers)));
         }
     }
 
@@ -410,13 +425,16 @@ impl Calls {
             return;
         };
         let task = entry.call.orphaned_task(&why);
+        let headers = entry.call.request().headers().to_vec();
         if entry.call.request().verb.runs_tool() && entry.call.task().is_none() {
-            self.orphans.extend(entry.unanswered());
+            self.orphans
+                .extend(entry.unanswered().map(|request| (request, headers.clone())));
             self.orphans
                 .drain(..self.orphans.len().saturating_sub(MAX_ORPHANS));
         }
         self.end(id, Err(why));
-        self.effects.extend(task.map(Effect::CancelTask));
+        self.effects
+            .extend(task.map(|task| Effect::CancelTask(task, headers)));
     }
 
     #[cfg(feature = "recording")]

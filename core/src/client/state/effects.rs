@@ -185,9 +185,8 @@ impl ClientState {
                 uri,
                 listener: Some(listener),
             } => {
-                let call =
-                    self.calls
-                        .start(now, Request::subscribe_resource(uri), Owner::Listeners);
+                let request = self.on_behalf_of(listener, Request::subscribe_resource(uri));
+                let call = self.calls.start(now, request, Owner::Listeners);
                 self.listeners.on_subscribing(call, listener);
             }
             Subscribe {
@@ -228,7 +227,9 @@ impl ClientState {
             DoubtVersion(version) => self.negotiator.doubt_version(now, version),
             DoubtTools => self.catalog.outdate(),
             DiscardPages(method) => self.cache.discard(method),
-            CancelTask(task) => self.tidy_up(now, Request::cancel_task(task)),
+            CancelTask(task, headers) => {
+                self.tidy_up(now, Request::cancel_task(task).with_headers(&headers))
+            }
         }
     }
 
@@ -239,7 +240,6 @@ impl ClientState {
         }
     }
 
-    #[inline]
     /// The call that a question must be of, though the server does not say. One that was given up may ask too.
     fn only_asker(&self, under_way: &[CallId]) -> Option<CallId> {
         let may_ask = |call: &&CallId| {

@@ -7,6 +7,7 @@ use crate::client::link::{Cause, Channel, Failure, Sender};
 use crate::client::questions::Source;
 use crate::client::reply::{Reply, check_depth, unusable};
 use crate::client::response::Response;
+use crate::client::verb::Verb;
 use crate::client::version::Basis;
 use crate::error::{Error, Fate, Result, RpcError};
 use crate::json::decode::{Decode, generously};
@@ -332,6 +333,20 @@ impl ClientState {
                     method: method.into(),
                     params: Json::of(&members),
                 };
+                let tag = members
+                    .get("_meta")
+                    .and_then(|meta| meta.get(key::SUBSCRIPTION_ID));
+                let named = match &tag {
+                    Some(tag) => RequestId::parse(tag.as_str()).and_then(|id| self.call_of(id)),
+                    None => call,
+                };
+                if let Some(call) = named.filter(|_| method != method::CANCELLED)
+                    && self.calls.on_streamed(now, call)
+                {
+                    let notification = notification.clone();
+                    self.events
+                        .push_back(Event::Streamed { call, notification });
+                }
                 self.events.push_back(Event::Notification(notification));
                 match (
                     method,
@@ -365,14 +380,17 @@ impl ClientState {
         }
     }
 
-    /// A legacy server takes a question back this way, and a modern one ends a listener.
+    /// A legacy server takes a question back this way, and a modern one ends a listener or a stream.
     fn on_cancelled(&mut self, cancelled: &str) {
         self.questions
             .withdraw(|source| matches!(source, Source::Request { id, .. } if id == cancelled));
         if let Some(request) = RequestId::parse(cancelled)
-            && let Some(call) = self
-                .call_of(request)
-                .filter(|call| self.listeners.contains(*call))
+            && let Some(call) = self.call_of(request)
+            && (self.listeners.contains(call)
+                || self
+                    .calls
+                    .get(call)
+                    .is_some_and(|call| call.request().verb == Verb::Stream))
         {
             self.rpc.remove(request);
             self.calls.end(call, Ok(Response::Empty));

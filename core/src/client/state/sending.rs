@@ -79,6 +79,7 @@ impl ClientState {
                 self.calls.open_listener(now, id);
                 return !is_modern;
             }
+            Verb::Wait => return true,
             // The level goes into the `_meta` of later requests.
             Verb::SetLogLevel if is_modern => Ok(Response::Empty),
             Verb::Unsubscribe
@@ -107,12 +108,19 @@ impl ClientState {
     fn await_tools(&mut self, now: Instant, id: CallId, need: Need) {
         self.calls.await_tools(now, id, need == Need::Wanted);
         if self.catalog.begin_listing() {
-            self.calls.start(
-                now,
-                Request::list_all_tools().cache(CachePolicy::Refresh),
-                Owner::Catalog,
-            );
+            let listing =
+                self.on_behalf_of(id, Request::list_all_tools().cache(CachePolicy::Refresh));
+            self.calls.start(now, listing, Owner::Catalog);
         }
+    }
+
+    /// Gives `request` the headers of the call that needs it, which may be all that authorizes either.
+    pub(super) fn on_behalf_of(&self, call: CallId, request: Request) -> Request {
+        request.with_headers(
+            self.calls
+                .get(call)
+                .map_or(&[], |call| call.request().headers()),
+        )
     }
 
     #[inline]
@@ -129,10 +137,17 @@ impl ClientState {
             .over_http
             .then(|| params.route(request, Sender::Call(id), terms, call.is_repeatable()));
         let shape = params.signature.shape;
-        self.tap(Direction::Sent, &frame);
+        let is_stream = call.request().verb == Verb::Stream;
         #[cfg(feature = "recording")]
-        self.transcribe(|transcript| transcript.on_request(id, request, &frame));
+        if let Some(transcript) = &mut self.transcript {
+            transcript.on_request(id, request, &frame, call.request().headers());
+            self.events.extend(transcript.take());
+        }
+        self.tap(Direction::Sent, &frame);
         self.rpc.send_request(Sender::Call(id), shape, frame, route);
+        if is_stream {
+            self.rpc.set_standing(request);
+        }
     }
 
     /// Withdraws a request, and gives its fate. With a reason `why`, the server is told to stop.
@@ -174,6 +189,7 @@ impl ClientState {
             method: opening.method().into(),
             version,
             name: None,
+            headers: Vec::new(),
             params: Vec::new(),
             repeatable: true,
         };

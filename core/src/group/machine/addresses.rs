@@ -111,7 +111,7 @@ impl Addresses {
             .tools
             .iter()
             .flatten()
-            .filter_map(|tool| tool.view());
+            .filter_map(|tool| tool.view_uri());
         let listed = catalog.resources.iter().flat_map(|both| &both.resources);
         let templates = catalog.resources.iter().flat_map(|both| &both.templates);
         let patterns = templates.map(|entry| {

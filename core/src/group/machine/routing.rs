@@ -8,8 +8,6 @@ use crate::model::{Content, Json, JsonObject, Prompt, Resource, ResourceTemplate
 use crate::prelude::*;
 use crate::text::excerpt;
 
-const APPS: &str = "io.modelcontextprotocol/ui";
-
 impl GroupState {
     /// The entries of one list of each server, with its name.
     fn listed<T: Clone>(
@@ -80,7 +78,7 @@ impl GroupState {
         let mut tool = found.tool.clone();
         tool.name = found.name.clone();
         tool.extra.insert("server", Json::of(&found.server));
-        if let Some(own) = tool.view() {
+        if let Some(own) = tool.view_uri() {
             let exposed = self.addresses.expose(&found.server, &own);
             if exposed != own {
                 tool.set_view(&exposed);
@@ -115,7 +113,12 @@ impl GroupState {
         let (Some((_, server)), None) = (having.next(), having.next()) else {
             return None;
         };
-        let has_view = server.catalog().tools.iter().flatten().any(Tool::has_view);
+        let has_view = server
+            .catalog()
+            .tools
+            .iter()
+            .flatten()
+            .any(|tool| tool.view_uri().is_some());
         let is_meant = has_view && server.knows_tool(name) && self.toolbox.get(name).is_none();
         is_meant.then(|| name_of(server.name(), name))
     }
@@ -161,7 +164,8 @@ impl GroupState {
         declared.sort_by_key(|(_, name, _)| *name);
         let mut extensions = JsonObject::new();
         for same in declared.chunk_by(|one, next| one.1 == next.1) {
-            if let [(_, name, settings)] | [(_, name @ APPS, settings), ..] = same {
+            if let [(_, name, settings)] | [(_, name @ crate::apps::EXTENSION, settings), ..] = same
+            {
                 extensions.push((*name).into(), (*settings).clone());
             }
         }
@@ -174,8 +178,11 @@ impl GroupState {
         let is_named_so = |extension: &str| {
             extension.rsplit('/').next() == family || extension.split('/').next() == family
         };
-        let tiers: [&dyn Fn(&str) -> bool; 3] =
-            [&is_named_so, &|extension| extension != APPS, &|_| true];
+        let tiers: [&dyn Fn(&str) -> bool; 3] = [
+            &is_named_so,
+            &|extension| extension != crate::apps::EXTENSION,
+            &|_| true,
+        ];
         let candidates = tiers.into_iter().map(|fits| {
             let mut servers = Vec::from_iter(
                 self.declared_extensions()

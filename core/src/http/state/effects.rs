@@ -1,14 +1,14 @@
 //! Hands out what the parts ask for, one thing at a time.
 
 use super::{HttpState, Transmit};
-use crate::client::link::{Cause, Failure, Notice, Outgoing, PushStatus, Report};
+use crate::client::link::{Cause, Failure, Notice, Outgoing, PushStatus, Report, Route};
 use crate::error::{Error, ErrorKind, Fate};
 use crate::http::backlog::{Backlog, Gates};
 use crate::http::exchanges::{Exchange, ExchangeId, Progress};
 use crate::http::outbound::{Outbound, Purpose};
 use crate::http::shutdown::{self, Shutdown};
 use crate::http::sse_transport::Loss;
-use crate::http::{credentials, push};
+use crate::http::{credentials, headers, push};
 use crate::prelude::*;
 use crate::text::excerpt;
 use crate::time::Instant;
@@ -48,8 +48,7 @@ impl HttpState {
         match outgoing {
             Outgoing::Request { frame, route } => {
                 if let Some(route) = route {
-                    self.backlog
-                        .push(Outbound::new(Purpose::Request(route), frame));
+                    self.on_request(now, frame, route);
                 }
             }
             Outgoing::Notice { frame, notice } => self.on_notice(now, frame, notice),
@@ -78,6 +77,24 @@ impl HttpState {
         }
     }
 
+    #[inline]
+    fn on_request(&mut self, now: Instant, frame: Vec<u8>, route: Box<Route>) {
+        let own = (!route.headers.is_empty()).then(|| headers::collect(&route.headers));
+        let mut outbound = Outbound::new(Purpose::Request(route), frame);
+        match own {
+            Some(Err(error)) => {
+                return self.fail(
+                    now,
+                    outbound,
+                    Failure::new(error, Fate::Unsent, Cause::Permanent),
+                );
+            }
+            Some(Ok(own)) => outbound.headers = Some(Box::new(own)),
+            None => {}
+        }
+        self.backlog.push(outbound);
+    }
+
     fn on_notice(&mut self, now: Instant, frame: Vec<u8>, notice: Notice) {
         if !self.backlog.has_room_for_notices() {
             return self.advise(
@@ -95,7 +112,6 @@ impl HttpState {
                 .of_request(request)
                 .and_then(|id| self.exchanges.get(id));
             match (exchange, self.backlog.of_request(request)) {
-                (Some(Exchange { outbound: own, .. }), _) => outbound.session = own.session.clone(),
                 // The server does not have a request that waits here.
                 (
                     None,
@@ -104,7 +120,10 @@ impl HttpState {
                         ..
                     }),
                 ) => return,
-                (None, Some(resumption)) => outbound.session = resumption.session.clone(),
+                (Some(Exchange { outbound: own, .. }), _) | (None, Some(own)) => {
+                    outbound.session = own.session.clone();
+                    outbound.headers = own.headers.clone();
+                }
                 (None, None) if self.session.has_outlived(request) => return,
                 (None, None) => {}
             }
@@ -142,13 +161,17 @@ impl HttpState {
                 self.transmits.push_back(Transmit::Chore(id, chore))
             }
             credentials::Effect::Advice(advice) => self.advise(now, advice),
+            credentials::Effect::Headers(given) => self.target.set_sourced(given),
+            credentials::Effect::SignedOut => self.client.close(now),
             credentials::Effect::Renewed => self.client.handle_report(now, Report::IdentityChanged),
             credentials::Effect::Failed(error) => {
                 for outbound in self.backlog.take_waiting() {
+                    let challenge = outbound.denial.as_ref().and_then(Error::www_authenticate);
+                    let error = error.clone().with_challenge(challenge.map(Into::into));
                     self.fail(
                         now,
                         outbound,
-                        Failure::new(error.clone(), Fate::Unsent, Cause::Permanent),
+                        Failure::new(error, Fate::Unsent, Cause::Permanent),
                     );
                 }
             }
@@ -208,7 +231,9 @@ impl HttpState {
             outbound.session = Some(self.session.join(outbound.purpose.request()));
         }
         let mut request = self.target.write(now, &outbound, self.sse.endpoint());
-        if let Err(error) = self.credentials.authorize(&mut request) {
+        if !outbound.has_own_token()
+            && let Err(error) = self.credentials.authorize(&mut request)
+        {
             return self.fail(
                 now,
                 outbound,

@@ -9,7 +9,8 @@ use super::backlog::Backlog;
 use super::clock::Clock;
 use super::credentials::{ChoreId, Credentials};
 use super::endpoint::Endpoint;
-use super::exchanges::{ExchangeId, Exchanges};
+use super::exchanges::{Exchange, ExchangeId, Exchanges};
+use super::outbound::Purpose;
 use super::push::PushStream;
 use super::session::Session;
 use super::shutdown::Shutdown;
@@ -97,13 +98,21 @@ pub enum End {
 
 impl HttpState {
     /// Makes a client for the server at `endpoint`, and begins to negotiate.
-    pub fn new(now: Instant, config: Config, endpoint: Endpoint) -> Self {
-        let (target, tokens) = endpoint.into_parts();
+    pub fn new(now: Instant, mut config: Config, endpoint: Endpoint) -> Self {
+        // A flow begins when a request waits for it, and with a saved discovery none would.
+        config
+            .discovery
+            .take_if(|_| endpoint.source.is_signing_out());
+        let asks = config.forms || config.urls || config.sampling || config.roots;
         let mut machine = Self {
             limits: config.limits.clone(),
-            takes_questions: config.forms || config.urls || config.sampling || config.roots,
-            target,
-            credentials: Credentials::new(tokens, config.limits.connect_timeout),
+            takes_questions: asks || !config.methods.is_empty(),
+            target: Target::new(endpoint.uri, endpoint.headers),
+            credentials: Credentials::new(
+                endpoint.source,
+                endpoint.has_header_source,
+                config.limits.connect_timeout,
+            ),
             session: Session::default(),
             push: PushStream::default(),
             sse: SseTransport::default(),
@@ -180,6 +189,11 @@ impl HttpState {
 
     /// Takes the end of an exchange.
     pub fn handle_end(&mut self, now: Instant, exchange: ExchangeId, end: End) {
+        // The pause after a poll of the device flow counts from here.
+        let is_sign_in = |exchange: &Exchange| matches!(exchange.outbound.purpose, Purpose::SignIn);
+        if self.clock.is_stopped() && self.exchanges.get(exchange).is_some_and(is_sign_in) {
+            self.clock.resume(now);
+        }
         self.step(now, |machine, now| machine.on_end(now, exchange, end));
     }
 
@@ -236,7 +250,9 @@ impl HttpState {
         match self.next_event() {
             #[cfg(feature = "recording")]
             Some(Event::Recorded(mut entry)) => {
-                entry.secrets = self.target.secrets(self.credentials.token());
+                entry
+                    .secrets
+                    .extend(self.target.secrets(self.credentials.token()));
                 Some(Event::Recorded(entry))
             }
             Some(mut event) if event.is_trouble() => {

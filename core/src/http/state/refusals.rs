@@ -6,9 +6,11 @@ use crate::error::{Error, ErrorKind, Fate};
 use crate::http::classify::{Reason, Received, Refusal, Sent, Verdict, classify};
 use crate::http::outbound::{Outbound, Purpose};
 use crate::prelude::*;
+use crate::secrets::{Secrets, of_header};
 use crate::text::excerpt;
 use crate::time::Instant;
 use http::Response;
+use http::header::WWW_AUTHENTICATE;
 
 impl HttpState {
     /// `broken` says why the body is not whole, if it is not.
@@ -119,6 +121,8 @@ impl HttpState {
         outbound.denials += 1;
         // Nobody is to sign in for a cancellation, nor for a GET stream that the server may not have.
         let matters = match &outbound.purpose {
+            // Nor is a call of someone else's to be sent again as the client's own.
+            _ if outbound.has_own_token() => false,
             Purpose::Push => self.push.has_opened(),
             purpose => !purpose.is_cancellation(),
         };
@@ -179,13 +183,32 @@ impl HttpState {
             Some(rpc) => {
                 let mut error = Error::from(rpc).context(what);
                 // The token may have been replaced by the time that the error is given out.
-                self.unquotable().mask_error(&mut error);
+                self.unquotable_for(outbound).mask_error(&mut error);
                 error
             }
             None if body.trim().is_empty() => Error::new(ErrorKind::Transport, what),
-            None => Error::new(ErrorKind::Transport, excerpt(self.unquotable().mask(body)))
-                .context(what),
+            None => Error::new(
+                ErrorKind::Transport,
+                excerpt(self.unquotable_for(outbound).mask(body)),
+            )
+            .context(what),
         };
-        error.with_http(head.status().as_u16(), refusal.retry_after)
+        error
+            .with_http(head.status().as_u16(), refusal.retry_after)
+            .with_challenge(self.challenge(outbound, head))
+    }
+
+    /// Only secrets are masked in it: a program reads it, and its URL may have an ordinary value such as a tenant.
+    fn challenge(&self, outbound: &Outbound, head: &Response<()>) -> Option<String> {
+        let values = head.headers().get_all(WWW_AUTHENTICATE).iter();
+        let values = Vec::from_iter(values.map(|value| String::from_utf8_lossy(value.as_bytes())));
+        let mut secrets = Secrets::from_iter(self.target.secrets(self.credentials.token()));
+        let own = outbound
+            .purpose
+            .route()
+            .into_iter()
+            .flat_map(|route| &route.headers);
+        secrets.extend(own.flat_map(|(name, value)| of_header(name, value)));
+        (!values.is_empty()).then(|| secrets.mask(&values.join(", ")))
     }
 }

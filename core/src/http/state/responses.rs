@@ -9,7 +9,7 @@ use crate::http::cursor::stream_ended;
 use crate::http::exchanges::{DRAIN, Exchange, ExchangeId, Progress};
 use crate::http::outbound::{Outbound, Purpose};
 use crate::prelude::*;
-use crate::secrets::Secrets;
+use crate::secrets::{self, Secrets};
 use crate::text::excerpt;
 use crate::time::Instant;
 use crate::web::url;
@@ -41,7 +41,7 @@ impl HttpState {
         );
         self.target
             .store_cookies(now, outbound, self.sse.endpoint(), headers);
-        if !matches!(purpose, Purpose::SignIn) {
+        if !matches!(purpose, Purpose::SignIn) && !outbound.has_own_token() {
             self.credentials.observe(*token, &head);
         }
         if is_success && purpose.is_opening(Opening::Initialize) && !self.sse.is_in_use() {
@@ -328,7 +328,10 @@ impl HttpState {
         }
         let found = match start {
             [] => "an empty body".into(),
-            start => excerpt(self.unquotable().mask(&String::from_utf8_lossy(start))),
+            start => excerpt(
+                self.unquotable_for(&outbound)
+                    .mask(&String::from_utf8_lossy(start)),
+            ),
         };
         let coding =
             coding::declared(head.headers()).map(|name| format!(" (Content-Encoding: {name})"));
@@ -355,6 +358,17 @@ impl HttpState {
 
     pub(super) fn unquotable(&self) -> Secrets {
         self.target.unquotable(self.credentials.token())
+    }
+
+    /// The same, with the headers of the call that `outbound` is of.
+    pub(super) fn unquotable_for(&self, outbound: &Outbound) -> Secrets {
+        let mut all = self.unquotable();
+        let own = outbound
+            .purpose
+            .route()
+            .map_or(&[][..], |route| &route.headers);
+        all.extend(secrets::unquotable(own));
+        all
     }
 }
 

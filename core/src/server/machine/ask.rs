@@ -21,6 +21,7 @@ pub fn read_answer(question: &Question, answer: &Json) -> Result<Answer> {
             .unwrap_or_default()
             .parse()
             .map(Answer::Roots),
+        Question::Extension { .. } => Ok(Answer::Extension(answer.clone())),
     }
 }
 
@@ -130,7 +131,7 @@ impl ServerState {
                 (Ok((method, params)), None) => {
                     self.questions.mark_sent(ask, Sent::AsRequest);
                     self.outbox
-                        .push(Kind::Message, message::request(ask.0, method, &params));
+                        .push(Kind::Message, message::request(ask.0, &method, &params));
                 }
             }
         }

@@ -233,7 +233,7 @@ impl Revision {
         self,
         question: &Question,
         name: &str,
-    ) -> Result<(&'static str, JsonObject), RpcError> {
+    ) -> Result<(String, JsonObject), RpcError> {
         let (method, mut params) = match question {
             Question::Form(form) => (method::ELICIT, self.form(members(form))?),
             Question::Url(visit) => {
@@ -246,10 +246,11 @@ impl Revision {
                 (method::ELICIT, params)
             }
             Question::Sampling(request) => (method::SAMPLE, self.sampling(members(request))),
-            _ => (method::LIST_ROOTS, JsonObject::new()),
+            Question::Roots => (method::LIST_ROOTS, JsonObject::new()),
+            Question::Extension { method, params } => (&**method, members(params)),
         };
         params.remove("task");
-        Ok((method, params))
+        Ok((method.into(), params))
     }
 
     /// Before 2025-11-25 a choice has its titles in `enumNames`, and no field takes several.

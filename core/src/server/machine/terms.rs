@@ -156,6 +156,8 @@ impl Capabilities {
             }
             Question::Sampling(_) => (self.sampling, json!({"sampling": {}})),
             Question::Roots => (self.roots, json!({"roots": {}})),
+            // Nothing says which extension a method is of. A client that lacks it refuses it.
+            Question::Extension { .. } => return None,
         };
         (!has).then(|| needed.into())
     }

@@ -156,7 +156,7 @@ impl Call {
     pub(in crate::client) fn is_calling_tool(&self) -> bool {
         match self.request.verb {
             Verb::CallTool | Verb::StartTool => self.task().is_none(),
-            Verb::Raw => self.request.signature().method == method::CALL_TOOL,
+            Verb::Raw | Verb::Stream => self.request.signature().method == method::CALL_TOOL,
             _ => false,
         }
     }
@@ -331,7 +331,10 @@ impl Call {
     /// Adds to its error what became of it.
     #[inline]
     pub(super) fn finish(self, result: Result<Response>) -> (Request, Result<Response>) {
-        let result = result.map_err(|error| {
+        let result = result.map_err(|mut error| {
+            if !self.request.headers().is_empty() {
+                self.request.unquotable().mask_error(&mut error);
+            }
             let objection = self
                 .sequence
                 .as_ref()
@@ -365,7 +368,11 @@ impl Call {
     #[inline]
     fn forgive(&self, cx: &mut Context<'_>, notes: Vec<String>) -> Result<()> {
         for note in notes {
-            let warning = format!("{}: {note}", self.method());
+            let warning = format!(
+                "{}: {}",
+                self.method(),
+                self.request.unquotable().mask(&note)
+            );
             if cx.strict {
                 return Err(Error::strict(&warning));
             }

@@ -1,12 +1,14 @@
 //! What a call asks for.
 
+mod options;
+mod reading;
+
 use super::event::CallId;
 #[cfg(feature = "skills")]
 use super::response::Response;
 use super::subject::Subject;
 use super::verb::{Listing, Signature, Verb, routed_by};
 use crate::error::{Error, Result};
-use crate::json::member;
 use crate::model::{Filter, Json, JsonObject, LogLevel, Reference};
 use crate::prelude::*;
 use crate::text::excerpt;
@@ -64,6 +66,9 @@ pub(super) struct Options {
     pub(super) filled: Option<Vec<u8>>,
     pub(super) filter: Filter,
     pub(super) raw_method: String,
+    /// The subject of this raw request goes into `Mcp-Name`.
+    pub(super) is_named: bool,
+    pub(super) headers: Vec<(String, String)>,
     #[cfg(feature = "skills")]
     pub(super) skill: crate::model::Skill,
 }
@@ -144,7 +149,7 @@ impl Request {
     }
 
     #[inline]
-    fn new(verb: Verb, subject: impl Into<String>) -> Self {
+    pub(super) fn new(verb: Verb, subject: impl Into<String>) -> Self {
         Self {
             verb,
             subject: Subject::Allocated(subject.into()),
@@ -288,97 +293,20 @@ impl Request {
         }
     }
 
+    /// Like [`raw`](Self::raw), for a request that stays open. Each notification that the server sends for it is an
+    /// [`Event::Streamed`](super::Event).
+    ///
+    /// It has only the timeouts that are set on it, and each notification renews its [`timeout`](Self::timeout).
+    pub fn stream(method: impl Into<String>, params: impl Serialize) -> Self {
+        Self {
+            verb: Verb::Stream,
+            ..Self::raw(method, params)
+        }
+    }
+
     #[cfg(feature = "recording")]
     pub(crate) fn listens_for(&self) -> Option<Filter> {
         (self.verb == Verb::Listen).then(|| self.filter())
-    }
-
-    /// How long the call may go without progress, in place of [`Limits::call_timeout`](super::Limits).
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.options_mut().timeout = Some(timeout);
-        self
-    }
-
-    /// How long it may take in all, in place of [`Limits::total_timeout`](super::Limits).
-    pub fn total_timeout(mut self, timeout: Duration) -> Self {
-        self.options_mut().total_timeout = Some(timeout);
-        self
-    }
-
-    /// The page that a listing starts at.
-    pub fn cursor(mut self, cursor: impl Into<String>) -> Self {
-        self.options_mut().cursor = Some(cursor.into());
-        self
-    }
-
-    /// The arguments that are already filled in, for a completion.
-    pub fn filled(mut self, arguments: impl Serialize) -> Self {
-        match strings(&arguments) {
-            Ok(arguments) => self.options_mut().filled = Some(arguments),
-            Err(error) => self.options_mut().invalid = Some(error),
-        }
-        self
-    }
-
-    /// Adds the members of an object to the request's `_meta`, such as `traceparent`.
-    /// With any but the trace keys there, the call bypasses the cache.
-    pub fn meta(mut self, meta: impl Serialize) -> Self {
-        let options = self.options_mut();
-        match members(&meta, "`_meta`") {
-            Ok(meta) => options.meta.merge(meta),
-            Err(error) => options.invalid = Some(error),
-        }
-        self
-    }
-
-    /// Adds the members of an object to the request's parameters: those of a later revision or
-    /// of one server. Any that the verb may write itself, such as `name`, is left out, so they
-    /// can be passed on from elsewhere. With any, the call bypasses the cache.
-    pub fn extra(mut self, extra: impl Serialize) -> Self {
-        match members(&extra, "the extra parameters") {
-            Ok(mut extra) => {
-                extra.retain(|key, _| !self.may_write(key));
-                self.options_mut().extra.merge(extra);
-            }
-            Err(error) => self.options_mut().invalid = Some(error),
-        }
-        self
-    }
-
-    /// A server may take the last of two members with one key, and so run another tool than was meant.
-    fn may_write(&self, key: &str) -> bool {
-        let is_in_body =
-            || str::from_utf8(&self.body).is_ok_and(|body| member(body, key).is_some());
-        match key {
-            "_meta" | "cursor" | "inputResponses" | "requestState" | "task" => true,
-            "context" if self.verb == Verb::Complete => true,
-            _ if self.signature().subject_key == Some(key) => true,
-            _ if self.verb.has_arguments() => key == "arguments",
-            _ => is_in_body(),
-        }
-    }
-
-    /// Asks the server to report progress, as tool calls do anyway, unless
-    /// [`Config::progress`](super::Config) is off.
-    pub fn with_progress(self) -> Self {
-        Self {
-            progress: true,
-            ..self
-        }
-    }
-
-    /// Says that running this twice does no harm, so that it is sent again after a failure that
-    /// leaves its fate unknown. Reads always are.
-    pub fn repeatable(self) -> Self {
-        Self {
-            repeatable: true,
-            ..self
-        }
-    }
-
-    /// How the call uses the cache.
-    pub fn cache(self, cache: CachePolicy) -> Self {
-        Self { cache, ..self }
     }
 
     #[inline]
@@ -440,7 +368,7 @@ impl Request {
     #[inline]
     pub(super) fn signature(&self) -> Signature<'_> {
         match (self.verb, &self.options) {
-            (Verb::Raw, Some(options)) => Signature {
+            (Verb::Raw | Verb::Stream, Some(options)) => Signature {
                 method: &options.raw_method,
                 ..Verb::Raw.signature()
             },

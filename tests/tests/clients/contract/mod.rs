@@ -1,6 +1,14 @@
 //! What every client does, written once and run on each adapter, transport and era.
 
+mod extensions;
+mod headers;
+mod middleware;
+
 use crate::{LAB_SERVER, Log};
+use extensions::{a_request_of_the_servers_own, streams};
+use middleware::{
+    middleware_sees_changes_answers_and_refuses, middleware_waits_within_the_calls_bounds,
+};
 use sansmcp::blocking::Blocking;
 use sansmcp::hosted::Hosted;
 use sansmcp::model::*;
@@ -522,7 +530,9 @@ macro_rules! contract {
             use super::*;
             $(contract!(@flavor $module, $flavor, $setup, [
                 bookshop, pages, content_and_errors, raw_requests, many_calls_at_once, timeouts_and_cancellation,
-                progress_and_logs, questions, a_handler_that_panics, listening, closing
+                progress_and_logs, questions, a_handler_that_panics, listening, closing,
+                a_request_of_the_servers_own, streams, middleware_sees_changes_answers_and_refuses,
+                middleware_waits_within_the_calls_bounds
             ]);)*
         }
     };

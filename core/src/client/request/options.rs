@@ -1,0 +1,155 @@
+//! The options of a request.
+
+use super::{CachePolicy, Request, members, strings};
+use crate::client::subject::Subject;
+use crate::client::verb::{Verb, routed_by};
+use crate::error::Error;
+use crate::json::member;
+use crate::prelude::*;
+use crate::text::excerpt;
+use crate::wire::write;
+use core::time::Duration;
+use serde::Serialize;
+
+impl Request {
+    /// How long the call may go without progress, in place of [`Limits::call_timeout`](crate::Limits).
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.options_mut().timeout = Some(timeout);
+        self
+    }
+
+    /// How long it may take in all, in place of [`Limits::total_timeout`](crate::Limits).
+    pub fn total_timeout(mut self, timeout: Duration) -> Self {
+        self.options_mut().total_timeout = Some(timeout);
+        self
+    }
+
+    /// The page that a listing starts at.
+    pub fn cursor(mut self, cursor: impl Into<String>) -> Self {
+        self.options_mut().cursor = Some(cursor.into());
+        self
+    }
+
+    /// The arguments that are already filled in, for a completion.
+    pub fn filled(mut self, arguments: impl Serialize) -> Self {
+        match strings(&arguments) {
+            Ok(arguments) => self.options_mut().filled = Some(arguments),
+            Err(error) => self.options_mut().invalid = Some(error),
+        }
+        self
+    }
+
+    /// Adds the members of an object to the request's `_meta`, such as `traceparent`.
+    /// With any but the trace keys there, the call bypasses the cache.
+    pub fn meta(mut self, meta: impl Serialize) -> Self {
+        let options = self.options_mut();
+        match members(&meta, "`_meta`") {
+            Ok(meta) => options.meta.merge(meta),
+            Err(error) => options.invalid = Some(error),
+        }
+        self
+    }
+
+    /// Adds the members of an object to the request's parameters: those of a later revision or
+    /// of one server. Any that the verb may write itself, such as `name`, is left out, so they
+    /// can be passed on from elsewhere. With any, the call bypasses the cache.
+    pub fn extra(mut self, extra: impl Serialize) -> Self {
+        match members(&extra, "the extra parameters") {
+            Ok(mut extra) => {
+                extra.retain(|key, _| !self.may_write(key));
+                self.options_mut().extra.merge(extra);
+            }
+            Err(error) => self.options_mut().invalid = Some(error),
+        }
+        self
+    }
+
+    /// A server may take the last of two members with one key, and so run another tool than was meant.
+    fn may_write(&self, key: &str) -> bool {
+        let is_in_body =
+            || str::from_utf8(&self.body).is_ok_and(|body| member(body, key).is_some());
+        match key {
+            "_meta" | "cursor" | "inputResponses" | "requestState" | "task" => true,
+            "context" if self.verb == Verb::Complete => true,
+            _ if self.signature().subject_key == Some(key) => true,
+            _ if self.verb.has_arguments() => key == "arguments",
+            _ => is_in_body(),
+        }
+    }
+
+    /// Asks the server to report progress, as tool calls do anyway, unless
+    /// [`Config::progress`](crate::Config) is off.
+    pub fn with_progress(self) -> Self {
+        Self {
+            progress: true,
+            ..self
+        }
+    }
+
+    /// Says that running this twice does no harm, so that it is sent again after a failure that
+    /// leaves its fate unknown. Reads always are.
+    pub fn repeatable(self) -> Self {
+        Self {
+            repeatable: true,
+            ..self
+        }
+    }
+
+    /// How the call uses the cache.
+    pub fn cache(self, cache: CachePolicy) -> Self {
+        Self { cache, ..self }
+    }
+
+    /// Says which parameter of a [`raw`](Self::raw) request or a [`stream`](Self::stream) names its subject.
+    /// Over HTTP, a server of 2026-07-28 gets that value in the header `Mcp-Name` too.
+    pub fn named_by(mut self, parameter: &str) -> Self {
+        let body = str::from_utf8(&self.body)
+            .ok()
+            .filter(|_| self.verb.is_raw());
+        let name = body.and_then(|body| serde_json::from_str(member(body, parameter)?.get()).ok());
+        let is_fixed = routed_by(self.method()).is_some_and(|own| own != parameter);
+        match name.filter(|_| !is_fixed) {
+            Some(name) => {
+                self.subject = Subject::Allocated(name);
+                self.options_mut().is_named = true;
+            }
+            None => {
+                let why = format!(
+                    "`named_by` needs a request of an extension whose parameter `{}` is a string",
+                    excerpt(parameter)
+                );
+                self.options_mut().invalid.get_or_insert(Error::input(why));
+            }
+        }
+        self
+    }
+
+    /// Sets an HTTP header for every request of this call, in place of the client's of that name. Other
+    /// transports ignore it. With any, the call bypasses the cache.
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        let headers = &mut self.options_mut().headers;
+        headers.retain(|(known, _)| !known.eq_ignore_ascii_case(name));
+        headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Replaces the arguments of a tool or a prompt. Any other request fails.
+    pub fn with_arguments(self, arguments: impl Serialize) -> Self {
+        let body = match self.verb {
+            Verb::GetPrompt => strings(&arguments),
+            verb if verb.runs_tool() => write::object(&arguments, "the arguments"),
+            _ => Err(Error::input(
+                "only `call_tool`, `start_tool` and `get_prompt` have arguments",
+            )),
+        };
+        self.with_body(body)
+    }
+
+    /// For a request that the client makes on behalf of a call with these `headers`.
+    pub(in crate::client) fn with_headers(mut self, headers: &[(String, String)]) -> Self {
+        if !headers.is_empty() {
+            self.options_mut().headers = headers.into();
+        }
+        self
+    }
+}
