@@ -37,6 +37,7 @@
 //! | use an extension | [`Client::request`], [`Client::stream`], [`Builder::on_request`](Builder#method.on_request), [`apps`] |
 //! | sign in | `auth` |
 //! | test without a real server | [`server`], [`ManualClock`], `recording` |
+//! | fuzz your host | `simulation` |
 //! | have the protocol alone, without I/O | [`machine`] |
 //!
 //! # Features
@@ -52,6 +53,7 @@
 //! | `config` | reading the config files of MCP hosts, in the module `config` |
 //! | `group` | many servers as one, search, and the formats of model APIs, in the module `group` |
 //! | `recording` | recording a server and replaying it, in the module `recording` |
+//! | `simulation` | a simulated server for fuzzing a host, and values made from schemas, in the module `simulation` |
 //! | `validate` | checking structured content against a tool's output schema |
 //! | `skills` | the Skills extension |
 //! | `schemars` | tool schemas derived from Rust types |
@@ -84,6 +86,8 @@ pub use host::auth;
 pub use host::group;
 #[cfg(feature = "recording")]
 pub use host::recording;
+#[cfg(feature = "simulation")]
+pub use host::simulation;
 #[cfg(not(target_family = "wasm"))]
 pub use runtime::blocking;
 pub use runtime::hosted;

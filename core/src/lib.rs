@@ -50,6 +50,7 @@
 //! | `std` (default) | faster scanning; without it the crate is `no_std` with `alloc` |
 //! | `http` | `http::HttpState`, the same machine for a host's own HTTP client |
 //! | `oauth` | `auth`, the sign-in flows of that machine |
+//! | `simulation` | `simulation`: a server for fuzzers to play, and values made from schemas |
 //! | `validate` | checking structured content against a tool's output schema |
 //! | `skills` | the Skills extension |
 //! | `schemars` | tool schemas derived from Rust types |
@@ -67,6 +68,8 @@ mod json;
 pub mod apps;
 #[cfg(feature = "oauth")]
 pub mod auth;
+#[cfg(feature = "simulation")]
+mod choices;
 mod client;
 #[cfg(feature = "std")]
 mod command;
@@ -79,10 +82,12 @@ mod id_map;
 pub mod model;
 #[cfg(feature = "recording")]
 mod recording;
-#[cfg(any(feature = "group", feature = "validate"))]
+#[cfg(any(feature = "group", feature = "simulation", feature = "validate"))]
 mod schema;
 mod secrets;
 pub mod server;
+#[cfg(feature = "simulation")]
+pub mod simulation;
 mod text;
 mod time;
 #[cfg(feature = "http")]
@@ -115,7 +120,7 @@ pub mod internal {
     pub mod method {
         pub use crate::model::method::*;
     }
-    #[cfg(any(feature = "group", feature = "validate"))]
+    #[cfg(any(feature = "group", feature = "simulation", feature = "validate"))]
     pub mod schema {
         pub use crate::schema::*;
     }
@@ -124,6 +129,11 @@ pub mod internal {
     }
     pub mod server {
         pub use crate::server::machine::*;
+    }
+    #[cfg(feature = "simulation")]
+    pub mod simulation {
+        pub use crate::simulation::http::{Exchange, Part};
+        pub use crate::simulation::stream::Read;
     }
     pub use crate::wire::write::notification_params;
     #[cfg(feature = "recording")]

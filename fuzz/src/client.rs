@@ -1,6 +1,6 @@
 //! `ClientState` under sequences of operations.
 
-use crate::ledger::{Ledger, PAUSES, Sent, config, good_result, request};
+use crate::ledger::{Ledger, PAUSES, Sent, config, request, response};
 use crate::{fill, operations, pick, pieces};
 use sansmcp_core::{ClientState, Error, ErrorKind, Instant, Transmit};
 
@@ -78,7 +78,8 @@ fn play(settings: u8, input: &[u8], split: u8) -> Vec<String> {
     let mut unfinished_line = Vec::new();
     for (marker, (letter, choice, payload)) in operations(input).enumerate() {
         run.drain();
-        let (now, Sent { id, method, .. }) = (run.now, run.ledger.recent(choice));
+        let (now, sent) = (run.now, run.ledger.recent(choice));
+        let id = sent.id;
         let mut bytes = Vec::new();
         match letter {
             b's' => run
@@ -108,13 +109,7 @@ fn play(settings: u8, input: &[u8], split: u8) -> Vec<String> {
                 run.client
                     .handle_end(now, Error::new(ErrorKind::Transport, "it exited"), unsent);
             }
-            b'g' => {
-                bytes = format!(
-                    "{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{}}}\n",
-                    good_result(&method)
-                )
-                .into()
-            }
+            b'g' => bytes = response(&sent, payload),
             b'r' => {
                 bytes = fill(
                     &[br#"{"jsonrpc":"2.0","id":#,"result":"#, payload, b"}~"].concat(),

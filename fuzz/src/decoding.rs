@@ -1,6 +1,6 @@
 //! Framing and decoding.
 
-use crate::ledger::{config, good_result, request};
+use crate::ledger::{Sent, config, request, response};
 use crate::pieces;
 use sansmcp_core::http::{End, Endpoint, HttpState, Transmit, types};
 use sansmcp_core::model::{Content, FormElicitation, Json};
@@ -41,11 +41,6 @@ pub fn sse(input: &[u8]) {
     };
     let outcome = |split| {
         let config = config(usize::from(*settings) & 0b100101);
-        let opening = if config.mode == sansmcp_core::Mode::Legacy {
-            "initialize"
-        } else {
-            "server/discover"
-        };
         let mut machine =
             HttpState::new(NOW, config, Endpoint::new("https://shop.example/").unwrap());
         machine.start(NOW, request(0, 0));
@@ -64,14 +59,17 @@ pub fn sse(input: &[u8]) {
             let head = types::Response::builder().header("content-type", "text/event-stream");
             machine.handle_head(NOW, exchange, head.body(()).unwrap());
             if trace.len() == 1 {
+                let frame = request.body().to_vec();
                 machine.handle_body(
                     NOW,
                     exchange,
-                    format!(
-                        r#"{{"jsonrpc":"2.0","id":1,"result":{}}}"#,
-                        good_result(opening)
-                    )
-                    .as_bytes(),
+                    &response(
+                        &Sent {
+                            frame,
+                            ..Sent::default()
+                        },
+                        b"",
+                    ),
                 );
             } else if call.is_some() && trace.len() < 6 {
                 pieces(stream, split).for_each(|piece| machine.handle_body(NOW, exchange, piece));
@@ -88,9 +86,11 @@ pub fn sse(input: &[u8]) {
     );
 }
 
+const DISCOVERY: &str = r#"{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{},"resources":{},"extensions":{"io.modelcontextprotocol/skills":{}}}}"#;
+
 /// A modern client that needs no handshake, so that its first call has the id 1.
 fn connected(mut config: Config) -> ClientState {
-    config.discovery = serde_json::from_str(&good_result("server/discover")).ok();
+    config.discovery = serde_json::from_str(DISCOVERY).ok();
     ClientState::new(NOW, config)
 }
 

@@ -1,6 +1,6 @@
 //! The HTTP machine under sequences of operations, with and without a sign-in. No socket is opened.
 
-use crate::ledger::{Ledger, PAUSES, Sent, config, good_result, request};
+use crate::ledger::{Ledger, PAUSES, Sent, config, request, response};
 use crate::{fill, operations, pick, pieces};
 use sansmcp_core::auth::{Environment, OAuth, Signer};
 use sansmcp_core::http::{Chore, ChoreId, End, Endpoint, ExchangeId, HttpState, Transmit, types};
@@ -22,6 +22,7 @@ pub fn http(input: &[u8]) {
     };
     let endpoint = || match settings >> 7 {
         0 => Endpoint::new(URL).unwrap(),
+        _ if settings & 64 > 0 => Endpoint::new(URL).unwrap().headers_from_host(),
         _ => Endpoint::new(URL).unwrap().tokens_from_host(),
     };
     assert!(
@@ -34,7 +35,7 @@ pub fn oauth(input: &[u8]) {
     let Some((&choice, input)) = input.split_first() else {
         return;
     };
-    let oauth = match choice.wrapping_sub(b'0') % 8 {
+    let oauth = match choice.wrapping_sub(b'0') % 10 {
         0 => OAuth::person("a"),
         1 => OAuth::person("a")
             .dpop(Fixed)
@@ -49,6 +50,8 @@ pub fn oauth(input: &[u8]) {
             .client_secret("b")
             .dpop(Fixed),
         6 => OAuth::jwt_bearer(),
+        8 => OAuth::person("a").device_flow(),
+        9 => OAuth::person("a").account("b").signing_out(),
         _ => OAuth::enterprise("https://provider.example/token", "a").provider_secret("b"),
     };
     play(
@@ -142,6 +145,9 @@ fn document(path: &str, changes: &[u8]) -> Value {
             json!({"resource": URL, "authorization_servers": ["https://login.example"]})
         }
         "/register" => json!({"client_id": "c"}),
+        "/device" => {
+            json!({"device_code": "d", "user_code": "u", "verification_uri": "https://login.example/go", "expires_in": 60})
+        }
         "/token" => {
             json!({"access_token": TOKEN, "refresh_token": "r", "token_type": "DPoP", "expires_in": 9})
         }
@@ -149,6 +155,7 @@ fn document(path: &str, changes: &[u8]) -> Value {
             "issuer": "https://login.example",
             "authorization_endpoint": "https://login.example/authorize",
             "token_endpoint": "https://login.example/token",
+            "device_authorization_endpoint": "https://login.example/device",
             "registration_endpoint": "https://login.example/register",
             "code_challenge_methods_supported": ["S256"],
         }),
@@ -298,11 +305,9 @@ impl Run {
     fn answer_well(&mut self, open: &Open, changes: &[u8], split: u8) {
         self.head(open, 200, b"mcp-session-id: s");
         let body = match &open.sent {
-            Some(Sent { id, method, .. }) => {
-                format!(
-                    r#"{{"jsonrpc":"2.0","id":{id},"result":{}}}"#,
-                    good_result(method)
-                )
+            Some(sent) => {
+                let frames = String::from_utf8(response(sent, changes)).unwrap();
+                frames.lines().last().unwrap_or_default().into()
             }
             None if self.signs_in && open.status.is_none() && !open.path.starts_with("/mcp") => {
                 document(&open.path, changes).to_string()
@@ -323,6 +328,7 @@ impl Run {
             _ if choice % 3 == 2 => Err(Error::new(ErrorKind::Unauthorized, "no")),
             Chore::Load { .. } => Ok(self.stored.clone()),
             Chore::Save { document, .. } => Ok(self.stored.replace(document)),
+            Chore::Headers { .. } => Ok(Some(r#"{"x-key":"a"}"#.into())),
             Chore::Browse { .. } => Ok(Some(format!(
                 "http://127.0.0.1/?code=c&state={}{given}",
                 "A".repeat(43)

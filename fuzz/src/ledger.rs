@@ -1,9 +1,11 @@
 //! What the application does, and what must hold whatever the transport does.
 
 use crate::pick;
+use sansmcp_core::internal::simulation::Read;
 use sansmcp_core::model::*;
+use sansmcp_core::simulation::{Scenario, SimulatedServer};
 use sansmcp_core::{
-    Answer, AskId, CachePolicy, CallId, Config, Event, Mode, Question, Request, json,
+    Answer, AskId, CachePolicy, CallId, Config, Event, Instant, Mode, Question, Request, json,
 };
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -29,6 +31,7 @@ pub fn config(choice: usize) -> Config {
         config.sampling_tools,
         config.roots,
     ) = (true, true, true, bit(4), true);
+    config.methods = vec!["a/form".into()];
     config.log_level = bit(4).then_some(LogLevel::Info);
     if bit(5) {
         let limits = &mut config.limits;
@@ -53,7 +56,7 @@ pub const SKILL: &str = r#"{"uri":"skill://a/SKILL.md","frontmatter":{"name":"a"
 /// A tool call has `marker` as its argument, by which it is known on the wire.
 pub fn request(choice: usize, marker: usize) -> Request {
     let arguments = json!({"marker": marker, "text": "é\n"});
-    match choice % 21 {
+    match choice % 24 {
         0 => Request::call_tool("a", arguments),
         1 => Request::list_all_tools(),
         2 => Request::listen(Filter::new().tools().resources().resource("a://b")),
@@ -77,32 +80,43 @@ pub fn request(choice: usize, marker: usize) -> Request {
         17 => Request::get_skill("skill://a/SKILL.md"),
         18 => Request::read_skill(&serde_json::from_str(SKILL).unwrap(), "SKILL.md"),
         19 => Request::get_task("t"),
+        21 => Request::stream("events/stream", json!({"name": "a"})).named_by("name"),
+        22 => Request::call_tool("a", arguments)
+            .header("x-user", "ada")
+            .meta(json!({"a": 1}))
+            .extra(json!({"b": 2})),
+        23 => Request::cancel_task("t"),
         _ => Request::ping(),
     }
 }
 
-/// A good result for a request, so that the fuzzer gets deep without spelling each out.
-pub fn good_result(method: &str) -> String {
-    let capabilities = r#""capabilities":{"tools":{"listChanged":true},"resources":{"subscribe":true},"logging":{},"tasks":{"requests":{"tools":{"call":{}}}},"extensions":{"io.modelcontextprotocol/skills":{}}}"#;
-    let members = match method {
-        "server/discover" => &format!(r#""supportedVersions":["2026-07-28"],{capabilities}"#),
-        "initialize" => &format!(
-            r#""protocolVersion":"2025-11-25","serverInfo":{{"name":"a","version":"1"}},{capabilities}"#
-        ),
-        "tools/list" => {
-            r#""tools":[{"name":"a","inputSchema":{"properties":{"text":{"type":"string","x-mcp-header":"T"}}},"execution":{"taskSupport":"optional"}}]"#
-        }
-        "resources/read" => r#""contents":[]"#,
-        _ => r#""content":[]"#,
-    };
-    format!(r#"{{{members},"resultType":"complete","ttlMs":2000,"cacheScope":"public"}}"#)
+/// A simulated server's result for a request, so that the fuzzer gets deep without spelling each out. `choices` make it odd.
+pub fn response(sent: &Sent, choices: &[u8]) -> Vec<u8> {
+    let is_modern =
+        String::from_utf8_lossy(&sent.frame).contains("io.modelcontextprotocol/protocolVersion");
+    let text = json!({"type": "string", "x-mcp-header": "T"});
+    let tool = Tool::new("a").with_input_schema(json!({"properties": {"text": text}}));
+    let server = SimulatedServer::new(&Scenario::from_bytes(choices)).tools([tool]);
+    let server = server.versions([if is_modern {
+        ProtocolVersion::V2026_07_28
+    } else {
+        ProtocolVersion::V2025_11_25
+    }]);
+    let process = server.start().unwrap();
+    server.write(process, &sent.frame);
+    server.advance(Instant::ZERO + PAUSES[5]);
+    let mut output = Vec::new();
+    while let Some(Read::Bytes(bytes)) = server.read(process) {
+        output.extend(bytes);
+    }
+    output
 }
 
 /// A request that was sent.
 #[derive(Clone, Default)]
 pub struct Sent {
     pub id: u64,
-    pub method: String,
+    pub frame: Vec<u8>,
     pub marker: Option<usize>,
 }
 
@@ -147,7 +161,7 @@ impl Ledger {
                 .count(),
             1
         );
-        let method = message.get("method")?.parse().unwrap();
+        message.get("method")?.parse::<String>().unwrap();
         let params: JsonObject = message.get("params").unwrap().parse().unwrap();
         let id = message.get("id")?.parse().unwrap();
         assert!(
@@ -181,7 +195,11 @@ impl Ledger {
                 },
             );
         }
-        self.requests.push(Sent { id, method, marker });
+        self.requests.push(Sent {
+            id,
+            frame: frame.into(),
+            marker,
+        });
         self.requests.last().cloned()
     }
 

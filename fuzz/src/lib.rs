@@ -1,14 +1,19 @@
 //! The fuzz targets. An input is text where it can be, so that seeds and findings can be read.
 
+#[path = "../../tests/tests/machine/simulation/calls.rs"]
+mod calls;
 mod client;
 mod decoding;
 mod host;
 mod http;
 mod ledger;
+#[path = "../../tests/tests/machine/simulation/machines.rs"]
+mod machines;
 mod recording;
 mod relay;
 mod server;
 
+pub use calls::{over_a_stream, over_http};
 pub use client::client;
 pub use decoding::{decoders, lines, results, schemas, sse};
 pub use http::{http, oauth};
@@ -16,6 +21,7 @@ pub use recording::recording;
 pub use relay::relay;
 pub use server::server;
 
+use sansmcp::simulation::{Scenario, Simulation};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use std::alloc::System;
 
@@ -31,6 +37,13 @@ pub fn run(target: fn(&[u8]), input: &[u8]) {
         allocated < (64 << 20) + (64 << 10) * input.len(),
         "{allocated} bytes were allocated"
     );
+}
+
+/// Runs a simulation whose decisions are the input.
+pub fn simulate(simulation: fn(&Scenario) -> usize, scenario: &Scenario) {
+    // It prints the transcript on a panic.
+    let _simulation = Simulation::new(scenario);
+    simulation(scenario);
 }
 
 /// Cuts `bytes` into pieces of uneven sizes; `seed` 0 leaves them whole.

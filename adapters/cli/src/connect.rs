@@ -144,6 +144,14 @@ pub fn about(server: &str, text: impl Display) -> String {
     }
 }
 
+pub fn with_roots(builder: Builder<Blocking>, options: &Options) -> Builder<Blocking> {
+    let roots = options.root.clone();
+    match roots.is_empty() {
+        true => builder,
+        false => builder.on_roots(move |_| Ok(roots.clone())),
+    }
+}
+
 /// Has the user see the logs, and answer the questions.
 pub fn attended(
     mut builder: Builder<Blocking>,
@@ -152,10 +160,7 @@ pub fn attended(
     if let Some(level) = &options.log_level {
         builder = builder.log_level(level.as_str().into()).on_log(show_log);
     }
-    if !options.root.is_empty() {
-        let roots = options.root.clone();
-        builder = builder.on_roots(move |_| Ok(roots.clone()));
-    }
+    builder = with_roots(builder, options);
     let answers = Mutex::new(Answers::read(options)?);
     // A server that is told of no handler can do without asking.
     if forms::has_terminal() || options.has_answers() {

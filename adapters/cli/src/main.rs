@@ -13,6 +13,7 @@ mod connect;
 mod convert;
 mod failure;
 mod forms;
+mod fuzz;
 mod group;
 mod info;
 mod interrupt;
@@ -105,12 +106,15 @@ fn run(Usage { action, options }: Usage) -> Result<(), Failure> {
         }
         _ if options.session.is_some() => sessions::run(action, options),
         Action::Ask(ask) if options.all => group::run(ask, &options),
-        Action::Check(_) | Action::Login { .. } | Action::Logout if options.all => {
+        Action::Check(_) | Action::Fuzz(_) | Action::Login { .. } | Action::Logout
+            if options.all =>
+        {
             Err(group::refusal())
         }
         Action::Ask(ask) => actions::run(ask, &options, &Place::find(&options)?),
         Action::Serve { search, no_browser } => serve::run(options, search, !no_browser),
         Action::Check(wanted) => check::run(&wanted, &options, &Place::find(&options)?),
+        Action::Fuzz(wanted) => fuzz::run(&wanted, &options, &Place::find(&options)?),
         Action::Servers => servers::list(&options),
         Action::Login { no_browser, device } => {
             let way = match (device, no_browser) {

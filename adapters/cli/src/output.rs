@@ -78,9 +78,13 @@ fn write(mut stream: impl Write, text: &str) -> Result<(), Failure> {
         .map_err(Failure::Output)
 }
 
-/// Prints JSON on one line. Characters that JSON leaves alone but a terminal obeys are escaped.
 pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
     let json = serde_json::to_string(value).map_err(|error| Failure::Output(error.into()))?;
+    write(io::stdout().lock(), &safe_json(&json))
+}
+
+/// JSON on one line. Characters that JSON leaves alone but a terminal obeys are escaped.
+pub fn safe_json(json: &str) -> String {
     let mut safe = String::with_capacity(json.len());
     for character in json.chars() {
         match character {
@@ -91,7 +95,7 @@ pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
             _ => safe.push(character),
         }
     }
-    write(io::stdout().lock(), &safe)
+    safe
 }
 
 /// Says something on stderr, with secrets masked.

@@ -44,6 +44,8 @@ pub enum Action {
     Ask(Ask),
     /// Examine a server for what will break in a host; exits 1 if it has faults
     Check(CheckOptions),
+    /// Call tools with arguments made from their schemas, to find crashes and hangs; exits 1 if it finds any
+    Fuzz(FuzzOptions),
     /// Be an MCP server on stdio that relays the server, or all of them, to any host
     Serve {
         /// Offer two tools, which find and call the others
@@ -192,6 +194,19 @@ pub struct CheckOptions {
     /// Report what has changed since this file was saved
     #[arg(long, value_name = "FILE")]
     pub against: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct FuzzOptions {
+    /// The tools to call, by name or by a pattern with * and ?. The calls are real
+    #[arg(required = true, value_name = "TOOL")]
+    pub tools: Vec<String>,
+    /// Choose other random cases; the same seed gives the same calls
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// How many cases to make for each tool [default: 200 to 1000, by the size of its schema]
+    #[arg(long, value_name = "N")]
+    pub cases: Option<std::num::NonZeroUsize>,
 }
 
 #[derive(Args, Clone)]

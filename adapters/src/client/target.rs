@@ -44,6 +44,9 @@ pub(crate) enum Kind {
     Server(OpenServer),
     /// What needs nothing of the runtime: a stream, a channel or a recording.
     Open(Open),
+    /// The same, where any number of connections can be made.
+    #[cfg(feature = "simulation")]
+    Reopen(Reopen),
     /// The hosted builder has the transport.
     Hosted,
 }
@@ -60,6 +63,8 @@ pub(crate) struct Remote {
 
 type OpenServer = Box<dyn FnOnce(bool) -> (Channel, Box<dyn Serve + Send>) + Send>;
 type Open = Box<dyn FnOnce(Config, &Arc<Shared>) -> Result<Box<dyn Link + Send>> + Send>;
+#[cfg(feature = "simulation")]
+type Reopen = Arc<dyn Fn(Config, &Arc<Shared>) -> Result<Box<dyn Link + Send>> + Send + Sync>;
 
 impl Kind {
     /// The same target, unless only one client can connect to it.
@@ -68,6 +73,8 @@ impl Kind {
         match self {
             Self::Url(remote) => Some(Self::Url(remote.clone())),
             Self::Command(program) => Some(Self::Command(program.clone())),
+            #[cfg(feature = "simulation")]
+            Self::Reopen(open) => Some(Self::Reopen(open.clone())),
             Self::Server(_) | Self::Open(_) | Self::Hosted => None,
         }
     }
@@ -76,6 +83,8 @@ impl Kind {
     pub(crate) fn open(self, config: Config, shared: &Arc<Shared>) -> Result<Box<dyn Link + Send>> {
         match self {
             Self::Open(open) => open(config, shared),
+            #[cfg(feature = "simulation")]
+            Self::Reopen(open) => open(config, shared),
             #[cfg(not(target_family = "wasm"))]
             Self::Command(program) => spawn(program, config, shared),
             Self::Url(..) => Err(invalid("a URL needs the feature `http` of sansmcp")),
@@ -253,6 +262,8 @@ impl fmt::Debug for Target {
             Kind::Command(command) => lock(command).fmt(f),
             Kind::Server(_) => f.write_str("Server"),
             Kind::Open(_) => f.write_str("Stream"),
+            #[cfg(feature = "simulation")]
+            Kind::Reopen(_) => f.write_str("Simulated"),
             Kind::Hosted => f.write_str("Hosted"),
         }
     }

@@ -1,4 +1,4 @@
-//! What a host needs beyond one client, and what takes files or tasks: groups, sign-in and recordings.
+//! What a host needs beyond one client, and what takes files or tasks: groups, sign-in, recordings and simulations.
 
 #[cfg(feature = "oauth")]
 pub mod auth;
@@ -8,3 +8,5 @@ pub mod group;
 pub mod recording;
 #[cfg(feature = "relay")]
 pub mod relay;
+#[cfg(feature = "simulation")]
+pub mod simulation;

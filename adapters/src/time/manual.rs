@@ -100,8 +100,13 @@ impl ManualClock {
         lock(&self.0).now
     }
 
+    #[cfg(feature = "simulation")]
+    pub(crate) fn next_timer(&self) -> Option<Instant> {
+        lock(&self.0).timers.iter().map(|(due, _)| *due).min()
+    }
+
     /// A signal that fires once the clock has reached `due`.
-    pub(super) fn timer(&self, due: Instant) -> Signal {
+    pub(crate) fn timer(&self, due: Instant) -> Signal {
         let (trigger, signal) = signal();
         let mut state = lock(&self.0);
         if state.now < due {

@@ -22,5 +22,7 @@ pub(crate) mod net;
 #[cfg(all(feature = "http", not(target_family = "wasm")))]
 pub(crate) mod ureq;
 
+#[cfg(feature = "simulation")]
+pub(crate) use frames::first_frame;
 pub(crate) use frames::{BYTES_PER_POLL, BoxTransport, PIECE_OVERHEAD, unless_interrupted};
 pub use frames::{Received, Transport};

@@ -2,6 +2,7 @@
 //! refuse a member that they do not know.
 
 use super::config::Config;
+use super::version::Mode;
 use crate::model::ProtocolVersion::{self, V2025_06_18, V2025_11_25};
 use crate::model::{Implementation, Json, JsonObject, key};
 use serde_json::json;
@@ -67,7 +68,9 @@ pub(crate) fn capabilities(config: &Config, version: ProtocolVersion) -> Json {
         extensions.insert(key::TASKS, Json::default());
     }
     // The schema of 2025-11-25 lacks the member, but its extensions, such as MCP Apps, are declared by it.
-    if !extensions.is_empty() && version >= V2025_11_25 {
+    // Whoever pins an older revision and declares an extension means both.
+    let is_pinned = matches!(config.mode, Mode::Pinned(_));
+    if !extensions.is_empty() && (version >= V2025_11_25 || is_pinned) {
         capabilities.insert("extensions", Json::of(&extensions));
     }
     Json::of(&capabilities)
@@ -121,6 +124,12 @@ mod tests {
         );
         let all = json!({"elicitation": {"form": {}, "url": {}}, "sampling": {"tools": {}}, "extensions": {"a/b": {}}});
         assert_eq!(told(V2025_11_25), (all, 4));
+        config.mode = Mode::Pinned(V2025_06_18);
+        assert!(
+            capabilities(&config, V2025_06_18)
+                .get("extensions")
+                .is_some()
+        );
     }
 
     #[test]

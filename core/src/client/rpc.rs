@@ -39,6 +39,8 @@ struct Awaited {
     delivery: Delivery,
     /// It stays open for as long as it is wanted, so no response is expected.
     is_standing: bool,
+    /// What became of it so far, while the HTTP machine holds it back, as for a token.
+    held: Option<Fate>,
 }
 
 enum Delivery {
@@ -84,6 +86,7 @@ impl Rpc {
                 shape,
                 delivery: Delivery::Queued(frame, route),
                 is_standing: false,
+                held: self.tells_ends.then_some(Fate::Unsent),
             },
         );
         self.queue.push_back(Queued::Request(id));
@@ -176,6 +179,14 @@ impl Rpc {
     /// What would be known of a request if it were withdrawn now.
     pub(super) fn fate(&self, id: RequestId) -> Option<Fate> {
         self.awaited.get(id).map(|awaited| awaited.fate(self.taken))
+    }
+
+    #[cfg(feature = "http")]
+    #[inline]
+    pub(super) fn set_held(&mut self, id: RequestId, held: Option<Fate>) {
+        if let Some(awaited) = self.awaited.get_mut(id) {
+            awaited.held = held;
+        }
     }
 
     pub(super) fn set_standing(&mut self, id: RequestId) {
@@ -290,7 +301,7 @@ impl Awaited {
     /// `delivered` is the number of the last frame that may have reached the server.
     fn fate(&self, delivered: u64) -> Fate {
         match self.delivery {
-            Delivery::Taken(number, _) if number <= delivered => Fate::Unknown,
+            Delivery::Taken(number, _) if number <= delivered => self.held.unwrap_or(Fate::Unknown),
             _ => Fate::Unsent,
         }
     }

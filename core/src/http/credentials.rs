@@ -374,9 +374,10 @@ impl Credentials {
         };
         let mut error = why.with_kind(kind).context(goal);
         if let Some(status) = status {
-            error = error
-                .context(format_args!("the server answered HTTP {status}"))
-                .with_http(status, None);
+            error = error.context(format_args!("the server answered HTTP {status}"));
+            if kind == ErrorKind::Unauthorized {
+                error = error.with_http(status, None);
+            }
         }
         self.effects.push_back(Effect::Failed(error));
     }

@@ -5,8 +5,12 @@
 #[cfg(feature = "group")]
 pub(crate) mod adapt;
 mod compare;
+#[cfg(feature = "simulation")]
+pub(crate) mod generate;
 #[cfg(feature = "group")]
 mod keywords;
+#[cfg(any(feature = "simulation", feature = "validate"))]
+mod pattern;
 mod references;
 mod shape;
 mod unlisted;
@@ -17,3 +21,5 @@ pub use compare::{Break, BreakKind, Side, compare};
 pub use references::{References, Subschema};
 pub use shape::{Schema, Shape, brief, is_short};
 pub use unlisted::{Unlisted, is_slip, nearest, unlisted};
+#[cfg(feature = "validate")]
+pub use validate::Validator;

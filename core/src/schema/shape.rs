@@ -249,11 +249,11 @@ impl<'a> Alternative<'a> {
         self.types().is_none_or(|types| includes(&types, kind))
     }
 
-    fn property_maps(&self) -> impl Iterator<Item = &'a Map<String, Value>> {
+    pub(super) fn property_maps(&self) -> impl Iterator<Item = &'a Map<String, Value>> {
         self.keywords("properties").filter_map(Value::as_object)
     }
 
-    fn required(&self) -> BTreeSet<&'a str> {
+    pub(super) fn required(&self) -> BTreeSet<&'a str> {
         self.keywords("required")
             .flat_map(list)
             .filter_map(Value::as_str)
@@ -270,7 +270,7 @@ impl<'a> Alternative<'a> {
     }
 
     /// The subschemas that a member of this name must fit.
-    fn property(&self, name: &str) -> Vec<&'a Value> {
+    pub(super) fn property(&self, name: &str) -> Vec<&'a Value> {
         let listed = Vec::from_iter(self.property_maps().filter_map(|map| map.get(name)));
         if !listed.is_empty() {
             return listed;
@@ -286,7 +286,7 @@ impl<'a> Alternative<'a> {
     }
 
     /// The schemas of a tuple's places, in the spelling of either draft.
-    fn places(&self) -> &'a [Value] {
+    pub(super) fn places(&self) -> &'a [Value] {
         let spellings = self.keywords("prefixItems").chain(self.keywords("items"));
         spellings
             .filter_map(Value::as_array)
@@ -294,7 +294,7 @@ impl<'a> Alternative<'a> {
             .map_or(&[], Vec::as_slice)
     }
 
-    fn item(&self, place: usize) -> Vec<&'a Value> {
+    pub(super) fn item(&self, place: usize) -> Vec<&'a Value> {
         let rest = |part: &&'a Value| match part.get("items")? {
             Value::Array(_) => part.get("additionalItems"),
             items => Some(items),

@@ -4,8 +4,9 @@
 //! tab, and the tools that would serve. It prints what `tests/peers/python/vendors.py` checks, and the rest on stderr.
 
 use sansmcp::blocking::{Blocking, Client};
-use sansmcp::group::{Api, Group, ToolCall, Toolbox};
+use sansmcp::group::{Api, Group, GroupTool, ToolCall, Toolbox};
 use sansmcp::model::ListToolsResult;
+use sansmcp::simulation::Generator;
 use sansmcp::{Command, Status, json};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -55,6 +56,42 @@ fn search(toolbox: &Toolbox, queries: &str) -> usize {
         within(5)
     );
     within(5)
+}
+
+/// Gives the share of the generator's valid arguments that the `jsonschema` crate accepts, formats included.
+fn generate(toolbox: &Toolbox) -> f64 {
+    let (mut made, mut accepted, mut breaking, mut refused) = (0, 0, 0, 0);
+    for GroupTool { name, tool, .. } in toolbox.tools() {
+        let options = jsonschema::options().should_validate_formats(true);
+        let validator = options.build(&tool.input_schema.parse().unwrap()).unwrap();
+        let cases = Vec::from_iter(Generator::new(&tool.input_schema, 0).take(300));
+        assert_eq!(cases.len(), 300, "{name}");
+        assert!(
+            Generator::new(&tool.input_schema, 0)
+                .take(300)
+                .eq(cases.clone())
+        );
+        let mut first_error = None;
+        for case in cases {
+            let value = case.value.parse().unwrap();
+            let error = validator.validate(&value).err();
+            if case.is_meant_to_be_valid {
+                made += 1;
+                accepted += u32::from(error.is_none());
+                first_error = first_error.or(error.map(|error| format!("{error:.200}")));
+            } else {
+                breaking += 1;
+                refused += u32::from(error.is_some());
+            }
+        }
+        first_error
+            .iter()
+            .for_each(|error| eprintln!("{name}: {error:.200}"));
+    }
+    eprintln!(
+        "{accepted} of {made} valid arguments pass, and {refused} of {breaking} invalid ones fail"
+    );
+    f64::from(accepted) / f64::from(made)
 }
 
 fn call(folder: &Path) {
@@ -114,6 +151,7 @@ fn main() {
     };
     let toolbox = toolbox(folder.as_ref());
     assert!(search(&toolbox, &fs::read_to_string(queries).unwrap()) >= LEAST_FOUND);
+    assert!(generate(&toolbox) >= 0.99);
     call(folder.as_ref());
     let exports = [Api::OpenAiChat, Api::OpenAiResponses, Api::Anthropic, Api::Gemini].map(|api| {
         let definitions = api.definitions(toolbox.tools());

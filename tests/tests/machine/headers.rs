@@ -158,3 +158,42 @@ fn after_a_401_the_headers_are_renewed_first_and_then_the_token() {
         (Some(401), Some("Bearer"))
     );
 }
+
+#[test]
+fn a_call_that_times_out_waiting_for_a_token_has_not_run() {
+    let endpoint = Endpoint::new(URL).unwrap().tokens_from_host();
+    let mut script = HttpScript::at(endpoint, Config::default());
+    give(&mut script, "first");
+    script.serve("server/discover", discovered(&[MODERN]));
+    let call = || Request::call_tool("echo", ()).timeout(std::time::Duration::from_secs(1));
+    let (refused, running) = (script.start(call()), script.start(call()));
+    let sent = script.expect("tools/call");
+    script.reply(&sent, 401, "www-authenticate: Bearer", "");
+    let waiting = script.start(call());
+    script.wait(1000);
+    for (call, may_have_run) in [(refused, false), (running, true), (waiting, false)] {
+        let error = assert_fails!(script.events().done(call), Timeout);
+        assert_eq!(error.may_have_run(), may_have_run, "{error}");
+        assert_eq!(
+            error.to_string().contains("waiting to be sent"),
+            !may_have_run
+        );
+    }
+}
+
+#[test]
+fn an_outage_of_the_token_source_is_no_challenge() {
+    let endpoint = Endpoint::new(URL).unwrap().tokens_from_host();
+    let mut script = HttpScript::at(endpoint, Config::default());
+    give(&mut script, "first");
+    let sent = script.expect("server/discover");
+    script.reply(&sent, 401, "www-authenticate: Bearer", "");
+    let (chore, _) = script.collect().chores.pop_back().unwrap();
+    let outage = Error::new(ErrorKind::Transport, "the issuer is down");
+    script.machine.handle_chore(script.now, chore, Err(outage));
+    let error = assert_fails!(script.events().closed().unwrap(), Transport);
+    assert_eq!(
+        (error.http_status(), error.www_authenticate()),
+        (None, None)
+    );
+}

@@ -43,8 +43,8 @@ pub fn run(action: Action, options: Options) -> Outcome {
         (Action::Ask(_) | Action::Serve { .. }, Some(option)) => {
             usage(format!("`{option}` goes with `open`, not with `--session`"))
         }
-        (Action::Check(_), _) => {
-            usage("`check` makes its own connections; name the server itself".into())
+        (Action::Check(_) | Action::Fuzz(_), _) => {
+            usage("`check` and `fuzz` make their own connections; name the server itself".into())
         }
         (Action::Ask(ask), _) => visit::ask(ask, &options, name),
         (Action::Serve { search: false, .. }, _) if options.for_one_request().is_none() => {

@@ -8,6 +8,8 @@ mod commands;
 #[cfg(unix)]
 mod configs;
 #[cfg(unix)]
+mod fuzz;
+#[cfg(unix)]
 mod group;
 #[cfg(unix)]
 mod hosts;

@@ -11,7 +11,7 @@ use crate::client::questions::{self, Source};
 use crate::client::request::Request;
 use crate::client::response::Response;
 use crate::client::verb::Verb;
-use crate::error::{Error, Fate};
+use crate::error::{Error, ErrorKind, Fate};
 use crate::model::{ProtocolVersion, method};
 use crate::prelude::*;
 use crate::text::excerpt;
@@ -268,8 +268,14 @@ impl ClientState {
         if let Some(request) = unanswered {
             let fate =
                 self.cancel_request(request, result.as_ref().err().filter(|_| !followed_task));
-            if verb.may_ask() && fate != Fate::Unsent && !self.negotiator.is_modern() {
+            if verb.may_ask() && fate.may_have_run() && !self.negotiator.is_modern() {
                 self.rpc.abandon(request);
+            }
+            if !fate.may_have_run() {
+                result = result.map_err(|error| match error.kind() {
+                    ErrorKind::Timeout => error.context("the request was still waiting to be sent"),
+                    _ => error,
+                });
             }
             if verb.has_side_effects() && !followed_task {
                 result = result.map_err(|error| error.with_fate(fate));

@@ -330,6 +330,16 @@ impl ClientState {
         self.rpc.poll_outgoing()
     }
 
+    /// Says that a request waits to be sent, with its fate so far, or by `None` that it goes out.
+    #[inline]
+    pub(crate) fn set_held(
+        &mut self,
+        request: crate::wire::RequestId,
+        held: Option<crate::error::Fate>,
+    ) {
+        self.rpc.set_held(request, held);
+    }
+
     pub(crate) fn awaits(&self, request: crate::wire::RequestId) -> bool {
         self.rpc.sender(request).is_some()
     }

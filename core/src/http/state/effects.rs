@@ -166,7 +166,11 @@ impl HttpState {
             credentials::Effect::Renewed => self.client.handle_report(now, Report::IdentityChanged),
             credentials::Effect::Failed(error) => {
                 for outbound in self.backlog.take_waiting() {
-                    let challenge = outbound.denial.as_ref().and_then(Error::www_authenticate);
+                    let denial = outbound
+                        .denial
+                        .as_ref()
+                        .filter(|_| error.kind() == ErrorKind::Unauthorized);
+                    let challenge = denial.and_then(Error::www_authenticate);
                     let error = error.clone().with_challenge(challenge.map(Into::into));
                     self.fail(
                         now,
@@ -239,6 +243,9 @@ impl HttpState {
                 outbound,
                 Failure::new(error, Fate::Unsent, Cause::Permanent),
             );
+        }
+        if let Purpose::Request(route) = &outbound.purpose {
+            self.client.set_held(route.id, None);
         }
         // A request has its call's deadline, and a stream needs none.
         let is_notice = matches!(outbound.purpose, Purpose::Notice(_));

@@ -61,7 +61,7 @@ impl HttpState {
                     .target
                     .follow(&mut outbound, self.sse.endpoint(), head, error)
                 {
-                    Ok(()) => self.backlog.push(outbound),
+                    Ok(()) => self.send_again(outbound),
                     Err(error) => {
                         self.fail(now, outbound, Failure::new(error, fate, Cause::Permanent))
                     }
@@ -100,6 +100,13 @@ impl HttpState {
         }
     }
 
+    fn send_again(&mut self, outbound: Outbound) {
+        if let Purpose::Request(route) = &outbound.purpose {
+            self.client.set_held(route.id, Some(outbound.fate));
+        }
+        self.backlog.push(outbound);
+    }
+
     /// Many servers answer every notification, GET or DELETE with 404, in a session that is fine.
     fn can_tell_of_session(&self, purpose: &Purpose) -> bool {
         match purpose {
@@ -133,7 +140,7 @@ impl HttpState {
             false => Err(None),
         };
         match remedy {
-            Ok(()) => self.backlog.push(Outbound {
+            Ok(()) => self.send_again(Outbound {
                 denial: Some(error),
                 ..outbound
             }),

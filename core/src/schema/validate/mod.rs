@@ -1,10 +1,10 @@
 //! Checks structured content against an output schema that the server wrote, and so may be hostile.
 
 mod document;
-mod pattern;
 mod steps;
 mod survey;
 
+use super::pattern;
 use super::references::References;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{CallToolResult, Json};
@@ -58,14 +58,16 @@ impl OutputSchema {
     }
 }
 
-struct Validator {
+/// A compiled schema, whose checks are bounded.
+pub struct Validator {
     schema: Value,
     survey: Survey,
     compiled: jsonschema::Validator<Indexed>,
 }
 
 impl Validator {
-    fn new(schema: &Json) -> Result<Self> {
+    /// Fails for a schema that is unsound or too costly.
+    pub fn new(schema: &Json) -> Result<Self> {
         if schema.as_str().len() > MAX_SCHEMA_BYTES {
             return Err(too_costly("is over 1 MiB"));
         }
@@ -99,7 +101,8 @@ impl Validator {
         })
     }
 
-    fn check(&self, content: &Json) -> Result<()> {
+    /// Fails if `content` does not match.
+    pub fn check(&self, content: &Json) -> Result<()> {
         let text = content.as_str();
         let document =
             Document::new(text).ok_or_else(|| too_costly("cannot be applied to 4 GiB"))?;
@@ -137,6 +140,12 @@ impl Validator {
             "structuredContent{path} does not match the output schema: {}",
             excerpt(why)
         ))
+    }
+}
+
+impl core::fmt::Debug for Validator {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_struct("Validator").finish_non_exhaustive()
     }
 }
 

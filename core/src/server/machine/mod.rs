@@ -22,6 +22,7 @@ mod tell;
 mod terms;
 
 pub use ask::read_answer;
+pub(crate) use conform::Revision;
 pub use job::{JobId, Request, Work, takes_input};
 pub use questions::{AskId, Asker};
 pub use terms::{Capabilities, Terms};
@@ -32,7 +33,7 @@ use crate::prelude::*;
 use crate::time::{Instant, earliest};
 use alloc::collections::{BTreeMap, VecDeque};
 use batches::Batches;
-use conform::{Revision, edit};
+use conform::edit;
 use core::mem;
 use core::time::Duration;
 use job::{Addressee, Job, Parked, Standing};

@@ -114,7 +114,7 @@ pub fn log_level(json: &Json) -> Result<LogLevel, RpcError> {
 }
 
 impl Capabilities {
-    fn read(declared: &JsonObject, version: ProtocolVersion) -> Self {
+    pub(crate) fn read(declared: &JsonObject, version: ProtocolVersion) -> Self {
         let part = |name| member::<JsonObject>(declared, name);
         let has = |name, detail| part(name).is_some_and(|part| part.get(detail).is_some());
         let urls = has("elicitation", "url") && version >= V2025_11_25;

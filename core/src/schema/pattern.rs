@@ -5,10 +5,11 @@
 
 use crate::json::repair::code_unit;
 use crate::prelude::*;
-use core::mem;
-use serde_json::Value;
+#[cfg(feature = "validate")]
+use {core::mem, serde_json::Value};
 
 /// Respells every pattern in `schema`.
+#[cfg(feature = "validate")]
 pub(super) fn respell_all(schema: &mut Value) {
     let Value::Object(keywords) = schema else {
         return schema
@@ -35,7 +36,7 @@ pub(super) fn respell_all(schema: &mut Value) {
     }
 }
 
-fn respell(pattern: &str) -> String {
+pub(super) fn respell(pattern: &str) -> String {
     let (mut spelt, mut rest, mut in_class) = (String::new(), pattern, false);
     let mut after_class_escape = false;
     while !rest.is_empty() {
