@@ -14,14 +14,14 @@
 //!
 //! # Where things are
 //!
-//! A [`Builder`] connects a [`Client`] to a [`Target`]. Each verb of the client gives a [`Call`], which takes options
-//! and is then waited for or awaited. These four are the same in each of three *flavors*:
+//! A [`Builder`] connects a [`Client`] to a [`Target`], such as a URL or a program. A method such as `call_tool` returns a [`Call`].
+//! Set its options, and then wait for it or await it. There are three *flavors* of client, with the same methods:
 //!
-//! | Flavor | For | A call ends in |
+//! | Flavor | Use it in | A call ends with |
 //! | --- | --- | --- |
 //! | [`blocking`] | a plain `fn main`, or threads | `.wait()` |
 //! | `smol` | async code, under any executor | `.await` |
-//! | [`hosted`] | an executor, a frame loop or an HTTP client of your own; browsers | `.await`, or [`try_wait`](Call::try_wait) |
+//! | [`hosted`] | a game loop, a browser, or a program with its own timer and HTTP client | `.await`, or [`try_wait`](Call::try_wait) |
 //!
 //! | To | See |
 //! | --- | --- |
@@ -29,16 +29,16 @@
 //! | list and call tools | [`Client::list_all_tools`], [`Client::call_tool`], [`model::CallToolResult`] |
 //! | use resources and prompts | [`Client::read_resource`], [`Client::get_prompt`] |
 //! | set a timeout, see progress, cancel | [`Call`], [`Limits`] |
-//! | answer a server's forms | [`Builder::on_form`](Builder#method.on_form) |
-//! | hear of changes | [`Client::listen`] |
-//! | tell failures apart | [`Error`], [`ErrorKind`], [`Warning`] |
+//! | answer a server's forms (elicitation) | [`Builder::on_form`](Builder#method.on_form) |
+//! | receive change notifications | [`Client::listen`] |
+//! | handle errors and warnings | [`Error`], [`ErrorKind`], [`Warning`] |
 //! | run many servers, and hand their tools to a model | `group`, with `config` for the servers that the user already has |
 //! | log, limit, cache or refuse calls | [`middleware`] |
 //! | use an extension | [`Client::request`], [`Client::stream`], [`Builder::on_request`](Builder#method.on_request), [`apps`] |
 //! | sign in | `auth` |
 //! | test without a real server | [`server`], [`ManualClock`], `recording` |
 //! | fuzz your host | `simulation` |
-//! | have the protocol alone, without I/O | [`machine`] |
+//! | drive the protocol yourself, without I/O | [`machine`] |
 //!
 //! # Features
 //!

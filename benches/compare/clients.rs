@@ -1,12 +1,15 @@
 //! The same work by each client. Each gives the time that it took, without connecting.
 
 use crate::reqwest_http::Reqwest;
+use crate::server::Canned;
 use rmcp::model::{CallToolRequestParams, ProtocolVersion};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use sansmcp::group::Group;
+use sansmcp::machine;
 use sansmcp::model::CallToolResult;
+use sansmcp::recording::{Recorder, Replay};
 use sansmcp::{
     Builder, Call, Client, Command, Flavor, blocking::Blocking, hosted::Hosted, smol::Async,
 };
@@ -97,6 +100,59 @@ pub fn group(job: &Job) -> Duration {
                 .unwrap();
         }
         group.close().wait().unwrap();
+    }
+    start.elapsed()
+}
+
+/// The bare machine, with the canned server in its own process and no I/O. The server's work is counted too.
+pub fn machine(job: &Job) -> Duration {
+    let (server, now) = (Canned::new(crate::SMALL), machine::Instant::ZERO);
+    let mut client = machine::ClientState::new(now, machine::Config::default());
+    let mut response = Vec::new();
+    let start = Instant::now();
+    for _ in 0..job.repeats {
+        client.start(
+            now,
+            machine::Request::call_tool("echo", json!({"text": "hi"})),
+        );
+        while let Some(machine::Transmit::Frame(frame)) = client.poll_transmit() {
+            response.clear();
+            server.answer(&frame, &mut response).unwrap();
+            client.handle_frame(now, &response);
+        }
+        let last = std::iter::from_fn(|| client.poll_event()).last();
+        assert!(matches!(
+            last,
+            Some(machine::Event::Done { result: Ok(_), .. })
+        ));
+    }
+    start.elapsed()
+}
+
+/// Records a call for each that is in flight, all different, and replays them in the reverse order.
+pub fn recording(job: &Job) -> Duration {
+    let file = format!("{}/recording.jsonl", env!("CARGO_TARGET_TMPDIR"));
+    let call = |client: &Client<Blocking>, number| {
+        drop(
+            client
+                .call_tool("echo", json!({"number": number}))
+                .wait()
+                .unwrap(),
+        )
+    };
+    let start = Instant::now();
+    for _ in 0..job.repeats {
+        let live = job
+            .builder::<Blocking>()
+            .record(Recorder::create(&file).unwrap())
+            .connect()
+            .unwrap();
+        (0..job.in_flight).for_each(|number| call(&live, number));
+        live.close().unwrap();
+        let replayed = Client::<Blocking>::connect(Replay::open(&file).unwrap()).unwrap();
+        (0..job.in_flight)
+            .rev()
+            .for_each(|number| call(&replayed, number));
     }
     start.elapsed()
 }

@@ -131,7 +131,7 @@ const COMPARED: &[Work] = &[
 ];
 
 /// Each gives the work at a scale of 1 and of 10.
-const SCALED: [fn(usize) -> Work; 5] = [
+const SCALED: [fn(usize) -> Work; 6] = [
     |scale| Work {
         name: "scaling: message size, from 1 MiB",
         stock: Stock {
@@ -172,7 +172,21 @@ const SCALED: [fn(usize) -> Work; 5] = [
         repeats: (0, 1),
         ..CALL
     },
+    |scale| Work {
+        name: "scaling: calls recorded and replayed, from 200",
+        ours: "recording",
+        in_flight: 200 * scale,
+        repeats: (0, 1),
+        ..CALL
+    },
 ];
+
+const MACHINE: Work = Work {
+    name: "small call, the bare ClientState",
+    ours: "machine",
+    repeats: (200_000, 1000),
+    ..CALL
+};
 
 struct Bench {
     program: String,
@@ -243,6 +257,22 @@ impl Bench {
             client,
             work,
         )
+    }
+
+    fn measure_alone(&self, work: Work) {
+        let mut times = [(); ROUNDS]
+            .map(|()| figure(&self.run(&[], work.ours, work, work.repeats.0), "seconds:"));
+        times.sort_by(f64::total_cmp);
+        println!(
+            "| {} | a second | {:.0} | | | |",
+            work.name,
+            work.repeats.0 as f64 / times[ROUNDS / 2]
+        );
+        println!(
+            "| {} | instructions | {:.0} | | | |",
+            work.name,
+            self.instructions(work.ours, work)
+        );
     }
 
     fn compare(&self, work: Work) {
@@ -327,6 +357,8 @@ fn main() -> std::io::Result<()> {
                 "smol" => clients::smol(&job),
                 "hosted" => clients::hosted(&job),
                 "group" => clients::group(&job),
+                "machine" => clients::machine(&job),
+                "recording" => clients::recording(&job),
                 "rmcp" => clients::rmcp(&job),
                 _ => clients::floor(&job),
             };
@@ -354,6 +386,9 @@ fn main() -> std::io::Result<()> {
                 .copied()
                 .filter(|work| work.name.contains(word))
                 .for_each(|work| bench.compare(work));
+            if MACHINE.name.contains(word) {
+                bench.measure_alone(MACHINE);
+            }
             for work in SCALED
                 .into_iter()
                 .filter(|work| work(1).name.contains(word))

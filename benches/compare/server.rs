@@ -13,7 +13,7 @@ pub struct Stock {
     pub pages: usize,
 }
 
-struct Canned {
+pub struct Canned {
     call: String,
     tools: String,
     pages: usize,
@@ -43,7 +43,7 @@ fn digits_after<'a>(request: &'a [u8], key: &[u8]) -> Option<&'a str> {
 }
 
 impl Canned {
-    fn new(stock: Stock) -> Self {
+    pub fn new(stock: Stock) -> Self {
         let line = "The quick brown fox jumps over the lazy dog, and again. ";
         let text = &line.repeat(stock.text_bytes / line.len() + 1)[..stock.text_bytes];
         let tools = (0..stock.tools).map(tool).collect::<Vec<_>>().join(",");
@@ -54,7 +54,7 @@ impl Canned {
         }
     }
 
-    fn answer(&self, request: &[u8], out: &mut impl Write) -> io::Result<bool> {
+    pub fn answer(&self, request: &[u8], out: &mut impl Write) -> io::Result<bool> {
         let Some(id) = digits_after(request, br#""id":"#) else {
             return Ok(false);
         };

@@ -1,30 +1,47 @@
 //! Decisions, taken from a fuzzer's bytes or from a seed.
 //!
-//! The choice 0 is always the plainest, and bytes that have run out give only that. So a short input is a dull run, and a
-//! fuzzer that shrinks its input removes what does not matter.
+//! The choice 0 is always the plainest.
 
 use crate::prelude::*;
 
 #[derive(Debug, Clone)]
-pub(crate) enum Choices {
-    Bytes(vec::IntoIter<u8>),
-    Seeded(fastrand::Rng),
+pub(crate) struct Choices {
+    bytes: vec::IntoIter<u8>,
+    /// What decides once the bytes have run out. Without it, the plainest is chosen.
+    rest: Option<fastrand::Rng>,
 }
 
 impl Choices {
     pub(crate) fn from_seed(seed: u64) -> Self {
-        Self::Seeded(fastrand::Rng::with_seed(seed))
+        Self {
+            bytes: Vec::new().into_iter(),
+            rest: Some(fastrand::Rng::with_seed(seed)),
+        }
     }
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Self {
-        Self::Bytes(Vec::from(bytes).into_iter())
+        Self {
+            bytes: Vec::from(bytes).into_iter(),
+            rest: None,
+        }
+    }
+
+    /// libFuzzer lengthens its inputs slowly, so a short one also seeds the decisions after it. One that ends in 0 does not,
+    /// which lets the fuzzer shrink a finding to a run that is plain from there on.
+    pub(crate) fn from_fuzzer(bytes: &[u8]) -> Self {
+        let mix = |seed: u64, byte: &u8| seed.wrapping_mul(257).wrapping_add(u64::from(*byte));
+        let goes_on = bytes.last().is_some_and(|last| *last != 0);
+        Self {
+            rest: goes_on.then(|| fastrand::Rng::with_seed(bytes.iter().fold(0, mix))),
+            ..Self::from_bytes(bytes)
+        }
     }
 
     fn byte(&mut self) -> u8 {
-        match self {
-            Self::Bytes(bytes) => bytes.next().unwrap_or(0),
-            Self::Seeded(rng) => rng.u8(..),
-        }
+        let given = self.bytes.next();
+        given
+            .or_else(|| Some(self.rest.as_mut()?.u8(..)))
+            .unwrap_or(0)
     }
 
     /// A number below `count`, or 0 if there is none. A choice among up to 256 takes one byte.
@@ -40,11 +57,11 @@ impl Choices {
 
     /// True with this probability, and never for a byte of 0 unless that is 1.
     pub(crate) fn chance(&mut self, probability: f64) -> bool {
-        match self {
+        match &mut self.rest {
             _ if probability.is_nan() || probability <= 0.0 => false,
-            Self::Seeded(rng) => rng.f64() < probability,
+            Some(rng) if self.bytes.len() == 0 => rng.f64() < probability,
             // However small the chance, a fuzzer must be able to take it.
-            Self::Bytes(_) => f64::from(u8::MAX - self.byte()) < probability * 256.0,
+            _ => f64::from(u8::MAX - self.byte()) < probability * 256.0,
         }
     }
 
@@ -74,5 +91,15 @@ mod tests {
             [true, false, false]
         );
         assert_eq!(choices.one_of(["plain", "odd"]), "plain");
+    }
+
+    #[test]
+    fn a_fuzzers_input_seeds_what_follows_unless_it_ends_in_zero() {
+        let after = |input: &[u8]| {
+            let mut choices = Choices::from_fuzzer(input);
+            Vec::from_iter((0..20).map(|_| choices.below(256)).skip(input.len()))
+        };
+        assert_eq!((after(&[]), after(&[7, 0])), (vec![0; 20], vec![0; 18]));
+        assert!(after(&[7]) == after(&[7]) && after(&[7]) != after(&[8]));
     }
 }

@@ -163,7 +163,7 @@ impl Host {
     pub(crate) fn receive(&mut self, frame: &[u8]) {
         assert!(!frame.contains(&b'\n'), "a frame has a line feed");
         // A request's id or parameters may be such that `Value` cannot hold them, and are echoed.
-        serde_json::from_slice::<serde::de::IgnoredAny>(frame).expect("a frame is no JSON");
+        serde_json::from_slice::<serde::de::IgnoredAny>(frame).expect("a frame is not JSON");
         match serde_json::from_slice(frame).unwrap_or_default() {
             Value::Array(batch) => batch.iter().for_each(|message| self.on_message(message)),
             Value::Null => {}

@@ -399,8 +399,12 @@ fn play(endpoint: Endpoint, signs_in: bool, settings: u8, input: &[u8], split: u
     }
     run.machine.close(run.now);
     run.drain();
-    // Only a refresh that is under way may outlast `close_timeout`, and has 10 s.
-    let is_refreshing = run.open.iter().any(|open| open.path == "/token");
+    // Only a token that is being fetched or stored may outlast `close_timeout`, and has 10 s.
+    let is_storing = matches!(
+        run.chore,
+        Some((_, Chore::Load { .. } | Chore::Save { .. }))
+    );
+    let is_refreshing = is_storing || run.open.iter().any(|open| open.path == "/token");
     run.wait(
         run.now
             + if is_refreshing {

@@ -33,7 +33,7 @@ pub struct Arguments {
 /// Reads a JSON object from text, which `source` names.
 pub fn object(text: &str, source: &str) -> Result<JsonObject, Failure> {
     serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| Failure::Usage(format!("{source} is no JSON object: {error}")))
+        .map_err(|error| Failure::Usage(format!("{source} is not a JSON object: {error}")))
 }
 
 fn source(file: &Path) -> String {
@@ -188,7 +188,7 @@ fn value(given: &[Given], shape: &Shape<'_>, path: &str) -> Result<Json, String>
             .map(|(place, given)| one(given, &shape.item(place)))
             .collect::<Result<Vec<_>, _>>()
             .and_then(json),
-        _ => Err("is given more than once, and is no list".into()),
+        _ => Err("is given more than once, and is not a list".into()),
     };
     value.map_err(|why| format!("`{path}` {why}"))
 }

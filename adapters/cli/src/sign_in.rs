@@ -196,7 +196,7 @@ fn conclude(options: &Options, key: &str, signed_in: bool, message: &str) -> Res
     }
 }
 
-/// What is stored, without its tokens: who the client is, and the options. One that is no JSON is replaced.
+/// What is stored, without its tokens: who the client is, and the options. One that is not JSON is replaced.
 fn without_tokens(store: &FileStore, key: &str) -> Option<String> {
     let document = store.load(key).ok()??;
     let mut document: serde_json::Value =

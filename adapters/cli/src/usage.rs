@@ -42,45 +42,45 @@ pub struct Usage {
 pub enum Action {
     #[command(flatten)]
     Ask(Ask),
-    /// Examine a server for what will break in a host; exits 1 if it has faults
+    /// Check a server for faults that will break hosts, and exit 1 if it has any
     Check(CheckOptions),
-    /// Call tools with arguments made from their schemas, to find crashes and hangs; exits 1 if it finds any
+    /// Call tools with arguments made from their schemas, and exit 1 if that finds a crash, a hang or another fault
     Fuzz(FuzzOptions),
-    /// Be an MCP server on stdio that relays the server, or all of them, to any host
+    /// Relay a server, or all of them, to an MCP host on stdio
     Serve {
-        /// Offer two tools, which find and call the others
+        /// Offer only two tools, which search for and call the others
         #[arg(long)]
         search: bool,
         /// Fail when a server wants a sign-in, instead of opening the browser
         #[arg(long)]
         no_browser: bool,
     },
-    /// Connect, and stay so in the background for commands with --session NAME
+    /// Keep a server running in the background, for later commands with --session NAME
     Open {
         name: String,
-        /// End after so long without a command
+        /// Close the connection after this long without a command
         #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "3600")]
         idle: Duration,
     },
     /// List the open connections
     Sessions,
-    /// End an open connection, with all its processes
+    /// Close an open connection, and stop its processes
     Close { name: String },
     /// The process behind `open`, which reads its command line from stdin
     #[command(hide = true)]
     KeepOpen { name: String },
-    /// List the servers in your config files, and launch nothing
+    /// List the servers in your config files, without starting any
     Servers,
     /// Sign in to a server, and store the sign-in
     Login {
-        /// Print the address of the sign-in page instead of opening it, and take that of the redirect on stdin too; needs no terminal
+        /// Print the address of the sign-in page instead of opening it. If the browser cannot redirect back, paste its final address into stdin
         #[arg(long, overrides_with = "no_browser")]
         no_browser: bool,
-        /// Print a code to enter on another device; needs no terminal, and a provider with the device flow
+        /// Print a code to enter on another device. The provider must support the device flow
         #[arg(long, overrides_with = "device", conflicts_with = "no_browser")]
         device: bool,
     },
-    /// Forget the stored sign-in for a server, and revoke its tokens where the provider can
+    /// Delete the stored sign-in for a server, and revoke its tokens
     Logout,
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
@@ -91,18 +91,18 @@ pub enum Action {
 pub enum Ask {
     /// Show the server's name, protocol version, capabilities and instructions
     Info,
-    /// List the tools, or show one whole
+    /// List the tools, or show one in full
     Tools(ToolsOptions),
     /// Call a tool
     Call {
         tool: String,
-        /// key=text takes its type from the tool's schema; key:=json is literal; key@=FILE reads the text; a.b reaches into a
+        /// key=text gets its type from the tool's schema, key:=json is literal JSON, and key@=FILE reads a file. Write a.b=1 for a nested member
         #[arg(value_name = "KEY=TEXT | KEY:=JSON | KEY@=FILE")]
         arguments: Vec<String>,
         /// Read a JSON object of arguments from a file, or from stdin with -
         #[arg(long, short, value_name = "FILE")]
         input: Option<PathBuf>,
-        /// Save images, sounds and blobs, or else the text, to this file or folder, or to stdout with -
+        /// Save the binary content, or the text if there is none, to this file or folder. Use - for stdout
         #[arg(long, short, value_name = "PATH")]
         output: Option<PathBuf>,
     },
@@ -123,7 +123,7 @@ pub enum Ask {
     },
     /// List the prompts
     Prompts,
-    /// Fill a prompt in
+    /// Get a prompt, with its arguments filled in
     Prompt {
         name: String,
         #[arg(value_name = "KEY=TEXT")]
@@ -133,14 +133,14 @@ pub enum Ask {
     Complete {
         /// A prompt's name, or a template such as 'catalog://genres/{genre}'
         reference: String,
-        /// The argument, and what is typed of it
+        /// The argument to complete, and the text that has been typed so far
         #[arg(value_name = "KEY[=START]")]
         argument: String,
         /// The arguments that are already filled in
         #[arg(value_name = "KEY=TEXT")]
         filled: Vec<String>,
     },
-    /// Print each change that the server announces; by default, those to its lists
+    /// Print each change that the server announces. By default this watches its three lists
     Listen {
         /// Resources whose contents to watch
         #[arg(value_name = "URI")]
@@ -172,13 +172,13 @@ pub struct ToolsOptions {
     /// The tool to show, with all its arguments, its output and a command line
     #[arg(conflicts_with = "search")]
     pub name: Option<String>,
-    /// List those that fit these words, the best first
+    /// List the tools that match these words, best first
     #[arg(long, value_name = "QUERY")]
     pub search: Option<String>,
-    /// How many of those to list [default: 10]
+    /// How many matches to list [default: 10]
     #[arg(long, value_name = "N", requires = "search")]
     pub limit: Option<usize>,
-    /// Print them as the member `tools` of a request to this API
+    /// Print the tools in the format of this model API
     #[arg(long, value_name = "openai|openai-responses|anthropic|gemini")]
     pub format: Option<Api>,
 }
@@ -188,7 +188,7 @@ pub struct CheckOptions {
     /// Also call this tool, with the arguments in this JSON object, and examine its result
     #[arg(long, value_name = "TOOL[=JSON]")]
     pub call: Vec<String>,
-    /// Keep the server's interface in this file
+    /// Save the server's interface to this file
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,
     /// Report what has changed since this file was saved
@@ -215,25 +215,25 @@ pub struct Options {
     /// The server's URL, or its name in a config file, as NAME or HOST:NAME
     #[arg(long, short, global = true, value_name = "URL|NAME")]
     pub server: Option<String>,
-    /// Every server in your own config files, or in that of --config
+    /// Use every server in your personal config files, or in the file of --config
     #[arg(long, global = true)]
     pub all: bool,
     /// Use the connection that `open NAME` has left open
     #[arg(long, global = true, value_name = "NAME")]
     pub session: Option<String>,
-    /// Answer from a recording, with no server; a folder of them stands for --all
+    /// Replay this recording instead of using a server. A folder of recordings acts like --all
     #[arg(long, global = true, value_name = "FILE")]
     pub replay: Option<PathBuf>,
-    /// Write a recording of the server; with --all, one for each in this folder
+    /// Record the server to this file. With --all, name a folder
     #[arg(long, global = true, value_name = "FILE")]
     pub record: Option<PathBuf>,
-    /// Look names up in this file only
+    /// Use only this config file
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// Print the result as one JSON document
     #[arg(long, global = true)]
     pub json: bool,
-    /// How long connecting may take, and a call without progress [default: 60]
+    /// How long connecting may take, and how long a call may go without progress [default: 60, and 10 for a call of fuzz]
     #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
     /// Send an HTTP header; ${NAME} in its value stands for that environment variable
@@ -248,10 +248,10 @@ pub struct Options {
     /// Neither offer nor call the tools that fit this pattern
     #[arg(long, global = true, value_name = "PATTERN")]
     pub deny: Vec<String>,
-    /// auto, legacy, or a protocol revision such as 2026-07-28
+    /// How to choose the protocol revision: auto, legacy, or a revision such as 2026-07-28
     #[arg(long, global = true, default_value = "auto")]
     pub mode: Mode,
-    /// Fail on any fault of the server's that would be a warning
+    /// Fail on server faults that are normally only warnings
     #[arg(long, global = true)]
     pub strict: bool,
     /// Ask for no progress reports, for a server that refuses a call with `_meta`
@@ -264,13 +264,13 @@ pub struct Options {
     #[arg(long, global = true, value_name = "LEVEL")]
     #[arg(value_parser = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"])]
     pub log_level: Option<String>,
-    /// Answer this field of a form that the server shows; repeat a key for each further form that has it
+    /// Answer a field of a form that the server shows. Repeat the key if a second form has the same field
     #[arg(long, global = true, value_name = "KEY=TEXT | KEY:=JSON")]
     pub answer: Vec<String>,
-    /// Read such answers from a JSON object in a file
+    /// Read the answers to forms from a JSON object in a file
     #[arg(long, global = true, value_name = "FILE")]
     pub answers: Option<PathBuf>,
-    /// Accept one form that has no answered field, with its defaults
+    /// Accept one form with its default values, without giving any answer
     #[arg(long, global = true, action = ArgAction::Count)]
     pub accept: u8,
     /// Reach the server's URL through this Unix socket
@@ -279,10 +279,10 @@ pub struct Options {
     /// Also trust the certificates in this PEM file
     #[arg(long, global = true, value_name = "FILE")]
     pub cacert: Option<PathBuf>,
-    /// Show the server the client certificate in this PEM file
+    /// Use the client certificate in this PEM file, for mutual TLS
     #[arg(long, global = true, value_name = "FILE")]
     pub cert: Option<PathBuf>,
-    /// Its private key, if that is in another file
+    /// The private key of --cert, if it is in a separate file
     #[arg(long, global = true, value_name = "FILE", requires = "cert")]
     pub key: Option<PathBuf>,
     /// Tell the server that it may work in this folder
@@ -307,7 +307,7 @@ pub struct Options {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Options for signing in, which are stored with the sign-in")]
 pub struct SignInOptions {
-    /// Use the sign-in that has this name, in place of the server's default one
+    /// Use the sign-in with this name, if you have several for the server
     #[arg(long, global = true, value_name = "NAME")]
     pub account: Option<String>,
     /// Sign in as this registered client; its secret, if any, is read from SANSMCP_CLIENT_SECRET
@@ -333,10 +333,10 @@ pub struct SignInOptions {
     /// Look for the server's OAuth metadata here too
     #[arg(long, global = true, value_name = "URL")]
     pub resource_metadata: Option<String>,
-    /// Accept an issuer whose metadata has exactly this other name
+    /// Accept provider metadata that names exactly this other issuer
     #[arg(long, global = true, value_name = "URL")]
     pub accept_issuer: Option<String>,
-    /// Go on with a provider that does not declare PKCE
+    /// Accept a provider that does not declare PKCE
     #[arg(long, global = true)]
     pub assume_pkce: bool,
     /// Leave out the parameter `resource`, for a provider that refuses it
@@ -424,7 +424,10 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 fn root(folder: &str) -> Result<Root, String> {
     let folder = std::fs::canonicalize(folder).map_err(|error| error.to_string())?;
     let uri = url::Url::from_file_path(&folder).ok();
-    let mut root = Root::new(uri.filter(|_| folder.is_dir()).ok_or("it is no folder")?);
+    let mut root = Root::new(
+        uri.filter(|_| folder.is_dir())
+            .ok_or("it is not a folder")?,
+    );
     root.name = folder.file_name().map(|name| name.to_string_lossy().into());
     Ok(root)
 }

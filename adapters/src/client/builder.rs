@@ -152,7 +152,7 @@ impl<F: Flavor> Builder<F> {
         self.set(|settings| settings.config.reconnects = false)
     }
 
-    /// Declares a further extension, with its settings.
+    /// Declares an extension, with its settings. Revisions before 2025-11-25 are told of it only if you pin them.
     pub fn extension(self, name: &str, settings: impl Into<Json>) -> Self {
         self.set(|own| own.config.extensions.insert(name, settings))
     }

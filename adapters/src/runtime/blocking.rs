@@ -1,7 +1,7 @@
 //! The client for plain threads: each call ends in [`wait`](crate::Call::wait).
 //!
-//! A caller that waits polls the connection on its own thread. While nobody waits, one background
-//! thread does, so that pings are answered and deadlines kept. HTTP is ureq's, on further threads.
+//! While you wait for a call, your own thread drives the connection. At other times a background thread does, so that
+//! pings are answered and timeouts fire. HTTP requests are made by ureq, on further threads.
 
 use super::launch::{HttpRuntime, launch};
 use crate::client::{Builder, Call, Flavor, Listener, Sealed, Settings, Step, Target};
@@ -198,7 +198,7 @@ impl Builder<Blocking> {
         self.on(move |client, ()| handler(client))
     }
 
-    /// Handles a server's requests with a method of an extension. Parameters that are no `P` are refused with -32602.
+    /// Handles a server's requests with a method of an extension. Parameters that do not fit `P` are refused with -32602.
     ///
     /// For a method that this crate knows, `handler` gets only what the other handlers do not take, such as a new mode of elicitation.
     ///

@@ -1,6 +1,7 @@
 //! The async client: each call is a future.
 //!
-//! Its connection is a task on smol's global executor, so its calls can be awaited under any executor.
+//! Its connection is a task on smol's global executor, so its calls can be awaited under any executor. Its handlers run
+//! outside that executor, so they cannot use tokio's timers or I/O directly.
 //!
 //! ```no_run
 //! use sansmcp::{json, smol::Client};
@@ -159,7 +160,7 @@ impl Builder<Async> {
         self.on(move |client, ()| handler(client))
     }
 
-    /// Handles a server's requests with a method of an extension. Parameters that are no `P` are refused with -32602.
+    /// Handles a server's requests with a method of an extension. Parameters that do not fit `P` are refused with -32602.
     pub fn on_request<P, R, T>(
         self,
         method: &str,

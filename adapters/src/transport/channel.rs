@@ -1,4 +1,4 @@
-//! A transport of whole frames, for a server in this process or behind a carrier of your own.
+//! A transport of whole frames, for a server in this process, or for one whose messages you pass on yourself.
 //!
 //! ```
 //! use sansmcp::{blocking::Client, channel, json};

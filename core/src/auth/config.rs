@@ -169,7 +169,8 @@ impl OAuth {
         }
     }
 
-    /// Asks for this scope, beside those that a challenge names and in place of all that the server lists.
+    /// Asks for this scope at the next sign-in, together with those in the server's challenge. Without any, the client asks
+    /// for all that the server lists. A stored sign-in keeps its scopes.
     pub fn scope(mut self, scope: &str) -> Self {
         self.options
             .scopes

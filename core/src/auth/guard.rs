@@ -65,7 +65,7 @@ pub(super) fn shown(url: &Url) -> String {
 pub(super) fn parse(url: &str, what: &str) -> Result<Url> {
     Url::parse(url).map_err(|error| {
         denied(format!(
-            "{what} `{}` is no valid URL: {error}",
+            "{what} `{}` is not a valid URL: {error}",
             excerpt(url)
         ))
     })

@@ -127,7 +127,7 @@ impl Saved {
         };
         let document = document.trim_start_matches('\u{feff}');
         let members: JsonObject =
-            serde_json::from_str(document).map_err(|_| unreadable("it is no JSON object"))?;
+            serde_json::from_str(document).map_err(|_| unreadable("it is not a JSON object"))?;
         match members.get("version").map(Json::parse::<u64>) {
             Some(Ok(VERSION)) => {}
             Some(Ok(other)) => {
@@ -178,7 +178,7 @@ impl Saved {
         let saved = host.chore(Chore::Save { key, document }).await;
         saved.map(drop).map_err(|error| {
             denied(format!(
-                "the refresh token is not spent, since the next could not be stored: {error}"
+                "the token is not refreshed, because the new one could not be stored: {error}"
             ))
         })
     }

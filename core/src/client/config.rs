@@ -36,7 +36,7 @@ pub struct Limits {
     pub input_rounds: usize,
     /// The questions that wait for an answer at one time. 1,024.
     pub open_questions: usize,
-    /// The distinct changes that wait for a slow listener. 4,096.
+    /// The distinct changes, or the notifications of a stream, that wait for a slow listener. 4,096.
     pub waiting_changes: usize,
     /// The size of the results in the cache, as they were sent. 16 MiB; 0 turns the cache off.
     pub cache_bytes: usize,

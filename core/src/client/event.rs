@@ -169,7 +169,7 @@ pub struct Warning {
 pub enum WarningKind {
     /// A message of the server's breaks the protocol. Strict mode fails for it.
     Fault,
-    /// The server wrote something that is no message, such as a line of its log. Strict mode fails for it.
+    /// The server wrote something that is not a message, such as a line of its log. Strict mode fails for it.
     Noise,
     /// Something else went wrong and was worked around, such as a subprocess that died.
     Workaround,

@@ -82,7 +82,7 @@ fn collect<'a>(
                 })?;
                 if !is_primitive(&schema["type"]) {
                     return Err(format!(
-                        "`{}` is on a property that is no string, integer or boolean",
+                        "`{}` is on a property that is not a string, integer or boolean",
                         excerpt(name)
                     ));
                 }

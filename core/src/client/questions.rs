@@ -319,9 +319,10 @@ impl Questions {
                 let (form, notes) =
                     self.decode::<FormElicitation>(method::ELICIT, params.as_str())?;
                 match form.requested_schema.as_str() {
-                    schema if !schema.starts_with('{') => {
-                        Err(malformed(method::ELICIT, "`requestedSchema` is no object"))
-                    }
+                    schema if !schema.starts_with('{') => Err(malformed(
+                        method::ELICIT,
+                        "`requestedSchema` is not an object",
+                    )),
                     schema if schema.len() > MAX_FORM_BYTES => {
                         Err(malformed(method::ELICIT, "`requestedSchema` is over 1 MiB"))
                     }

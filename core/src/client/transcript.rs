@@ -1,6 +1,6 @@
 //! Notes what passes between a client and its server, as the entries of a recording.
 //!
-//! It leaves out what a replay needs not repeat: the search for a revision, output that is no message,
+//! It leaves out what a replay needs not repeat: the search for a revision, output that is not a message,
 //! and the client's own notifications. A call that fails without a response gets its error instead.
 
 use super::event::{CallId, Connection, Event};
@@ -134,7 +134,7 @@ impl Transcript {
         read::read(frame, max_messages, &mut |found| match found {
             Found::Response(response) => {
                 let id = response.id.and_then(RequestId::parse);
-                // What is no JSON-RPC error may be a line of a log, and else ends its call as a failure.
+                // What is not a JSON-RPC error may be a line of a log, and else ends its call as a failure.
                 let is_sound = response.outcome.is_ok() || response.tagged;
                 if let Some(id) = id.filter(|id| is_sound && self.open.remove(id)) {
                     let (key, body) = response

@@ -24,7 +24,7 @@ fn text(object: &Json, key: &str) -> Option<String> {
 impl Api {
     /// The calls in a model's response. Their arguments are checked when they are routed.
     ///
-    /// Fails for a value that is no response of this API, such as an error or another API's response.
+    /// Fails for a value that is not a response of this API, such as an error or another API's response.
     /// A message alone will do, but for OpenAI and Gemini only the whole response says whether it was [cut off](ToolCall::is_cut_off).
     pub fn read_calls(self, response: &impl Serialize) -> Result<Vec<ToolCall>> {
         let response = Json::new(response)?;
@@ -38,7 +38,7 @@ impl Api {
         let Some(items) = self.items(&response) else {
             let start = excerpt(response.as_str());
             return Err(Error::data(format!(
-                "this is no response of {self:?}: {start}"
+                "this is not a response of {self:?}: {start}"
             )));
         };
         let is_cut_off = self.is_cut_off(&response);
@@ -66,7 +66,7 @@ impl Api {
         messages.into_iter().filter(Value::is_object).collect()
     }
 
-    /// Like [`read_calls`](Self::read_calls), but a value that is no response has no calls.
+    /// Like [`read_calls`](Self::read_calls), but a value that is not a response has no calls.
     #[deprecated = "it takes an error of the API for a response without calls; use `read_calls`"]
     pub fn calls(self, message: &impl Serialize) -> Vec<ToolCall> {
         self.read_calls(message).unwrap_or_default()

@@ -1,7 +1,7 @@
 //! Ranks tools for a query by BM25F: a term counts by its rarity, and by where a tool has it.
 
 use super::tool::GroupTool;
-use super::words::{stem, words};
+use super::words::{Vocabulary, stem, words};
 use crate::prelude::*;
 use alloc::collections::{BTreeMap, BTreeSet};
 use core::ops::Bound;
@@ -45,7 +45,11 @@ fn arguments_of(schema: &Value, text: &mut String) {
     }
 }
 
-fn fields(GroupTool { server, tool, .. }: &GroupTool) -> [Vec<String>; 5] {
+/// The numbers of the terms in each field.
+fn fields(
+    GroupTool { server, tool, .. }: &GroupTool,
+    vocabulary: &mut Vocabulary,
+) -> [Vec<usize>; 5] {
     let description = tool.description.as_deref().unwrap_or_default().trim_start();
     let end = [". ", "\n"]
         .into_iter()
@@ -57,35 +61,40 @@ fn fields(GroupTool { server, tool, .. }: &GroupTool) -> [Vec<String>; 5] {
         &tool.input_schema.parse().unwrap_or_default(),
         &mut arguments,
     );
-    let mut fields =
-        [&*tool.name, server, first, rest, &arguments].map(|text| words(start_of(text)));
+    let mut fields = [&*tool.name, server, first, rest, &arguments]
+        .map(|text| vocabulary.terms_of(start_of(text)));
     // People shorten a name's words to their initials: a PR, an MR.
-    let initials = fields[0]
+    let name = words(start_of(&tool.name));
+    let initials = name
         .windows(2)
-        .map(|pair| pair.iter().flat_map(|word| word.chars().next()).collect());
-    let initials: Vec<String> = initials.collect();
-    fields[2].extend(initials);
-    let name: BTreeSet<_> = fields[0].iter().cloned().collect();
+        .map(|pair| String::from_iter(pair.iter().flat_map(|word| word.chars().next())));
+    fields[2].extend(initials.map(|initials| vocabulary.term(&initials)));
+    let name = BTreeSet::from_iter(name);
     let title = words(start_of(tool.display_name())).into_iter();
-    fields[0].extend(title.filter(|word| !name.contains(word)));
+    fields[0].extend(
+        title
+            .filter(|word| !name.contains(word))
+            .map(|word| vocabulary.term(&word)),
+    );
     fields
 }
 
 impl Index {
     pub(super) fn of(tools: &[GroupTool]) -> Self {
-        let all: Vec<_> = tools.iter().map(fields).collect();
+        let mut vocabulary = Vocabulary::default();
+        let all = Vec::from_iter(tools.iter().map(|tool| fields(tool, &mut vocabulary)));
         let count = tools.len() as f32;
         let average = |field: usize| {
             all.iter().map(|fields| fields[field].len()).sum::<usize>() as f32 / count
         };
         let averages = [0, 1, 2, 3, 4].map(average);
-        let (mut index, mut stems) = (Self::default(), BTreeMap::new());
+        let terms = vocabulary.into_terms();
+        let mut postings = vec![Vec::new(); terms.len()];
         for (tool, fields) in all.iter().enumerate() {
             for ((words, (weight, by_length)), average) in fields.iter().zip(FIELDS).zip(averages) {
                 let each = weight / (1.0 - by_length + by_length * words.len() as f32 / average);
-                for word in words {
-                    let term = stems.entry(word).or_insert_with(|| stem(word));
-                    let tools = index.0.entry(term.clone()).or_default();
+                for term in words {
+                    let tools = &mut postings[*term];
                     match tools.last_mut() {
                         Some((last, frequency)) if *last == tool => *frequency += each,
                         _ => tools.push((tool, each)),
@@ -93,13 +102,16 @@ impl Index {
                 }
             }
         }
-        for tools in index.0.values_mut() {
+        for tools in &mut postings {
             let rarity = ((count + 1.0) / (tools.len() as f32 + 0.5)).ln();
             tools
                 .iter_mut()
                 .for_each(|(_, score)| *score = rarity * *score / (*score + SATURATION));
         }
-        index
+        let entries = terms
+            .into_iter()
+            .map(|(term, number)| (term, core::mem::take(&mut postings[number])));
+        Self(entries.collect())
     }
 
     /// The terms that stand for a term of a query, each with how much it counts.

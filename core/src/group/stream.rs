@@ -263,7 +263,7 @@ fn complete_input(block: &mut Value) {
         .as_object_mut()
         .and_then(|block| block.shift_remove("partial_json"));
     if let Some(Value::String(text)) = streamed.filter(|text| *text != "") {
-        // What is no JSON stays text, and is refused when it is routed. As an empty object it would run.
+        // What is not JSON stays text, and is refused when it is routed. As an empty object it would run.
         block["input"] = serde_json::from_str(&text).unwrap_or(Value::String(text));
     }
 }

@@ -158,7 +158,7 @@ impl Toolbox {
                     .find(|(key, _)| !matches!(*key, "name" | "arguments"))
                 {
                     return Err(format!(
-                        "`{}` is no argument of `{CALL}`. Put the tool's own into `arguments`.",
+                        "`{}` is not an argument of `{CALL}`. Put the tool's own into `arguments`.",
                         excerpt(stray)
                     ));
                 }

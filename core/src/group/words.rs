@@ -1,6 +1,7 @@
 //! Makes terms of text, so that `listPullRequests` is found by "listing a pull request".
 
 use crate::prelude::*;
+use alloc::collections::BTreeMap;
 use rust_stemmers::{Algorithm, Stemmer};
 
 /// English words that are grammar and no more.
@@ -35,20 +36,60 @@ fn parts(word: &str) -> Vec<&str> {
     parts
 }
 
+fn as_written(text: &str) -> impl Iterator<Item = &str> {
+    let pieces = text.split(|character: char| !character.is_alphanumeric());
+    pieces.filter(|word| !word.is_empty())
+}
+
 /// In lower case and in order. A word in camel case comes as its parts, and then whole.
 pub(super) fn words(text: &str) -> Vec<String> {
     let mut words = Vec::new();
-    for word in text.split(|character: char| !character.is_alphanumeric()) {
+    for word in as_written(text) {
         let parts = parts(word);
         let whole = (parts.len() > 1 && word.is_ascii()).then_some(word);
         words.extend(parts.into_iter().chain(whole).map(str::to_lowercase));
     }
-    words.retain(|word| !word.is_empty() && !STOP_WORDS.contains(&&**word));
+    words.retain(|word| !STOP_WORDS.contains(&&**word));
     words
 }
 
 pub(super) fn stem(word: &str) -> String {
     Stemmer::create(Algorithm::English).stem(word).into()
+}
+
+/// Numbers the terms of many texts. A word is split and stemmed only the first time that it is met.
+#[derive(Default)]
+pub(super) struct Vocabulary {
+    terms: BTreeMap<String, usize>,
+    /// The terms of each word as it is written.
+    known: BTreeMap<String, Vec<usize>>,
+}
+
+impl Vocabulary {
+    /// The number of the term for one of the [`words`].
+    pub(super) fn term(&mut self, word: &str) -> usize {
+        let next = self.terms.len();
+        *self.terms.entry(stem(word)).or_insert(next)
+    }
+
+    pub(super) fn terms_of(&mut self, text: &str) -> Vec<usize> {
+        let mut terms = Vec::new();
+        for word in as_written(text) {
+            if let Some(known) = self.known.get(word) {
+                terms.extend(known);
+                continue;
+            }
+            let new = Vec::from_iter(words(word).iter().map(|part| self.term(part)));
+            terms.extend(&new);
+            self.known.insert(word.into(), new);
+        }
+        terms
+    }
+
+    /// Each term with its number.
+    pub(super) fn into_terms(self) -> BTreeMap<String, usize> {
+        self.terms
+    }
 }
 
 #[cfg(test)]

@@ -297,7 +297,7 @@ impl Credentials {
             }
             (Source::Host(header), Outcome::Done(token)) => {
                 let bearer = |token: Option<String>| secret(&format!("Bearer {}", token?.trim()));
-                let invalid = || Error::input("it is no valid header value");
+                let invalid = || Error::input("it is not a valid header value");
                 let token = token.and_then(|token| bearer(token).ok_or_else(invalid));
                 Step::Done(token.map(|token| *header = Some(token)), Vec::new())
             }

@@ -44,6 +44,6 @@ pub(super) fn collect(pairs: &[(String, String)]) -> Result<HeaderMap> {
 /// Reads the answer to a `Chore::Headers`.
 pub(super) fn from_json(json: &str) -> Result<HeaderMap> {
     let members: alloc::collections::BTreeMap<String, String> = serde_json::from_str(json)
-        .map_err(|_| Error::input("they are no JSON object of strings"))?;
+        .map_err(|_| Error::input("they are not a JSON object of strings"))?;
     collect(&Vec::from_iter(members))
 }

@@ -198,7 +198,7 @@ impl ElicitResult {
     pub(crate) fn conform(&mut self, form: Option<&FormElicitation>) -> Result<()> {
         if let ElicitAction::Other(action) = &self.action {
             return Err(Error::input(format!(
-                "`{action}` is no action of an elicitation"
+                "`{action}` is not an action of an elicitation"
             )));
         }
         let values = self.content.take();
@@ -209,7 +209,7 @@ impl ElicitResult {
         values.retain(|_, value| !value.is_null());
         if let Some((name, _)) = values.iter().find(|(_, value)| !is_flat(value)) {
             return Err(Error::input(format!(
-                "the form value `{}` is no string, number, boolean or list of strings",
+                "the form value `{}` is not a string, number, boolean or list of strings",
                 excerpt(name)
             )));
         }

@@ -58,7 +58,10 @@ impl FromStr for ProtocolVersion {
     fn from_str(text: &str) -> Result<Self> {
         let known = Self::ALL.iter().find(|version| version.as_str() == text);
         known.copied().ok_or_else(|| {
-            Error::input(format!("`{}` is no known protocol revision", excerpt(text)))
+            Error::input(format!(
+                "`{}` is not a known protocol revision",
+                excerpt(text)
+            ))
         })
     }
 }

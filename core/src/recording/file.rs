@@ -151,7 +151,7 @@ fn read_lines(bytes: &[u8]) -> Result<Vec<(usize, Line)>> {
             .map_err(|_| "is not UTF-8".into())
             .and_then(|text| {
                 serde_json::from_str::<JsonObject>(text)
-                    .map_err(|error| format!("is no JSON object: {}", reason(&error)))
+                    .map_err(|error| format!("is not a JSON object: {}", reason(&error)))
             });
         let line = match parsed {
             _ if text.trim_ascii().is_empty() => continue,

@@ -201,7 +201,7 @@ fn a_damaged_line_is_named() {
         (
             r#""id":3,"result""#,
             r#""id":3 "result""#,
-            "line 8 of the recording is no JSON object",
+            "line 8 of the recording is not a JSON object",
         ),
         (
             r#""id":3,"result""#,

@@ -54,7 +54,7 @@ pub(crate) fn adapt(schema: &Json, rules: Rules) -> (Value, BTreeSet<String>) {
         lost: BTreeSet::new(),
     };
     if !root.is_object() {
-        adapter.lose("the schema is no object, or nests too deeply");
+        adapter.lose("the schema is not an object, or nests too deeply");
     }
     let adapted = adapter.node(root, 0).unwrap_or_default();
     let mut adapted = Value::Object(adapter.as_root(adapted));

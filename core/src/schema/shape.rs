@@ -43,7 +43,7 @@ pub struct Shape<'a> {
 pub(super) struct Alternative<'a>(pub(super) Vec<&'a Value>);
 
 impl Schema {
-    /// One that is no JSON object says nothing.
+    /// One that is not a JSON object says nothing.
     pub fn new(json: &Json) -> Self {
         let properties: JsonObject = json
             .get("properties")

@@ -1,6 +1,6 @@
-//! A small MCP server, as pure as the client: for tests, examples and embedding.
+//! A small MCP server without I/O, for tests, examples and embedding.
 //!
-//! It is no server framework. Its handlers are closures, it serves one connection, and it checks
+//! It is not a server framework. Its handlers are closures, it serves one connection, and it checks
 //! arguments only by decoding them.
 //!
 //! ```

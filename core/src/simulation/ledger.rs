@@ -44,7 +44,7 @@ pub enum Fault {
     Repeat,
     /// A message is JSON, but untrue or against the protocol.
     Lie,
-    /// A message is cut short, or is no JSON.
+    /// A message is cut short, or is not JSON.
     BrokenFrame,
 }
 

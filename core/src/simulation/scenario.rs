@@ -54,11 +54,12 @@ impl Scenario {
         Self::new(format!("seed {seed}"), Choices::from_seed(seed))
     }
 
-    /// For a fuzzer. Most decisions take one byte.
+    /// For a fuzzer. Most decisions take one byte. The decisions after the last byte are seeded by the input, or are the
+    /// plainest if it ends in 0.
     pub fn from_bytes(bytes: &[u8]) -> Self {
         Self::new(
             format!("bytes {}", BASE64.encode(bytes)),
-            Choices::from_bytes(bytes),
+            Choices::from_fuzzer(bytes),
         )
     }
 

@@ -14,7 +14,7 @@ pub(crate) fn parse(url: &str) -> Result<(Uri, Option<String>)> {
             .next()
             .and_then(|rest| rest.split(['?', '#']).next())
             .unwrap_or_default();
-        Error::input(format!("`{}` is no valid URL: {why}", excerpt(public)))
+        Error::input(format!("`{}` is not a valid URL: {why}", excerpt(public)))
     };
     let scheme = url
         .split_once("://")
@@ -36,7 +36,7 @@ pub(crate) fn parse(url: &str) -> Result<(Uri, Option<String>)> {
         return Err(invalid("it has no host"));
     }
     if uri.port().is_none() && Some(host.trim_end_matches(':')) != uri.host() {
-        return Err(invalid("its port is no number from 0 to 65535"));
+        return Err(invalid("its port is not a number from 0 to 65535"));
     }
     let query = uri
         .query()
@@ -81,7 +81,7 @@ pub(crate) fn within_origin(base: &Uri, reference: &str, what: &str) -> Result<U
     let resolved =
         resolved.map(|(base, path)| path.resolve_against(base.to_absolute()).to_string());
     let url = resolved
-        .ok_or_else(|| transport(format!("the {what} `{}` is no valid URL", excerpt(path))))?;
+        .ok_or_else(|| transport(format!("the {what} `{}` is not a valid URL", excerpt(path))))?;
     let url = query.map_or(url.clone(), |query| format!("{url}?{query}"));
     let (uri, _) =
         parse(&url).map_err(|error| transport(format!("refused the {what}: {error}")))?;

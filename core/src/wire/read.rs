@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 
 /// An answer repeats its request's id, and many answers may wait to be sent.
 const MAX_ID_BYTES: usize = 1024;
-/// One frame yields at most this many warnings about what is no message.
+/// One frame yields at most this many warnings about what is not a message.
 const MAX_SKIPPED: usize = 16;
 const UNTAGGED: &str = r#"no `"jsonrpc": "2.0"`"#;
 
@@ -25,7 +25,7 @@ pub(crate) enum Found<'a> {
     Response(Response<'a>),
     /// A request of the server's, or a notification.
     Request(Request<'a>),
-    /// Text that is no JSON, but looks like the response to this request.
+    /// Text that is not JSON, but looks like the response to this request.
     Garbled {
         id: RequestId,
         why: String,
@@ -33,7 +33,7 @@ pub(crate) enum Found<'a> {
     },
     /// More messages than the limit allows. Those that are left are not read.
     TooDense,
-    /// What is no message.
+    /// What is not a message.
     Noise(&'a str),
     /// A warning about a message that cannot be taken.
     Skipped(String),
@@ -211,7 +211,7 @@ fn classify<'a>(envelope: Envelope<'a>, text: &'a str, flaw: Option<&'static str
         id.len() > MAX_ID_BYTES || (!id.starts_with('"') && id.parse::<i128>().is_err())
     }) {
         return Found::Skipped(format!(
-            "skipped a request whose id is no integer or short string: {}",
+            "skipped a request whose id is not an integer or short string: {}",
             excerpt(text)
         ));
     }

@@ -80,7 +80,7 @@ pub(crate) fn leading_id(frame: &[u8]) -> Option<RequestId> {
     RequestId::parse(id.trim_start().strip_prefix(':')?.trim())
 }
 
-/// Whether the first bytes of a frame show that it is no response.
+/// Whether the first bytes of a frame show that it is not a response.
 pub(crate) fn begins_with_method(head: &[u8]) -> bool {
     head.starts_with(br#"{"jsonrpc":"2.0","method""#) || head.starts_with(br#"{"method""#)
 }

@@ -88,7 +88,7 @@ impl Events {
     #[track_caller]
     pub fn tool_names(&mut self, call: CallId) -> Vec<String> {
         let Response::Tools(list) = self.done(call).unwrap() else {
-            panic!("it is no list of tools")
+            panic!("it is not a list of tools")
         };
         list.tools.into_iter().map(|tool| tool.name).collect()
     }

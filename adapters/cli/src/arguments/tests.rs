@@ -52,7 +52,7 @@ fn a_dot_reaches_in_unless_it_is_part_of_a_name() {
             "`page.size` must be integer, and `big` is not",
         ),
         ("name.first=Ada", "`name` is string, and so has no `first`"),
-        ("a=1 a.b=2", "`a` is no object, and so has no `b`"),
+        ("a=1 a.b=2", "`a` is not an object, and so has no `b`"),
         ("rows.1.size=1", "`rows.0` is left out"),
         (
             "rows.size=1",

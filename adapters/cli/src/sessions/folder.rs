@@ -90,7 +90,7 @@ pub fn check_name(name: &str) -> Result<(), Failure> {
     {
         true => Ok(()),
         false => Err(Failure::Usage(format!(
-            "`{name}` is no name for a connection: use up to 64 letters, digits, `_`, and after the first `.` or `-`"
+            "`{name}` is not a name for a connection: use up to 64 letters, digits, `_`, and after the first `.` or `-`"
         ))),
     }
 }

@@ -1,4 +1,4 @@
-//! OAuth sign-in, with ready parts for a browser, a store and keys. Each part can be replaced.
+//! Signing in with OAuth. A browser, stores and signing keys are built in, and you can replace each of them.
 //!
 //! ```no_run
 //! use sansmcp::auth::{FileStore, OAuth, SignIn};
@@ -9,7 +9,7 @@
 //! # Ok::<(), sansmcp::Error>(())
 //! ```
 //!
-//! The ready parts block, and are not there in wasm. A hosted client can do without them:
+//! The built-in parts block, and are not available in wasm. To do without them on a hosted client, use
 //! [`sign_in`](crate::hosted::Builder::sign_in).
 
 #[cfg(not(target_family = "wasm"))]

@@ -127,7 +127,7 @@ impl<F: Flavor> Builder<F> {
 
 impl Builder<Blocking> {
     /// Forgets the sign-in that `sign_in` has stored for this server, and revokes its tokens where the issuer can.
-    /// The server itself is sent nothing.
+    /// The server itself is sent nothing. A client that is already connected keeps sending its token.
     ///
     /// If the tokens cannot be revoked, this fails, but the sign-in is forgotten all the same. An issuer that has no
     /// revocation gives a warning.

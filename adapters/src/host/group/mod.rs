@@ -1,4 +1,4 @@
-//! Many servers as one, ready for a model.
+//! Runs many servers as one, and converts their tools, calls and results for a model's API.
 //!
 //! ```no_run
 //! use sansmcp::blocking::Client;

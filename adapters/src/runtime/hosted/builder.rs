@@ -179,7 +179,7 @@ impl Builder {
         self.on(move |client, ()| handler(client))
     }
 
-    /// Handles a server's requests with a method of an extension. Parameters that are no `P` are refused with -32602.
+    /// Handles a server's requests with a method of an extension. Parameters that do not fit `P` are refused with -32602.
     pub fn on_request<P, R, T>(
         self,
         method: &str,

@@ -1,14 +1,13 @@
-//! The client for a host's own executor, timer and HTTP client or transport.
+//! The client for a program that supplies its own executor, timer, and HTTP client or transport.
 //!
-//! Building one gives a [`Client`] and its [`Connection`]: a future that does all the work, and that
-//! the host polls where it likes. The handlers and observers run inside it. Neither they nor the
-//! transport need be `Send`, and so the future is not; the client is.
+//! `build` returns a [`Client`] and its [`Connection`]. The connection is a future that does all the work, so you must keep
+//! polling it. Handlers and callbacks run inside it. They need not be `Send`, and so the connection is not `Send`. The client is.
 //!
-//! | The host supplies | By | To |
+//! | You supply | As a | Pass it to |
 //! | --- | --- | --- |
-//! | the time | [`Timer`] | [`timer`](crate::Builder::timer), after the settings that all flavors have |
+//! | the time | [`Timer`] | [`timer`](crate::Builder::timer), after the general settings |
 //! | an HTTP client, for a URL | `Http` | `http` |
-//! | or a carrier of frames, for [`Target::hosted`](crate::Target::hosted) | [`Transport`] | [`transport`](Builder::transport) |
+//! | a transport, for [`Target::hosted`](crate::Target::hosted) | [`Transport`] | [`transport`](Builder::transport) |
 //!
 //! ```
 //! use futures_lite::future::{block_on, zip};
@@ -23,16 +22,16 @@
 //!     let result = client.call_tool("hi", ()).await;
 //!     client.close().await.and(result)
 //! };
-//! let (result, ()) = block_on(zip(work, connection)); // or spawn `connection`
+//! let (result, ()) = block_on(zip(work, connection)); // or spawn `connection` on a local executor
 //! assert_eq!(result?.text(), "hello");
 //! # Ok::<(), sansmcp::Error>(())
 //! ```
 //!
-//! A loop that runs once a frame polls the connection with `Waker::noop()`, and looks at its calls
-//! by [`try_wait`](crate::Call::try_wait). To end, it calls `close` and polls on until the connection is ready.
+//! In a game loop, poll the connection once in each frame with `Waker::noop()`, and check your calls with
+//! [`try_wait`](crate::Call::try_wait). To finish, call `close` and keep polling until the connection is ready.
 //!
-//! It starts no thread, unless it is given something that blocks: a [`Command`](crate::Command), whose
-//! pipes async-io's one thread waits for; a stream or a socket of std; `Ureq`; a recorder; or the ready parts of a sign-in.
+//! The client starts no thread unless you give it something that blocks. That is a [`Command`](crate::Command), whose pipes
+//! async-io's single thread watches; a stream or a socket from `std`; `Ureq`; a recorder; or the built-in browser and stores for OAuth.
 
 mod builder;
 mod connection;

@@ -61,7 +61,7 @@ impl Rounds {
                 Err(Error::protocol("the server requires input, but names none"))
             }
             Some(state) if !state.as_str().starts_with('"') => {
-                Err(Error::protocol("`requestState` is no string"))
+                Err(Error::protocol("`requestState` is not a string"))
             }
             _ => {
                 let round = self.ask(&requests, limits);

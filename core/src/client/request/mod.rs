@@ -246,7 +246,7 @@ impl Request {
         let known = level
             .severity()
             .map(|_| Vec::new())
-            .ok_or_else(|| Error::input(format!("`{level}` is no log level")));
+            .ok_or_else(|| Error::input(format!("`{level}` is not a log level")));
         Self::new(Verb::SetLogLevel, level.as_str()).with_body(known)
     }
 

@@ -338,11 +338,11 @@ impl ClientState {
         }
     }
 
-    /// The same for `text`, which is no message.
+    /// The same for `text`, which is not a message.
     #[cold]
     pub(super) fn forgive_noise(&mut self, now: Instant, text: &str) {
         let warning = format!(
-            "skipped output that is no JSON-RPC message: {}",
+            "skipped output that is not a JSON-RPC message: {}",
             excerpt(text)
         );
         match self.config.strict {

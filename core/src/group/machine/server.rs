@@ -242,7 +242,7 @@ impl Server {
         needs_no_sign_in && self.is_down() && self.retry_at.is_none()
     }
 
-    /// Whether there is no need to wait for `goal`, which is no list.
+    /// Whether there is no need to wait for `goal`, which is not a list.
     pub fn has_reached(&self, goal: Goal) -> bool {
         match goal {
             Goal::Settled => self.has_settled,

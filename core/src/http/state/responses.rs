@@ -17,7 +17,7 @@ use crate::wire::envelope::Envelope;
 use core::time::Duration;
 use sse_core::{MessageEvent, SseEvent};
 
-/// The bounds on a body that is no message: an error page, or a document of the sign-in.
+/// The bounds on a body that is not a message: an error page, or a document of the sign-in.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(2);
 const PAGE_BYTES: usize = 1 << 20;
 

@@ -57,7 +57,7 @@ pub fn raw(value: impl Serialize) -> Json {
     Json::new(value).unwrap_or_default()
 }
 
-/// The members of a value, and none if it is no object.
+/// The members of a value, and none if it is not an object.
 pub fn members(value: impl Serialize) -> JsonObject {
     raw(value).parse().unwrap_or_default()
 }

@@ -110,7 +110,7 @@ pub fn log_level(json: &Json) -> Result<LogLevel, RpcError> {
         .parse()
         .ok()
         .filter(|level: &LogLevel| level.severity().is_some());
-    level.ok_or_else(|| invalid("that is no log level"))
+    level.ok_or_else(|| invalid("that is not a log level"))
 }
 
 impl Capabilities {

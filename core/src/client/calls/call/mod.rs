@@ -222,7 +222,7 @@ impl Call {
                 self.on_task_made(cx, request, &Json::of(members))
             }
             Some((Some(other), _)) => self.cannot_use(Error::protocol(format!(
-                "`{}` is no valid `resultType` here",
+                "`{}` is not a valid `resultType` here",
                 excerpt(other.as_str())
             ))),
             None => self.on_result(cx, reply),
