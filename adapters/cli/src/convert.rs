@@ -9,7 +9,7 @@ pub fn json(value: impl serde::Serialize) -> Result<Json, String> {
 
 /// `text` as a value of one of the shape's types. Where any text will do, it stays text.
 pub fn convert(text: &str, shape: &Shape<'_>) -> Result<Json, String> {
-    let refusal = || format!("must be {}, and `{text:.100}` is not", shape.describe());
+    let refusal = || format!("must be {}, not `{text:.100}`", shape.describe());
     convert_within(text, shape, true).ok_or_else(refusal)
 }
 

@@ -153,7 +153,7 @@ pub fn server_of<'a, T>(
     found.ok_or_else(|| {
         let names = Vec::from_iter(servers.keys().cloned()).join(", ");
         Failure::Usage(format!(
-            "no server that is on has a tool `{tool}`; with `--all` a tool is called SERVER__TOOL, and the servers are: {names}"
+            "no enabled server has a tool `{tool}`; with `--all` a tool is called SERVER__TOOL, and the servers are: {names}"
         ))
     })
 }

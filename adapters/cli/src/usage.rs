@@ -22,8 +22,14 @@ Examples:
   sansmcp servers
 
 Exit status:
-  0 success          2 bad usage or configuration   4 connection, protocol or limit   6 authorization
-  1 the tool failed  3 JSON-RPC error               5 timeout";
+  0    success
+  1    the tool failed, or check or fuzz found a fault
+  2    bad usage or configuration
+  3    the server answered with a JSON-RPC error
+  4    the connection failed, the server broke the protocol, or a limit was exceeded
+  5    timeout
+  6    a sign-in is needed, or was refused
+  130  interrupted";
 
 /// Talks to any Model Context Protocol server.
 #[derive(Parser)]
@@ -57,6 +63,7 @@ pub enum Action {
     },
     /// Keep a server running in the background, for later commands with --session NAME
     Open {
+        /// A name of your choice, for --session
         name: String,
         /// Close the connection after this long without a command
         #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "3600")]
@@ -65,7 +72,10 @@ pub enum Action {
     /// List the open connections
     Sessions,
     /// Close an open connection, and stop its processes
-    Close { name: String },
+    Close {
+        /// The name that you gave to `open`
+        name: String,
+    },
     /// The process behind `open`, which reads its command line from stdin
     #[command(hide = true)]
     KeepOpen { name: String },
@@ -95,6 +105,7 @@ pub enum Ask {
     Tools(ToolsOptions),
     /// Call a tool
     Call {
+        /// The name of the tool
         tool: String,
         /// key=text gets its type from the tool's schema, key:=json is literal JSON, and key@=FILE reads a file. Write a.b=1 for a nested member
         #[arg(value_name = "KEY=TEXT | KEY:=JSON | KEY@=FILE")]
@@ -125,7 +136,9 @@ pub enum Ask {
     Prompts,
     /// Get a prompt, with its arguments filled in
     Prompt {
+        /// The name of the prompt
         name: String,
+        /// Its arguments
         #[arg(value_name = "KEY=TEXT")]
         arguments: Vec<String>,
     },
@@ -160,6 +173,7 @@ pub enum Ask {
     },
     /// Send any request, and print its result
     Request {
+        /// The JSON-RPC method, such as tools/list
         method: String,
         /// The parameters as a JSON object, or - to read them from stdin
         #[arg(value_name = "JSON")]
@@ -205,8 +219,8 @@ pub struct FuzzOptions {
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
     /// How many cases to make for each tool [default: 200 to 1000, by the size of its schema]
-    #[arg(long, value_name = "N")]
-    pub cases: Option<std::num::NonZeroUsize>,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub cases: Option<u32>,
 }
 
 #[derive(Args, Clone)]
@@ -233,7 +247,7 @@ pub struct Options {
     /// Print the result as one JSON document
     #[arg(long, global = true)]
     pub json: bool,
-    /// How long connecting may take, and how long a call may go without progress [default: 60, and 10 for a call of fuzz]
+    /// How long connecting may take, and how long a call may go without progress [default: 60; fuzz uses 10 for each call]
     #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
     /// Send an HTTP header; ${NAME} in its value stands for that environment variable
@@ -270,7 +284,7 @@ pub struct Options {
     /// Read the answers to forms from a JSON object in a file
     #[arg(long, global = true, value_name = "FILE")]
     pub answers: Option<PathBuf>,
-    /// Accept one form with its default values, without giving any answer
+    /// Accept a form with its defaults. Repeat the option for each form
     #[arg(long, global = true, action = ArgAction::Count)]
     pub accept: u8,
     /// Reach the server's URL through this Unix socket

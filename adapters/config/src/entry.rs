@@ -151,7 +151,7 @@ impl Entry {
 
     fn check_allowed(&self) -> Result<()> {
         let way_on = format!(
-            "read the file, and name it by `--config {}` or `Servers::load`",
+            "review the file and pass `--config {}` (in Rust, `Servers::load`)",
             self.file().display()
         );
         let why = match (&self.disabled_by, &self.trust) {
@@ -159,10 +159,10 @@ impl Entry {
             (Some(file), _) => format!("it is turned off by {}", file.display()),
             (None, Trust::Approved) => return Ok(()),
             (None, Trust::Unknown) => {
-                format!("it comes with the project, and no file of yours approves it; {way_on}")
+                format!("it is from a project file, and is not approved; {way_on}")
             }
             (None, _) => format!(
-                "it comes with the project, and you have not approved it in {}; do that, or {way_on}",
+                "it is from a project file, and is not approved; approve it in {}, or {way_on}",
                 self.origin.host.name
             ),
         };

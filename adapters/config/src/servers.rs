@@ -225,9 +225,9 @@ impl Servers {
 
     fn unknown(&self, name: &str) -> Error {
         let known = match self.meanings.is_empty() {
-            true => "none was found".into(),
+            true => "no config file defines any server".into(),
             false => format!(
-                "there are: {}",
+                "the known servers are {}",
                 Vec::from_iter(self.meanings.keys().cloned()).join(", ")
             ),
         };

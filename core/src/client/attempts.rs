@@ -49,8 +49,7 @@ impl Attempts {
     /// Gives the request to send, with the time that is left, unless it could run a tool twice.
     pub fn begin(&mut self, now: Instant, request: Request) -> Result<(Request, Attempt)> {
         if !self.fate().allows_resend(request.repeatable) {
-            let why =
-                "the middleware sent a call again that may have run, and that is not `repeatable`";
+            let why = "middleware may not retry this call, because it is not marked `repeatable`";
             return Err(Error::input(why).with_fate(self.fate()));
         }
         let own = request

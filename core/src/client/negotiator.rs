@@ -325,13 +325,11 @@ impl Negotiator {
             }
             Phase::SettingLogLevel { .. } => self.fail(now, why.context("cannot connect")),
             _ if self.config.restartable && self.config.reconnects => {
-                let next = if self.over_http {
-                    "starting a new one"
-                } else {
-                    "it is started again when it is needed"
+                let advice = match self.over_http {
+                    true => format!("{why}; starting a new one"),
+                    false => format!("the server will be restarted if it is needed again: {why}"),
                 };
-                self.effects
-                    .push_back(Effect::Advice(format!("{why}; {next}")));
+                self.effects.push_back(Effect::Advice(advice));
                 self.go_down(now, why);
             }
             _ => self.begin_closing(Some(why), false),

@@ -17,7 +17,7 @@ pub fn discovery_tools() -> Vec<GroupTool> {
         .with_annotations(ToolAnnotations::default().with_read_only(true))
         .with_input_schema(json!({"type": "object", "required": ["query"], "properties": {
             "query": {"type": "string", "description": "What is to be done, in a few plain words."},
-            "limit": {"type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "description": "How many tools to give; 5 unless told."},
+            "limit": {"type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "description": "The most tools to return. The default is 5."},
         }}));
     let call = Tool::new(CALL)
         .with_description("Calls a tool that search_tools has found.")

@@ -23,7 +23,7 @@ impl Policy {
         self
     }
 
-    /// Denies these tools, even if they are allowed.
+    /// Denies these tools, even if they are allowed. A pattern without `__` also denies the tools of that name on any server.
     #[must_use]
     pub fn deny(mut self, pattern: impl Into<String>) -> Self {
         self.denied.push(pattern.into());
@@ -41,8 +41,11 @@ impl Policy {
             let pattern = WildMatch::new(pattern);
             names.iter().any(|name| pattern.matches(name))
         };
+        let is_denied = |pattern: &String| {
+            is_meant(pattern) || (!pattern.contains("__") && WildMatch::new(pattern).matches(tool))
+        };
         (self.allowed.is_empty() || self.allowed.iter().any(is_meant))
-            && !self.denied.iter().any(is_meant)
+            && !self.denied.iter().any(is_denied)
     }
 }
 
@@ -66,5 +69,12 @@ mod tests {
             tools.map(|(server, tool)| policy.allows(server, tool)),
             [true, false, false, false]
         );
+    }
+
+    #[test]
+    fn a_tools_own_name_denies_it_and_does_not_allow_it() {
+        let denying = Policy::new().deny("purge*");
+        assert!(!denying.allows("notes", "purge_all") && denying.allows("notes", "list"));
+        assert!(!Policy::new().allow("list").allows("notes", "list"));
     }
 }

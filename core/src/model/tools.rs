@@ -1,7 +1,7 @@
 use super::common::display_name;
 use super::content::joined_text;
 use super::{Content, Icon, Json, JsonObject, prose};
-use crate::error::{Error, Result};
+use crate::error::{Error, Fate, Result};
 use crate::prelude::*;
 use crate::text::excerpt;
 use serde::de::DeserializeOwned;
@@ -279,10 +279,13 @@ impl CallToolResult {
     /// # Ok::<(), sansmcp_core::Error>(())
     /// ```
     pub fn value<T: DeserializeOwned>(&self) -> Result<T> {
-        self.check_success()?;
+        self.read(Self::unwrapped)
+    }
+
+    fn unwrapped<T: DeserializeOwned>(&self) -> Result<T> {
         let Some(json) = &self.structured_content else {
             let is_text = self.content.iter().any(|block| block.as_text().is_some());
-            return self.structured().or_else(|error| match is_text {
+            return self.whole().or_else(|error| match is_text {
                 true => Json::of(&self.text()).parse().map_err(|_| error),
                 false => Err(error),
             });
@@ -306,7 +309,16 @@ impl CallToolResult {
     /// Revisions before 2025-06-18 have no structured content, so where there is none, text that
     /// is the JSON of a `T` serves instead.
     pub fn structured<T: DeserializeOwned>(&self) -> Result<T> {
-        self.check_success()?;
+        self.read(Self::whole)
+    }
+
+    /// The tool has run, whatever is wrong with its result, and a caller that retries must know that.
+    fn read<T>(&self, read: fn(&Self) -> Result<T>) -> Result<T> {
+        let outcome = self.check_success().and_then(|()| read(self));
+        outcome.map_err(|error| error.with_fate(Fate::Answered))
+    }
+
+    fn whole<T: DeserializeOwned>(&self) -> Result<T> {
         match &self.structured_content {
             Some(json) => json.parse(),
             None => self
@@ -337,6 +349,17 @@ mod tests {
 
     fn result(json: &str) -> CallToolResult {
         serde_json::from_str(json).unwrap()
+    }
+
+    #[test]
+    fn an_error_in_reading_a_result_says_that_the_tool_ran() {
+        for json in [
+            r#"{"content":[],"structuredContent":"a"}"#,
+            r#"{"content":[],"isError":true}"#,
+        ] {
+            assert!(result(json).structured::<u8>().unwrap_err().may_have_run());
+            assert!(result(json).value::<u8>().unwrap_err().may_have_run());
+        }
     }
 
     #[test]

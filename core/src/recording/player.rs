@@ -158,7 +158,7 @@ impl Player {
                 self.refuse(
                     id,
                     format!(
-                        "the recording has no more answers to {key}, which it has {times} time(s)"
+                        "the recording has no more answers to {key}; it had {times}, and all are used"
                     ),
                 );
             }
@@ -193,11 +193,17 @@ impl Player {
                 contrast("", key)[1]
             );
         };
+        let advice = match nearest.contains(OPENING) {
+            true => "; if only a secret differs, pass `[masked]` in its place",
+            false => "",
+        };
         let ([nearest, key], line) = (
             contrast(nearest, key),
             self.recording.scripts[scripts[0]].line,
         );
-        format!("the recording does not have {key}; the nearest, on line {line}, is {nearest}")
+        format!(
+            "the recording does not have {key}; the nearest, on line {line}, is {nearest}{advice}"
+        )
     }
 
     /// The next of `scripts`. An attempt that came to nothing is passed over for the one that followed it.

@@ -49,7 +49,8 @@ pub enum Fault {
 }
 
 impl Ledger {
-    /// A run that has the tool and the arguments of an earlier one, if there is any.
+    /// A run that has the tool and the arguments of an earlier one, if there is any. To use this, give each call that
+    /// you mean to make different arguments.
     pub fn repeated_run(&self) -> Option<&Run> {
         let mut seen = alloc::collections::BTreeSet::new();
         self.runs

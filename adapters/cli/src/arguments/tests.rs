@@ -47,10 +47,7 @@ fn a_dot_reaches_in_unless_it_is_part_of_a_name() {
         assert_eq!(typed(&schema, words), Ok(expected), "{words}");
     }
     let refusals = [
-        (
-            "page.size=big",
-            "`page.size` must be integer, and `big` is not",
-        ),
+        ("page.size=big", "`page.size` must be integer, not `big`"),
         ("name.first=Ada", "`name` is string, and so has no `first`"),
         ("a=1 a.b=2", "`a` is not an object, and so has no `b`"),
         ("rows.1.size=1", "`rows.0` is left out"),

@@ -242,7 +242,7 @@ fn compare_prompts(findings: &mut Findings, place: &str, old: &Prompt, new: &Pro
             before.remove(&argument.name),
         );
         match (old, argument.required) {
-            (None, true) => findings.add(ARGUMENT_REQUIRED, place, "it is new"),
+            (None, true) => findings.add(ARGUMENT_REQUIRED, place, "it is new and required"),
             (None, false) => findings.add(ADDED, place, "it is new"),
             (Some(old), true) if !old.required => {
                 findings.add(ARGUMENT_REQUIRED, place, "it was optional")

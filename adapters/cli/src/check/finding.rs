@@ -73,25 +73,25 @@ kinds! {
         "Return `structuredContent` that fits `outputSchema`, or correct that.";
     Fault REMOVED "removed"
         "Whoever uses it fails from now on."
-        "Keep it, or save the interface anew once its users have moved.";
+        "Keep it, or delete the saved interface and save it again to accept the change.";
     Fault ARGUMENT_REQUIRED "argument-required"
-        "Calls that worked leave it out."
+        "Existing calls leave it out, and will now fail."
         "Make it optional, with a default.";
     Fault ARGUMENT_REMOVED "argument-removed"
         "Calls that give it are refused, or silently do something else."
-        "Keep taking it, or save the interface anew once its users have moved.";
+        "Keep taking it, or delete the saved interface and save it again to accept the change.";
     Fault ARGUMENT_NARROWED "argument-narrowed"
         "Values that worked are refused."
-        "Keep taking them, or save the interface anew once its users have moved.";
+        "Accept them again, or delete the saved interface and save it again to accept the change.";
     Fault DEFAULT_CHANGED "default-changed"
         "Calls that leave the argument out do something else."
-        "Keep the default, or save the interface anew once its users have moved.";
+        "Keep the default, or delete the saved interface and save it again to accept the change.";
     Fault PROMISE_WITHDRAWN "promise-withdrawn"
         "Hosts offer the tool, run it unasked or retry it on the strength of what it said."
-        "Give the new behaviour a tool of its own, or save the interface anew once its users have moved.";
+        "Give the new behaviour a tool of its own, or delete the saved interface and save it again to accept the change.";
     Fault OUTPUT_BROKEN "output-broken"
         "Code that reads the structured content relies on what was promised."
-        "Keep the promise, or save the interface anew once its users have moved.";
+        "Keep the promise, or delete the saved interface and save it again to accept the change.";
     Advice MODEL_NAME "model-name"
         "The host must rename the tool, or the model's API refuses every request."
         "Use up to 64 letters, digits, `_` and `-`, and begin with a letter.";

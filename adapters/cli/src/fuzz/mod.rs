@@ -67,7 +67,10 @@ fn choose(listed: &[Tool], names: &[String], place: &Place) -> Result<Vec<Tool>,
             true => pattern.allows("", &tool.name) && place.rules.check_tool(&tool.name).is_ok(),
             false => tool.name == *name,
         };
-        if !listed.iter().any(|tool| fits(&tool)) {
+        let has_any = listed.iter().any(|tool| fits(&tool));
+        if !has_any && is_pattern {
+            return Err(Failure::Usage(format!("no tool matches `{name}`")));
+        } else if !has_any {
             let nearest = nearest(name, listed.iter().map(|tool| &*tool.name));
             return Err(Failure::Usage(format!(
                 "the server has no tool `{name}`{nearest}"
@@ -123,7 +126,7 @@ impl<'s, 'a> Campaign<'s, 'a> {
     fn run(&mut self, wanted: &FuzzOptions) -> Outcome {
         let generator = Generator::new(&self.tool.input_schema, wanted.seed);
         let usual = (generator.edge_cases() + RANDOM_CASES).clamp(FEWEST_CASES, MOST_CASES);
-        let count = wanted.cases.map_or(usual, usize::from);
+        let count = wanted.cases.map_or(usual, |cases| cases as usize);
         let mut seen = std::collections::BTreeSet::new();
         for (number, case) in generator.take(count).enumerate() {
             // Arguments are an object, whatever the schema allows.
@@ -169,6 +172,8 @@ impl<'s, 'a> Campaign<'s, 'a> {
             .subject
             .call(&self.tool.name, arguments, self.output.as_ref())?;
         self.tried.calls += 1;
+        self.tried.tool_errors +=
+            usize::from(self.subject.has_tool_failed && self.is_valid(arguments));
         self.hangs += usize::from(symptom.as_ref().is_some_and(|symptom| symptom.is_slow));
         Ok(symptom)
     }

@@ -5,6 +5,7 @@ use crate::advice::{self, quoted};
 use crate::failure::{Failure, Fault};
 use crate::output::{self, ERROR, FAINT, NAME, styled};
 use crate::secrets;
+use sansmcp::Printable;
 use sansmcp::machine::internal::schema::{Schema, unlisted};
 use sansmcp::model::Tool;
 use serde::Serialize;
@@ -22,9 +23,12 @@ pub struct Report {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Tried {
     name: String,
     pub calls: usize,
+    /// The valid calls whose result had `isError`. Some SDKs report a tool's uncaught exception in that way.
+    pub tool_errors: usize,
 }
 
 #[derive(Serialize)]
@@ -46,7 +50,18 @@ impl Tried {
         Self {
             name: name.into(),
             calls: 0,
+            tool_errors: 0,
         }
+    }
+
+    fn render(&self) -> Option<String> {
+        let (
+            name,
+            Self {
+                calls, tool_errors, ..
+            },
+        ) = (output::line(&self.name), self);
+        (*tool_errors > 0).then(|| format!("note: {name} returned isError for valid arguments in {tool_errors} of {calls} calls\n"))
     }
 }
 
@@ -134,7 +149,9 @@ impl Finding {
             "{} in {}: {}\n{}  {}\n\n",
             styled(ERROR, kind.as_str().unwrap_or_default()),
             styled(NAME, &self.tool),
-            output::line(&format!("{:.600}", self.message)),
+            Printable(&format!("{:.2500}", self.message))
+                .to_string()
+                .replace('\n', "\n  | "),
             String::from_iter(notes.map(|(_, note)| format!("  {}\n", styled(FAINT, note)))),
             output::line(&self.command),
         )
@@ -172,8 +189,9 @@ impl Report {
             .iter()
             .map(|why| format!("stopped early: {}\n", output::line(why)));
         format!(
-            "{}{}tools: {}, calls: {}, findings: {}, seed: {}\n",
+            "{}{}{}tools: {}, calls: {}, findings: {}, seed: {}\n",
             String::from_iter(self.findings.iter().map(Finding::render)),
+            String::from_iter(self.tools.iter().filter_map(Tried::render)),
             String::from_iter(stopped),
             self.tools.len(),
             self.tools.iter().map(|tool| tool.calls).sum::<usize>(),

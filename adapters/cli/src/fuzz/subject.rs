@@ -87,6 +87,8 @@ impl Symptom {
 pub struct Subject<'a> {
     pub options: Options,
     pub timeout: Duration,
+    /// The last call had a result with `isError`.
+    pub has_tool_failed: bool,
     place: &'a Place,
     meta: JsonObject,
     client: Option<Client>,
@@ -112,6 +114,7 @@ impl<'a> Subject<'a> {
             },
             timeout: options.timeout.unwrap_or(TIMEOUT),
             meta: arguments::flat(&options.meta)?,
+            has_tool_failed: false,
             place,
             client: None,
             fault: Arc::default(),
@@ -167,10 +170,11 @@ impl<'a> Subject<'a> {
             .call_tool(tool, arguments)
             .meta(&self.meta)
             .timeout(self.timeout);
-        let mut symptom = match call
+        let outcome = call
             .total_timeout(self.timeout.saturating_mul(TIMEOUTS_IN_ALL))
-            .wait()
-        {
+            .wait();
+        self.has_tool_failed = outcome.as_ref().is_ok_and(|result| result.is_error);
+        let mut symptom = match outcome {
             Ok(result) => Symptom::of_result(&result, output),
             Err(error) => Symptom::of_error(error)?,
         };

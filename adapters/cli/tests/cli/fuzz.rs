@@ -87,6 +87,7 @@ fn a_sound_server_has_no_finding() {
     let report = faulty("sound").run("fuzz * --json").json();
     assert!(report["sound"] == true && report["findings"] == json!([]));
     let tools = report["tools"].as_array().unwrap();
+    assert!(tools[0]["toolErrors"].as_u64() > Some(0) && tools[2]["toolErrors"] == 0);
     assert!(tools.len() == 12 && tools.iter().all(|tool| tool["calls"].as_u64() > Some(50)));
 }
 

@@ -126,7 +126,9 @@ impl Deadline {
     pub(super) fn error(&self, method: &str, Timeouts { idle, total }: Timeouts) -> Error {
         let why = match self.total < self.idle {
             true => format!("not finished after {total:?} (`total_timeout`)"),
-            false => format!("no answer and no progress for {idle:?} (`call_timeout`)"),
+            false => format!(
+                "no answer and no progress for {idle:?} (the call's `timeout`, or else `call_timeout`)"
+            ),
         };
         Error::new(ErrorKind::Timeout, format!("{method} timed out: {why}"))
     }
