@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures what runs outside the benchmark's own program: the official Python and TypeScript clients, and the relay.
+"""Measures what runs outside the benchmark's own program: the official Python and TypeScript clients, the relay and recordings.
 
 Run `cargo bench` first, whose canned server this uses, and `.ci/run test schemas`, which builds the command and installs the SDKs.
 """
@@ -28,13 +28,14 @@ def calls_a_second(client: list[str]) -> float:
     return CALLS / statistics.median(float(subprocess.check_output(command)) for _ in range(ROUNDS))
 
 
-def relay_instructions(in_flight: int) -> int:
+def relay_instructions(in_flight: int, options: list[str]) -> int:
+    """Sends so many different calls at once through `sansmcp serve`."""
     terms = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
-    params = {"name": "tool_0", "arguments": {"field_0": "hi"}, "_meta": terms}
-    requests = [json.dumps({"jsonrpc": "2.0", "id": number, "method": "tools/call", "params": params}) + "\n" for number in range(in_flight)]
+    calls = [{"name": "tool_0", "arguments": {"field_0": str(number)}, "_meta": terms} for number in range(in_flight)]
+    requests = [json.dumps({"jsonrpc": "2.0", "id": number, "method": "tools/call", "params": call}) + "\n" for number, call in enumerate(calls)]
     with tempfile.TemporaryDirectory() as folder:
         valgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={folder}/out", f"--log-file={folder}/log.%p"]
-        command = [*valgrind, str(ROOT / "target" / "debug" / "sansmcp"), "serve", "--", *canned_server()]
+        command = [*valgrind, str(ROOT / "target" / "debug" / "sansmcp"), "serve", *options]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as relay:
             assert relay.stdin and relay.stdout
             relay.stdin.writelines(requests)
@@ -53,8 +54,16 @@ def main() -> None:
     }
     for name, client in clients.items():
         print(f"small call, stdio, the official {name} client: {calls_a_second(client):.0f} a second", flush=True)
-    base, small, large = (relay_instructions(1 + more) for more in (0, 200, 2000))
-    print(f"scaling: calls in flight through the relay, from 200: ten times as much takes {(large - base) / (small - base):.1f}x the instructions")
+    with tempfile.TemporaryDirectory() as folder:
+        ways = {
+            "relayed": ["--", *canned_server()],
+            "relayed and recorded": ["--record", f"{folder}/COUNT", "--", *canned_server()],
+            "relayed from a recording": ["--replay", f"{folder}/COUNT"],
+        }
+        for name, options in ways.items():
+            counts = [relay_instructions(1 + more, [word.replace("COUNT", str(more)) for word in options]) for more in (0, 100, 1000)]
+            ratio = (counts[2] - counts[0]) / (counts[1] - counts[0])
+            print(f"scaling: calls {name}, from 100: ten times as much takes {ratio:.1f}x the instructions", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,9 @@ use rmcp::model::{CallToolRequestParams, ProtocolVersion};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
-use sansmcp::group::Group;
+use sansmcp::group::{Group, Toolbox};
 use sansmcp::machine;
-use sansmcp::model::CallToolResult;
-use sansmcp::recording::{Recorder, Replay};
+use sansmcp::model::{CallToolResult, Tool};
 use sansmcp::{
     Builder, Call, Client, Command, Flavor, blocking::Blocking, hosted::Hosted, smol::Async,
 };
@@ -129,32 +128,35 @@ pub fn machine(job: &Job) -> Duration {
     start.elapsed()
 }
 
-/// Records a call for each that is in flight, all different, and replays them in the reverse order.
-pub fn recording(job: &Job) -> Duration {
-    let file = format!("{}/recording.jsonl", env!("CARGO_TARGET_TMPDIR"));
-    let call = |client: &Client<Blocking>, number| {
-        drop(
-            client
-                .call_tool("echo", json!({"number": number}))
-                .wait()
-                .unwrap(),
-        )
+/// Searches 1,000 tools, with `is_first` in a toolbox that has no index yet. Each tool has 60 words out of 2,000, of which a
+/// few are far more common than the rest.
+pub fn search(job: &Job, is_first: bool) -> Duration {
+    let mut random = fastrand::Rng::with_seed(1);
+    let word = |_| String::from_iter((0..random.usize(3..10)).map(|_| random.lowercase()));
+    let words = Vec::from_iter((0..2000).map(word));
+    let mut text = |count| {
+        let chosen = (0..count).map(|_| &*words[2000_f64.powf(random.f64()) as usize - 1]);
+        Vec::from_iter(chosen).join(" ")
     };
-    let start = Instant::now();
-    for _ in 0..job.repeats {
-        let live = job
-            .builder::<Blocking>()
-            .record(Recorder::create(&file).unwrap())
-            .connect()
-            .unwrap();
-        (0..job.in_flight).for_each(|number| call(&live, number));
-        live.close().unwrap();
-        let replayed = Client::<Blocking>::connect(Replay::open(&file).unwrap()).unwrap();
-        (0..job.in_flight)
-            .rev()
-            .for_each(|number| call(&replayed, number));
-    }
-    start.elapsed()
+    let tool = |number| {
+        let schema = json!({"properties": {text(1): {"description": text(8)}, text(1): {"description": text(8)}}});
+        Tool::new(format!("{} {number}", text(3)))
+            .with_description(text(39))
+            .with_input_schema(schema)
+    };
+    let tools = Vec::from_iter((0..1000).map(tool));
+    let mut toolbox = Toolbox::of(tools.clone());
+    toolbox.search("index");
+    let search = |_| {
+        if is_first {
+            toolbox = Toolbox::of(tools.clone());
+        }
+        let query = text(8);
+        let start = Instant::now();
+        assert!(!toolbox.search(&query).is_empty());
+        start.elapsed()
+    };
+    (0..job.repeats).map(search).sum()
 }
 
 fn one_thread() -> tokio::runtime::Runtime {

@@ -131,7 +131,7 @@ const COMPARED: &[Work] = &[
 ];
 
 /// Each gives the work at a scale of 1 and of 10.
-const SCALED: [fn(usize) -> Work; 6] = [
+const SCALED: [fn(usize) -> Work; 5] = [
     |scale| Work {
         name: "scaling: message size, from 1 MiB",
         stock: Stock {
@@ -172,21 +172,29 @@ const SCALED: [fn(usize) -> Work; 6] = [
         repeats: (0, 1),
         ..CALL
     },
-    |scale| Work {
-        name: "scaling: calls recorded and replayed, from 200",
-        ours: "recording",
-        in_flight: 200 * scale,
-        repeats: (0, 1),
+];
+
+/// What rmcp has no counterpart of.
+const ALONE: [Work; 3] = [
+    Work {
+        name: "small call, the bare ClientState",
+        ours: "machine",
+        repeats: (200_000, 1000),
+        ..CALL
+    },
+    Work {
+        name: "a search index of 1,000 tools",
+        ours: "index",
+        repeats: (20, 0),
+        ..CALL
+    },
+    Work {
+        name: "a search over 1,000 tools",
+        ours: "search",
+        repeats: (2000, 50),
         ..CALL
     },
 ];
-
-const MACHINE: Work = Work {
-    name: "small call, the bare ClientState",
-    ours: "machine",
-    repeats: (200_000, 1000),
-    ..CALL
-};
 
 struct Bench {
     program: String,
@@ -263,16 +271,15 @@ impl Bench {
         let mut times = [(); ROUNDS]
             .map(|()| figure(&self.run(&[], work.ours, work, work.repeats.0), "seconds:"));
         times.sort_by(f64::total_cmp);
-        println!(
-            "| {} | a second | {:.0} | | | |",
-            work.name,
-            work.repeats.0 as f64 / times[ROUNDS / 2]
-        );
-        println!(
-            "| {} | instructions | {:.0} | | | |",
-            work.name,
-            self.instructions(work.ours, work)
-        );
+        let each = times[ROUNDS / 2] / work.repeats.0 as f64;
+        let row = |measure: &str, figure: f64| {
+            println!("| {} | {measure} | {figure:.0} | | | |", work.name)
+        };
+        if work.repeats.1 == 0 {
+            return row("milliseconds", 1000.0 * each);
+        }
+        row("a second", 1.0 / each);
+        row("instructions", self.instructions(work.ours, work));
     }
 
     fn compare(&self, work: Work) {
@@ -358,7 +365,8 @@ fn main() -> std::io::Result<()> {
                 "hosted" => clients::hosted(&job),
                 "group" => clients::group(&job),
                 "machine" => clients::machine(&job),
-                "recording" => clients::recording(&job),
+                "index" => clients::search(&job, true),
+                "search" => clients::search(&job, false),
                 "rmcp" => clients::rmcp(&job),
                 _ => clients::floor(&job),
             };
@@ -386,8 +394,8 @@ fn main() -> std::io::Result<()> {
                 .copied()
                 .filter(|work| work.name.contains(word))
                 .for_each(|work| bench.compare(work));
-            if MACHINE.name.contains(word) {
-                bench.measure_alone(MACHINE);
+            for work in ALONE.into_iter().filter(|work| work.name.contains(word)) {
+                bench.measure_alone(work);
             }
             for work in SCALED
                 .into_iter()

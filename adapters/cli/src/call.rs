@@ -33,7 +33,7 @@ pub fn refuse_unlisted(schema: &Schema, arguments: &JsonObject) -> Result<(), St
                 "{why} (`request tools/call` sends arguments unchecked)"
             ));
         }
-        output::warn(why);
+        output::warn(format!("{why}; it is sent anyway"));
     }
     Ok(())
 }

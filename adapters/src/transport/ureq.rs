@@ -167,8 +167,12 @@ fn run(agent: Agent, request: Request<Bytes>, sender: &Sender<Message>) -> Resul
     };
     let (head, body) = send(&agent, request)?.into_parts();
     pass_on(Message::Head(head))?;
+    // One byte more, so that a whole body does not fill the buffer and make it grow.
+    let fitting = body
+        .content_length()
+        .map(|length| length.min(FIRST_BUFFER as u64) as usize + 1);
+    let mut buffer = vec![0; fitting.unwrap_or(FIRST_BUFFER)];
     let mut reader = body.into_reader();
-    let mut buffer = vec![0; FIRST_BUFFER];
     loop {
         let count = reader.read(&mut buffer).map_err(exchange_error)?;
         if count == 0 {

@@ -311,7 +311,13 @@ impl fmt::Display for Error {
         }
         // An answer speaks for itself.
         if self.0.fate == Fate::Unknown {
-            f.write_str(" (the call may have run)")?;
+            // Further lines are a server's stderr, of which this is no part.
+            let gap = if self.0.message.contains('\n') {
+                '\n'
+            } else {
+                ' '
+            };
+            write!(f, "{gap}(the call may have run)")?;
         }
         Ok(())
     }

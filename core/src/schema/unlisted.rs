@@ -137,7 +137,8 @@ impl Search {
                 || left_out.next().is_some()
                 || listed.iter().any(|listed| plain(name) == plain(listed))
         };
-        if is_refused || !listed.is_empty() {
+        // A schema without `properties` says nothing about its members, and one with none says that it takes none.
+        if is_refused || !listed.is_empty() || shape.keyword("properties").is_some() {
             let hint = nearest(name, listed.into_iter());
             self.found.push(Unlisted {
                 key: format!("{path}{name:.100}"),
@@ -198,6 +199,10 @@ mod tests {
             [("b".into(), true)]
         );
         assert_eq!(found(&json!({"type": "object"}), json!({"any": 1})), []);
+        assert_eq!(
+            found(&json!({"properties": {}}), json!({"any": 1})),
+            [("any".into(), false)]
+        );
         assert_eq!(
             found(&json!({"additionalProperties": false}), json!({"any": 1})),
             [("any".into(), true)]

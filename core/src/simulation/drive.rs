@@ -126,8 +126,14 @@ fn receive(machine: &mut HttpState, server: &SimulatedServer) -> Option<()> {
         .iter()
         .find_map(|(exchange, own)| Some((*exchange, server.poll(*own)?)))?;
     let end = match part {
-        Part::Head(head) => return Some(machine.handle_head(now, exchange, head)),
-        Part::Body(bytes) => return Some(machine.handle_body(now, exchange, &bytes)),
+        Part::Head(head) => {
+            machine.handle_head(now, exchange, head);
+            return Some(());
+        }
+        Part::Body(bytes) => {
+            machine.handle_body(now, exchange, &bytes);
+            return Some(());
+        }
         Part::Complete => End::Complete,
         Part::Unsent => End::Unsent(failure("connection refused")),
         Part::Broken => End::Broken(failure("connection reset")),

@@ -2,7 +2,7 @@
 //! own, and each server runs in another. Linux only: it reads /proc.
 
 use sansmcp::blocking::Blocking;
-use sansmcp::group::{Group, Toolbox};
+use sansmcp::group::Group;
 use sansmcp::model::{Root, Tool};
 use sansmcp::server::{Reply, Server};
 use sansmcp::smol::Async;
@@ -23,7 +23,7 @@ const CLIENTS: usize = 20;
 
 type Figure = (&'static str, fn() -> String);
 
-const FIGURES: [Figure; 12] = [
+const FIGURES: [Figure; 11] = [
     (
         "threads for 20 blocking subprocess clients",
         threads::<Blocking>,
@@ -64,10 +64,6 @@ const FIGURES: [Figure; 12] = [
         group_start::<Blocking>,
     ),
     ("the same on smol", group_start::<Async>),
-    (
-        "a search over 1,000 tools; the first, which makes the index",
-        search,
-    ),
 ];
 
 fn itself(role: &str) -> process::Command {
@@ -186,35 +182,6 @@ fn group_start<F: Flavor>() -> String {
             .all(|member| matches!(member.status, Status::Ready))
     );
     format!("{:.2?}", start.elapsed())
-}
-
-/// Each tool has 60 words out of 2,000, of which a few are far more common than the rest.
-fn search() -> String {
-    let mut random = fastrand::Rng::with_seed(1);
-    let word = |_| String::from_iter((0..random.usize(3..10)).map(|_| random.lowercase()));
-    let words = Vec::from_iter((0..2000).map(word));
-    let mut text = |count| {
-        Vec::from_iter((0..count).map(|_| &*words[2000_f64.powf(random.f64()) as usize - 1]))
-            .join(" ")
-    };
-    let tool = |number| {
-        let schema = json!({"properties": {text(1): {"description": text(8)}, text(1): {"description": text(8)}}});
-        Tool::new(format!("{} {number}", text(3)))
-            .with_description(text(39))
-            .with_input_schema(schema)
-    };
-    let toolbox = Toolbox::of((0..1000).map(tool));
-    let time = |_| {
-        let (query, start) = (text(8), Instant::now());
-        assert!(!toolbox.search(&query).is_empty());
-        start.elapsed()
-    };
-    let times = Vec::from_iter((0..101).map(time));
-    format!(
-        "{:.2?}; {:.0?}",
-        times[1..].iter().sum::<Duration>() / 100,
-        times[0]
-    )
 }
 
 /// Connects with no descriptor left, and again with some. To be run under a low `ulimit -n`.

@@ -164,7 +164,7 @@ impl Router {
             .first()
             .map(|tool| format!("; the nearest is `{}`", tool.name));
         invalid(format!(
-            "the group has no tool `{:.200}`, or a policy denies it{}",
+            "the group has no tool `{:.200}`, or it is turned off{}",
             self.name,
             nearest.unwrap_or_default()
         ))

@@ -127,7 +127,7 @@ impl Deadline {
         let why = match self.total < self.idle {
             true => format!("not finished after {total:?} (`total_timeout`)"),
             false => format!(
-                "no answer and no progress for {idle:?} (the call's `timeout`, or else `call_timeout`)"
+                "no answer and no progress for {idle:?} (`timeout`, by default `call_timeout`)"
             ),
         };
         Error::new(ErrorKind::Timeout, format!("{method} timed out: {why}"))

@@ -99,6 +99,6 @@ fn a_schema_that_multiplies_or_has_no_value_takes_bounded_work() {
         json!({"type": "integer", "minimum": 2, "maximum": 1}),
         json!(false),
     ] {
-        assert_eq!(cases(&schema, 3, true), [json!(0); 0], "{schema}");
+        assert!(cases(&schema, 3, true).is_empty(), "{schema}");
     }
 }

@@ -105,7 +105,7 @@ impl ServerState {
                 Some((_, job)) if job.addressee().is_none() => continue,
                 _ if lacking.is_some() => Err(RpcError::new(
                     RpcError::METHOD_NOT_FOUND,
-                    "the client has no handler for this",
+                    "the client has not declared that it can answer this kind of question",
                 )),
                 _ => self.revision(terms.version).question(
                     &open.question,

@@ -1,7 +1,8 @@
 //! A tool call: its questions, its progress and its result.
 
-use super::{Engine, Message, Outcome, Request, invalid};
-use crate::model::{Json, ProtocolVersion, RpcError, Tool, key, method};
+use super::records::{Job, Message, Outcome, Request};
+use super::{Engine, invalid};
+use crate::model::{Json, ProtocolVersion, RpcError, key, method};
 use crate::prelude::*;
 use crate::server::machine::Capabilities;
 use crate::simulation::content;
@@ -11,14 +12,6 @@ use serde_json::{Value, json};
 
 /// A client gives up after 16.
 const MAX_ROUNDS: u64 = 3;
-
-/// A run of a tool, and the request that waits for its result.
-#[derive(Clone)]
-pub(super) struct Job {
-    pub(super) request: Request,
-    pub(super) tool: Tool,
-    pub(super) run: usize,
-}
 
 impl Engine {
     pub(super) fn call_tool(&mut self, request: Request) {

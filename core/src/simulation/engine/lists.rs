@@ -1,6 +1,7 @@
 //! The requests that only read, and the changes to what they read.
 
-use super::{Engine, Outcome, Request, invalid};
+use super::records::{Outcome, Request};
+use super::{Engine, invalid};
 use crate::model::{Change, RpcError, key, method};
 use crate::prelude::*;
 use crate::simulation::{catalog, content};

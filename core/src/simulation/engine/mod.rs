@@ -4,7 +4,10 @@
 
 mod calls;
 mod lists;
+mod records;
 mod tasks;
+
+pub(super) use records::{Message, PeerId};
 
 use super::agenda::Agenda;
 use super::catalog::Catalog;
@@ -14,63 +17,10 @@ use crate::model::{Json, JsonObject, ProtocolVersion, RpcError, key, method};
 use crate::prelude::*;
 use crate::server::machine::Revision;
 use crate::time::Instant;
-use alloc::collections::{BTreeMap, BTreeSet};
-use calls::Job;
+use alloc::collections::BTreeMap;
 use core::time::Duration;
+use records::{Job, Outcome, Peer, Request, Settings, Task};
 use serde_json::{Value, json};
-use tasks::Task;
-
-/// One client: a connection, a legacy session, or a modern HTTP exchange.
-pub(super) type PeerId = u64;
-
-/// What the user has set. The scenario decides the rest.
-#[derive(Default)]
-pub(super) struct Settings {
-    pub(super) versions: Vec<ProtocolVersion>,
-    pub(super) page_size: Option<usize>,
-    pub(super) ttl: Option<Duration>,
-    pub(super) has_own_tools: bool,
-}
-
-/// Something to send.
-#[derive(Clone)]
-pub(super) struct Message {
-    pub(super) peer: PeerId,
-    /// The id of the request that it belongs to, or null.
-    pub(super) within: Value,
-    pub(super) json: Value,
-    /// The place in the ledger of the run whose result it has.
-    pub(super) run: Option<usize>,
-}
-
-impl Message {
-    pub(super) fn is_response(&self) -> bool {
-        !self.within.is_null() && self.json.get("method").is_none()
-    }
-}
-
-/// A request that is being answered.
-#[derive(Clone)]
-struct Request {
-    peer: PeerId,
-    id: Value,
-    method: String,
-    params: Value,
-    /// The client's, as it declared them for this request.
-    capabilities: Value,
-}
-
-#[derive(Default)]
-struct Peer {
-    /// From `initialize`.
-    capabilities: Value,
-    wants_logs: bool,
-    subscriptions: BTreeSet<String>,
-    /// The id and the filter of each `subscriptions/listen`.
-    listeners: Vec<(Value, Value)>,
-}
-
-type Outcome = Result<Value, RpcError>;
 
 pub(super) struct Engine {
     scenario: Scenario,

@@ -1,7 +1,7 @@
 //! A tool call that goes on as a task, in the Tasks extension or in 2025-11-25.
 
-use super::calls::Job;
-use super::{Engine, Outcome, Request, invalid};
+use super::records::{Job, Outcome, Request, Task};
+use super::{Engine, invalid};
 use crate::model::{ProtocolVersion, method};
 use crate::prelude::*;
 use crate::simulation::content;
@@ -9,18 +9,6 @@ use core::time::Duration;
 use serde_json::{Value, json};
 
 const TIME: &str = "2026-01-01T00:00:00Z";
-
-pub(super) struct Task {
-    job: Job,
-    /// So many polls find it still at work.
-    polls_left: usize,
-    /// It needs input before it ends.
-    asks: bool,
-    /// Its questions in the modern era, until they are answered.
-    questions: Value,
-    is_cancelled: bool,
-    outcome: Option<Outcome>,
-}
 
 impl Engine {
     /// In 2025-11-25 a tool says whether it may run as a task. Of the server's own, the second must.

@@ -310,7 +310,10 @@ impl<'a, M: Machine> Application<'a, M> {
         assert!(!has_arrived, "an answer that arrived is lost: {error}");
         // The machine reports the end of a call before it aborts that call's exchange.
         let is_cut_off = run.is_some_and(|run| run.was_abandoned && run.result.is_some());
-        assert!(!is_cut_off || !is_truthful(ledger), "an answer is cut off early: {error}");
+        assert!(
+            !is_cut_off || !is_truthful(ledger),
+            "an answer is cut off early: {error}"
+        );
         let is_explained = match error.kind() {
             ErrorKind::Cancelled | ErrorKind::Closed => true,
             ErrorKind::Timeout => call.has_short_timeout,
