@@ -240,7 +240,7 @@ impl<'a> Part<'a> {
             return fill_list(items.unwrap_or_default(), self.inner, shape, &within).and_then(json);
         }
         let object = match whole {
-            Some(whole) => whole.parse().map_err(|_| refusal("no object"))?,
+            Some(whole) => whole.parse().map_err(|_| refusal("not an object"))?,
             None if shape.admits("object") => JsonObject::new(),
             None => return Err(refusal(&shape.describe())),
         };

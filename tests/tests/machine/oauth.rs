@@ -77,7 +77,7 @@ fn a_stored_sign_in_of_version_1_is_used_and_refreshed_with_nothing_lost() {
 fn a_document_that_cannot_be_read_is_left_alone() {
     for (document, cause) in [
         (r#"{"version":2}"#, "version 2"),
-        ("{\"version\":1,", "no JSON"),
+        ("{\"version\":1,", "not a JSON"),
         (r#"{"version":1,"clients":"access-1"}"#, "invalid type"),
     ] {
         let mut world = World::person();

@@ -375,7 +375,7 @@ fn a_refresh_token_is_not_spent_while_its_successor_could_not_be_stored() {
     world.call().unwrap();
     world.authority.access = None;
     assert_eq!(
-        assert_fails!(world.call(), Unauthorized, "not spent", "full").remedies(),
+        assert_fails!(world.call(), Unauthorized, "not refreshed", "full").remedies(),
         []
     );
     world.saves_left = 2;

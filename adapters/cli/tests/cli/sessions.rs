@@ -148,7 +148,7 @@ fn the_server_stays_until_the_connection_is_closed() {
 fn a_connection_that_cannot_be_made_fails_as_a_command_does_and_leaves_nothing() {
     let shell = Shell::new(&["--", "no-such-program"]);
     shell.run("open a").fails(4, &["no-such-program"]);
-    shell.run("open ../a").fails(2, &["no name"]);
+    shell.run("open ../a").fails(2, &["not a name"]);
     assert_eq!(fs::read_dir(shell.path(FOLDER)).unwrap().count(), 0);
 }
 
