@@ -6,6 +6,7 @@ mod client;
 mod decoding;
 mod host;
 mod http;
+mod in_process;
 mod ledger;
 #[path = "../../tests/tests/machine/simulation/machines.rs"]
 mod machines;
@@ -17,6 +18,7 @@ pub use calls::{over_a_stream, over_http};
 pub use client::client;
 pub use decoding::{decoders, lines, results, schemas, sse};
 pub use http::{http, oauth};
+pub use in_process::in_process;
 pub use recording::recording;
 pub use relay::relay;
 pub use server::server;
