@@ -82,8 +82,24 @@ impl<K: Copy + Ord, V> IdMap<K, V> {
         Some(value)
     }
 
+    /// Drops the value under `key` where it is, which spares copying a large one out.
+    #[inline]
+    pub fn discard(&mut self, key: K) {
+        if let Some(position) = self.position(key)
+            && let value @ Some(_) = &mut self.slots[position].1
+        {
+            *value = None;
+            self.len -= 1;
+            self.tidy();
+        }
+    }
+
     fn tidy(&mut self) {
-        if self.len == 0 || self.slots.len() > 2 * self.len + 16 {
+        if self.len == 0 {
+            self.first = 0;
+            return self.slots.clear();
+        }
+        if self.slots.len() > 2 * self.len + 16 {
             self.slots.retain(|(_, value)| value.is_some());
             self.first = 0;
         }
@@ -148,7 +164,10 @@ mod tests {
             // Few keys, and then more, so that it both empties and fills.
             let key = (seed >> 16) % (1 + step / 200);
             assert_eq!(map.get(key), tree.get(&key));
-            if tree.contains_key(&key) || seed >> 29 != 0 {
+            if seed >> 29 == 7 {
+                map.discard(key);
+                tree.remove(&key);
+            } else if tree.contains_key(&key) || seed >> 29 != 0 {
                 assert_eq!(map.remove(key), tree.remove(&key));
             } else {
                 map.push(key, step);

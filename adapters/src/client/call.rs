@@ -336,9 +336,12 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
     /// Sends the request to the connection, unless that has been done.
     #[inline]
     fn queue_request(&mut self) {
-        let request = match mem::replace(&mut self.stage, Stage::Done) {
-            Stage::Unsent(request) => request,
-            other => return self.stage = other,
+        // Every poll comes here, and a stage is too large to be moved out and back each time.
+        if !matches!(self.stage, Stage::Unsent(_)) {
+            return;
+        }
+        let Stage::Unsent(request) = mem::replace(&mut self.stage, Stage::Done) else {
+            return;
         };
         if self
             .cancel_handle

@@ -152,7 +152,7 @@ impl Shared {
         };
         let event = slot.poll_event(waker);
         if let Poll::Ready(CallEvent::Done(_)) = event {
-            calls.remove(call);
+            calls.discard(call);
         }
         event
     }

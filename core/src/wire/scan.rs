@@ -28,8 +28,10 @@ pub(crate) fn plain_response(frame: &str) -> Option<(RequestId, &str)> {
 /// What follows `start` and the space that some serialisers put after it.
 #[inline(always)]
 fn after<'a>(text: &'a str, start: &str) -> Option<&'a str> {
-    text.strip_prefix(start)
-        .map(|rest| rest.strip_prefix(' ').unwrap_or(rest))
+    // Unlike `strip_prefix`, this compiles to a comparison with a constant.
+    let (head, rest) = text.split_at_checked(start.len())?;
+    let space = usize::from(rest.as_bytes().first() == Some(&b' '));
+    (head == start).then(|| &rest[space..])
 }
 
 #[inline(always)]

@@ -41,7 +41,13 @@ impl Frame {
 
     #[inline]
     pub(crate) fn raw(&mut self, json: &[u8]) -> &mut Self {
-        self.0.extend_from_slice(json);
+        self.0.extend(json);
+        self
+    }
+
+    #[inline]
+    fn byte(&mut self, byte: u8) -> &mut Self {
+        self.0.push(byte);
         self
     }
 
@@ -57,7 +63,11 @@ impl Frame {
     /// Starts the member `name`, which needs no escapes.
     #[inline(always)]
     pub(crate) fn key(&mut self, name: &str) -> &mut Self {
-        self.comma().raw(b"\"").raw(name.as_bytes()).raw(b"\":")
+        self.comma()
+            .byte(b'"')
+            .raw(name.as_bytes())
+            .byte(b'"')
+            .byte(b':')
     }
 
     /// Adds the members of the serialised object `object` to the open one.
@@ -79,7 +89,7 @@ impl Frame {
     #[inline]
     pub(crate) fn string(&mut self, text: &str) -> &mut Self {
         if text.bytes().all(|byte| NEEDS_NO_ESCAPE[usize::from(byte)]) {
-            self.raw(b"\"").raw(text.as_bytes()).raw(b"\"")
+            self.byte(b'"').raw(text.as_bytes()).byte(b'"')
         } else {
             self.raw(&json(&text))
         }
@@ -88,7 +98,7 @@ impl Frame {
     /// Closes the parameters and the request.
     #[inline]
     pub(crate) fn finish(mut self) -> Vec<u8> {
-        self.raw(b"}}");
+        self.byte(b'}').byte(b'}');
         self.0
     }
 }

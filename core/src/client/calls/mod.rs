@@ -456,25 +456,21 @@ impl Calls {
     /// Ends a call. The only place that does.
     #[inline]
     pub(super) fn end(&mut self, id: CallId, result: Result<Response>) {
-        let Some(entry) = self.entries.remove(id) else {
+        let Some(entry) = self.entries.get_mut(id) else {
             return;
         };
-        self.prune_timers();
-        let (unanswered, owner, followed_task) = (
-            entry.unanswered(),
-            entry.call.owner(),
-            entry.call.task().is_some(),
-        );
-        let (Request { verb, subject, .. }, result) = entry.call.finish(result);
+        let result = result.map_err(|error| entry.call.explain(error));
         self.effects.push_back(Effect::Ended(Ended {
             call: id,
-            owner,
-            verb,
-            subject,
+            owner: entry.call.owner(),
+            verb: entry.call.request().verb,
+            unanswered: entry.unanswered(),
+            followed_task: entry.call.task().is_some(),
+            subject: entry.call.take_subject(),
             result,
-            unanswered,
-            followed_task,
         }));
+        self.entries.discard(id);
+        self.prune_timers();
     }
 
     #[inline]

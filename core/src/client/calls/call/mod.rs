@@ -18,6 +18,7 @@ use crate::client::params::{Params, Terms};
 use crate::client::reply::Reply;
 use crate::client::request::Request;
 use crate::client::response::Response;
+use crate::client::subject::Subject;
 use crate::client::verb::{Signature, Verb};
 use crate::error::{Error, Fate, Result, RpcError};
 use crate::model::{Json, Progress, ResultType, method};
@@ -329,26 +330,29 @@ impl Call {
     }
 
     /// Adds to its error what became of it.
+    #[cold]
+    pub(super) fn explain(&self, mut error: Error) -> Error {
+        if !self.request.headers().is_empty() {
+            self.request.unquotable().mask_error(&mut error);
+        }
+        let objection = self
+            .sequence
+            .as_ref()
+            .and_then(|sequence| sequence.objection.as_ref());
+        let unproven = objection
+            .filter(|_| self.request.verb.has_side_effects())
+            .map(|objection| objection.fate);
+        let named = matches!(self.request.verb, Verb::GetTask | Verb::CancelTask)
+            .then_some(&*self.request.subject);
+        error
+            .with_fate(self.fate.max(unproven.unwrap_or_default()))
+            .with_task(self.task().map(Task::id).or(named))
+    }
+
+    /// For a call that has ended.
     #[inline]
-    pub(super) fn finish(self, result: Result<Response>) -> (Request, Result<Response>) {
-        let result = result.map_err(|mut error| {
-            if !self.request.headers().is_empty() {
-                self.request.unquotable().mask_error(&mut error);
-            }
-            let objection = self
-                .sequence
-                .as_ref()
-                .and_then(|sequence| sequence.objection.as_ref());
-            let unproven = objection
-                .filter(|_| self.request.verb.has_side_effects())
-                .map(|objection| objection.fate);
-            let named = matches!(self.request.verb, Verb::GetTask | Verb::CancelTask)
-                .then_some(&*self.request.subject);
-            error
-                .with_fate(self.fate.max(unproven.unwrap_or_default()))
-                .with_task(self.task().map(Task::id).or(named))
-        });
-        (self.request, result)
+    pub(super) fn take_subject(&mut self) -> Subject {
+        mem::replace(&mut self.request.subject, Subject::Allocated(String::new()))
     }
 
     /// Takes note of what became of its current request.
