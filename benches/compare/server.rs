@@ -42,6 +42,12 @@ fn digits_after<'a>(request: &'a [u8], key: &[u8]) -> Option<&'a str> {
     str::from_utf8(&rest[..rest.iter().position(|byte| !byte.is_ascii_digit())?]).ok()
 }
 
+/// As JSON. The TypeScript client's probe has a string.
+fn id_of(request: &[u8]) -> Option<&str> {
+    let rest = &request[memmem::find(request, br#""id":"#)? + 5..];
+    str::from_utf8(&rest[..rest.iter().position(|byte| b",}".contains(byte))?]).ok()
+}
+
 impl Canned {
     pub fn new(stock: Stock) -> Self {
         let line = "The quick brown fox jumps over the lazy dog, and again. ";
@@ -55,7 +61,7 @@ impl Canned {
     }
 
     pub fn answer(&self, request: &[u8], out: &mut impl Write) -> io::Result<bool> {
-        let Some(id) = digits_after(request, br#""id":"#) else {
+        let Some(id) = id_of(request) else {
             return Ok(false);
         };
         [
