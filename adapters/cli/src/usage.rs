@@ -454,3 +454,53 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     span.filter(|span| !span.is_zero())
         .ok_or("expected a number of seconds above 0")
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+    use std::{fs, path::Path, process::Command};
+
+    /// The code blocks of the manual that are in this language.
+    fn blocks(language: &str) -> Vec<String> {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+        let pages = fs::read_dir(root.join("docs"))
+            .unwrap()
+            .map(|page| page.unwrap().path());
+        let texts = pages
+            .chain([root.join("README.md")])
+            .map(|page| fs::read_to_string(page).unwrap());
+        let all = String::from_iter(texts);
+        let blocks = all.split("```").skip(1).step_by(2);
+        blocks
+            .filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.into()))
+            .collect()
+    }
+
+    #[test]
+    fn every_command_line_in_the_manual_is_understood() {
+        let script = blocks("sh").concat();
+        let lines = Vec::from_iter(script.lines().filter(|line| line.starts_with("sansmcp ")));
+        assert!(lines.len() > 20);
+        for line in lines {
+            let line = line.split(" | ").next().unwrap();
+            let printed = Command::new("sh")
+                .args(["-c", &format!("printf '%s\\n' {line}")])
+                .output()
+                .unwrap();
+            let words = String::from_utf8(printed.stdout).unwrap();
+            let parsed = Usage::try_parse_from(words.lines().take_while(|word| *word != "--"));
+            assert!(parsed.is_ok(), "{line}");
+        }
+    }
+
+    #[test]
+    fn every_json_block_in_the_manual_is_json() {
+        let all = blocks("json");
+        assert!(!all.is_empty());
+        for block in all {
+            let mut values =
+                serde_json::Deserializer::from_str(&block).into_iter::<serde_json::Value>();
+            assert!(values.all(|value| value.is_ok()), "{block}");
+        }
+    }
+}
