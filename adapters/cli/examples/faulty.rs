@@ -41,7 +41,8 @@ fn tools() -> Value {
 }
 
 fn call(tool: &str, arguments: &Value, is_sound: bool) -> Option<(&'static str, Value)> {
-    let (x, text) = (&arguments["x"], arguments["x"].as_str());
+    let x = &arguments["x"];
+    let text = x.as_str();
     let result = |count| {
         Some((
             "result",

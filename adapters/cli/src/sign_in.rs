@@ -31,7 +31,8 @@ fn person(options: &Options) -> OAuth {
 /// What the entry says, and over that the options. `None` if the server is not to be signed in to.
 fn oauth(options: &Options, place: &Place) -> Option<OAuth> {
     place.url_to_sign_in()?;
-    let (given, mut oauth) = (&options.sign_in, person(options));
+    let given = &options.sign_in;
+    let mut oauth = person(options);
     // The entry's secret and redirect URI belong to its client.
     if let Some(entry) = place
         .rules

@@ -178,39 +178,41 @@ impl<'s, 'a> Campaign<'s, 'a> {
         Ok(symptom)
     }
 
-    fn try_case(&mut self, arguments: Value) -> Outcome {
-        let is_known = |known: &[(Kind, Difference)], fits: &dyn Fn(Kind) -> bool| {
-            known
-                .iter()
-                .any(|(kind, cause)| fits(*kind) && cause.is_in(&arguments))
-        };
-        // These would only end the same way again, and slowly.
-        if is_known(&self.known, &Kind::needs_a_restart) {
-            return Ok(());
-        }
-        let Some(mut symptom) = self.call(&arguments)? else {
-            return Ok(());
-        };
-        if is_known(&self.known, &|kind| kind == symptom.kind) {
-            return Ok(());
-        }
-        let mut smallest = arguments.clone();
-        let repeats = self.shrink(&mut smallest, &mut symptom);
-        let cause = Difference::between(&self.plain, &smallest);
-        if !self
+    /// The kinds of the findings so far whose cause is in `arguments`.
+    fn known_in(&self, arguments: &Value) -> Vec<Kind> {
+        let present = self
             .known
             .iter()
-            .any(|(kind, known)| *kind == symptom.kind && known.is_like(&cause))
-        {
-            let is_valid = self.is_valid(&smallest);
-            let mut finding = Finding::new(self.tool, &symptom, smallest, self.subject);
-            (finding.valid, finding.repeats) = (is_valid, matches!(repeats, Ok(true)));
+            .filter(|(_, cause)| cause.is_in(arguments));
+        present.map(|(kind, _)| *kind).collect()
+    }
+
+    fn try_case(&mut self, mut arguments: Value) -> Outcome {
+        let expected = self.known_in(&arguments);
+        // These would only end the same way again, and slowly.
+        if expected.iter().any(|kind| kind.needs_a_restart()) {
+            return Ok(());
+        }
+        let symptom = self.call(&arguments)?;
+        let Some(mut symptom) = symptom.filter(|symptom| !expected.contains(&symptom.kind)) else {
+            return Ok(());
+        };
+        let shrunk = self.shrink(&mut arguments, &mut symptom);
+        let repeats = matches!(shrunk, Ok(true));
+        let cause = Difference::between(&self.plain, &arguments);
+        let is_alike =
+            |(kind, known): &(Kind, Difference)| *kind == symptom.kind && known.is_like(&cause);
+        if !self.known.iter().any(is_alike) {
+            let is_valid = self.is_valid(&arguments);
+            let mut finding = Finding::new(self.tool, &symptom, arguments, self.subject);
+            finding.valid = is_valid;
+            finding.repeats = repeats;
             self.findings.push(finding);
         }
-        if matches!(repeats, Ok(true)) {
+        if repeats {
             self.known.push((symptom.kind, cause));
         }
-        repeats.map(drop)
+        shrunk.map(drop)
     }
 
     fn is_valid(&self, arguments: &Value) -> bool {
@@ -220,15 +222,14 @@ impl<'s, 'a> Campaign<'s, 'a> {
 
     /// Makes `arguments` simpler for as long as they fail in the same way. Valid ones stay valid. Says whether the failure repeats.
     fn shrink(&mut self, arguments: &mut Value, symptom: &mut Symptom) -> Result<bool, Failure> {
-        let (calls, hangs) = (
-            self.tried.calls + MAX_SHRINKING_CALLS,
-            self.hangs + MAX_SHRINKING_HANGS,
-        );
-        let (was_valid, mut has_shrunk) = (self.is_valid(arguments), false);
+        let most_calls = self.tried.calls + MAX_SHRINKING_CALLS;
+        let most_hangs = self.hangs + MAX_SHRINKING_HANGS;
+        let was_valid = self.is_valid(arguments);
+        let mut has_shrunk = false;
         let mut candidates = shrink::simpler(arguments, Some(&self.plain)).into_iter();
         while let Some(candidate) = candidates
             .next()
-            .filter(|_| self.tried.calls < calls && self.hangs < hangs)
+            .filter(|_| self.tried.calls < most_calls && self.hangs < most_hangs)
         {
             if was_valid && !self.is_valid(&candidate) {
                 continue;
@@ -238,7 +239,9 @@ impl<'s, 'a> Campaign<'s, 'a> {
                 .filter(|other| other.kind == symptom.kind)
             {
                 candidates = shrink::simpler(&candidate, Some(&self.plain)).into_iter();
-                (*arguments, *symptom, has_shrunk) = (candidate, same, true);
+                *arguments = candidate;
+                *symptom = same;
+                has_shrunk = true;
             }
         }
         Ok(has_shrunk
