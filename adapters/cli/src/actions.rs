@@ -65,7 +65,7 @@ pub fn run_by(ask: Ask, options: &Options, way: &dyn Way) -> Outcome {
         Ask::Info => connected(&|client| show(json, &way.info(client)?, Info::render)),
         Ask::Tools(wanted) => connected(&|client| {
             let mut listed = client.list_all_tools().meta(meta).wait()?;
-            listed.retain(|tool| rules.check_tool(&tool.name).is_ok());
+            rules.retain_allowed(&mut listed);
             tools::show(options, &wanted, &Toolbox::of(listed))
         }),
         Ask::Prompts => connected(&|client| {
@@ -286,7 +286,7 @@ fn listen(
     if listener.honoured().is_empty() {
         return Err(Error::new(
             ErrorKind::Negotiation,
-            "the server announces none of these changes",
+            "the server does not send notifications for any of these changes",
         )
         .into());
     }

@@ -7,6 +7,9 @@ use sansmcp::machine::internal::schema::{Shape, nearest};
 use sansmcp::model::{FormElicitation, FormField, JsonObject};
 use std::collections::BTreeMap;
 
+/// How many of a form's fields a message names.
+const MAX_NAMED: usize = 20;
+
 pub struct Answers {
     given: Arguments,
     /// How many values of each key have gone to a form.
@@ -73,28 +76,33 @@ impl Answers {
     }
 
     fn doubt(&self, values: &JsonObject, open: &[FormField]) -> Option<String> {
-        let missing = open
-            .iter()
-            .find(|field| field.required && field.default.is_none());
+        let is_needed = |field: &&FormField| field.required && field.default.is_none();
+        let missing = open.iter().find(is_needed);
         // The stray answer may be for a later form, but it may as well be meant for a field that would get its default.
         if let (Some(stray), Some(first)) = (self.unused(), open.first()) {
             let hint = nearest(stray, open.iter().map(|field| &*field.name));
             return Some(format!(
-                "the form has no field for the answer `{stray}`{hint}. If that is for a later form, answer each field of this one, such as `--answer {}=...`",
+                "the form has no field for the answer `{stray}`{hint}\nIf that answer is for a later form, answer each field of this one, such as `--answer {}=...`",
                 missing.unwrap_or(first).name
             ));
         }
-        match missing {
-            Some(field) => Some(format!(
-                "there is no terminal to ask on; give `--answer {}=...`",
-                field.name
-            )),
-            None if values.is_empty() && self.accepts_left == 0 => Some(
-                "no answer was given for this form; answer one of its fields, or give `--accept`"
-                    .into(),
-            ),
-            None => None,
+        if missing.is_some() {
+            let needed = open.iter().filter(is_needed).take(MAX_NAMED);
+            let options = needed.map(|field| format!("--answer {:.100}=...", field.name));
+            let options = Vec::from_iter(options).join(" ");
+            return Some(format!("there is no terminal to ask on; give `{options}`"));
         }
+        (values.is_empty() && self.accepts_left == 0).then(|| {
+            let names = open.iter().take(MAX_NAMED);
+            let names = Vec::from_iter(names.map(|field| format!("`{:.100}`", field.name)));
+            match names.is_empty() {
+                true => "this form has no fields; give `--accept` to accept it".into(),
+                false => format!(
+                    "no answer was given for this form; answer {}, or give `--accept`",
+                    names.join(" or ")
+                ),
+            }
+        })
     }
 }
 

@@ -73,7 +73,9 @@ impl Arguments {
     pub fn read(words: &[String], file: Option<&Path>) -> Result<Self, Failure> {
         let from_stdin = words.iter().filter(|word| word.ends_with("@=-")).count();
         if from_stdin + usize::from(file == Some(Path::new("-"))) > 1 {
-            return Err(Failure::Usage("stdin can give only one value".into()));
+            return Err(Failure::Usage(
+                "only one value can be read from stdin".into(),
+            ));
         }
         let mut arguments = Self {
             base: file.map(read_object).transpose()?.unwrap_or_default(),
@@ -230,7 +232,8 @@ impl<'a> Part<'a> {
             return Ok(whole.unwrap_or_default());
         };
         let (whole, within) = (whole.filter(|old| !old.is_null()), format!("{path}."));
-        let refusal = |kind: &str| format!("`{path}` is {kind}, and so has no `{rest}`");
+        let refusal =
+            |kind: &str| format!("`{path}` has the type {kind}, so it has no member `{rest}`");
         let is_list = match &whole {
             Some(whole) => whole.as_str().starts_with('['),
             None => !shape.admits("object") && shape.admits("array"),
@@ -288,7 +291,7 @@ fn fill_list(
     }
     for (place, part) in places {
         if place > items.len() {
-            return Err(format!("`{path}{}` is left out", items.len()));
+            return Err(format!("`{path}{}` is missing", items.len()));
         }
         let old = items.get(place).cloned();
         let new = part.over(old, &shape.item(place), &format!("{path}{place}"))?;

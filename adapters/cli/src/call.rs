@@ -16,6 +16,10 @@ use std::path::Path;
 
 /// The tool that the user calls `name`, unless it is turned off.
 fn find(rules: &Rules, tools: Vec<Tool>, name: &str) -> Result<Tool, Failure> {
+    // In a group, a pattern may be for a server that this call does not start.
+    if rules.name_in_group().is_none() {
+        rules.retain_allowed(&mut tools.clone());
+    }
     let mut toolbox = Toolbox::new();
     toolbox.set(rules.name_in_group().unwrap_or_default(), tools);
     let found = tools::find(&toolbox, name, |tool| rules.check_tool(&tool.name).is_ok())?;
@@ -52,7 +56,7 @@ fn checked_arguments(tool: &Tool, name: &str, given: &Arguments) -> Result<JsonO
         .collect();
     if !missing.is_empty() {
         return Err(refuse(format!(
-            "missing the required `{}`",
+            "a required argument is missing: `{}`",
             missing.join("`, `")
         )));
     }

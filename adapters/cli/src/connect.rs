@@ -203,7 +203,8 @@ pub fn with_client(
 }
 
 pub fn advise_on_forms(failure: Failure) -> Failure {
-    const ADVICE: &str = "A form is answered on a terminal, or by `--answer KEY=TEXT`.";
+    const ADVICE: &str =
+        "To answer a form, run this on a terminal, or give `--answer FIELD=TEXT` for each field.";
     match failure {
         Failure::Client(error, None) if needs_answer(&error) => {
             Failure::Client(error, Some(ADVICE.into()))

@@ -8,6 +8,8 @@ use std::sync::Mutex;
 
 pub use sansmcp::internal::relay::command::Fault;
 
+const WAIT_LONGER: &str = "To wait longer, give `--timeout SECONDS`.";
+
 pub type Outcome = Result<(), Failure>;
 
 #[derive(Debug)]
@@ -45,6 +47,8 @@ impl From<Failure> for Fault {
             Failure::Client(error, advice) => {
                 let data = error.rpc().and_then(|rpc| rpc.data.as_ref());
                 let data = data.map(|data| format!("data: {:.2000}", data.as_str()));
+                let is_timeout = error.kind() == ErrorKind::Timeout;
+                let advice = advice.or_else(|| is_timeout.then(|| WAIT_LONGER.into()));
                 let lines = [Some(error.to_string()), data, advice]
                     .into_iter()
                     .flatten();

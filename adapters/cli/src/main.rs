@@ -92,14 +92,16 @@ fn run(Usage { action, options }: Usage) -> Result<(), Failure> {
             && (options.program.is_some() || options.server.is_some()) =>
         {
             Err(Failure::Usage(
-                "`--replay` takes the place of a server, so name none".into(),
+                "give either `--replay` or a server, not both".into(),
             ))
         }
         _ if options.all && !options.header.is_empty() => Err(Failure::Usage(
-            "`--header` would go to every server of `--all`; put it in one's entry".into(),
+            "`--header` would go to every server of `--all`; put it in that server's config entry"
+                .into(),
         )),
         _ if options.all && !options.env.is_empty() => Err(Failure::Usage(
-            "`--env` would go to every server of `--all`; put it in one's entry".into(),
+            "`--env` would go to every server of `--all`; put it in that server's config entry"
+                .into(),
         )),
         Action::Open { .. } | Action::KeepOpen { .. } | Action::Sessions | Action::Close { .. } => {
             sessions::run(action, options)

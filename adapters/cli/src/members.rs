@@ -9,7 +9,7 @@ use crate::rules::{Rules, ToolRules};
 use crate::usage::Options;
 use crate::{advice, recordings};
 use sansmcp::config::Servers;
-use sansmcp::group::{EventKind, Group, Listings, Runtime};
+use sansmcp::group::{self, EventKind, Group, Listings, Runtime};
 use sansmcp::model::{Prompt, Resource, Tool};
 use sansmcp::smol::Async;
 use sansmcp::{Builder, Error, ErrorKind, Status};
@@ -61,7 +61,7 @@ fn configured(options: &Options) -> Result<Entries, Failure> {
         output::remark(
             FAINT,
             "note:",
-            "no file of yours has a server that is on; a project's need `--config FILE`",
+            "your personal config files have no enabled server; to use a project's servers, give `--config FILE`",
         );
     }
     Ok(entries)
@@ -191,6 +191,7 @@ impl<F: Runtime> Members<F> {
         match topic {
             Topic::Servers => {}
             Topic::Tools => {
+                self.warn_of_unmatched_patterns(options).await;
                 for found in crate::tools::all(&self.group.toolbox()) {
                     let tools = survey.tools.entry(found.server.clone()).or_default();
                     tools.push(found.tool.clone());
@@ -206,6 +207,17 @@ impl<F: Runtime> Members<F> {
         let failed = |(server, error)| self.failed(server, &error, options);
         survey.failures = failures.into_iter().map(failed).collect();
         survey
+    }
+
+    /// A pattern may be meant for a server that has failed, so there is no warning then.
+    pub async fn warn_of_unmatched_patterns(&self, options: &Options) {
+        self.group.ready().await;
+        let has_listed = |member: &group::Member| {
+            member.listing_error.is_none() && !matches!(member.status, Status::Closed(_))
+        };
+        if self.entries.values().all(Result::is_ok) && self.group.members().iter().all(has_listed) {
+            Rules::new(options, None, None).on_whole_list();
+        }
     }
 
     fn failed(&self, server: String, error: &Error, options: &Options) -> Failed {

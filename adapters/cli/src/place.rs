@@ -100,7 +100,7 @@ impl Reach {
             _ => Err(Error::new(
                 ErrorKind::InvalidInput,
                 format!(
-                    "the command cannot reach a server of the kind of `{}`",
+                    "the command does not support the kind of server that `{}` is",
                     entry.name()
                 ),
             )),
@@ -120,7 +120,7 @@ impl Place {
                 Some(file) => Reach::Replay(Replay::open(file)?),
                 None => {
                     return usage(
-                        "name a server: `--server URL`, `--server NAME` or `-- PROGRAM [ARG...]`",
+                        "name a server with `--server URL` or `--server NAME`, or start one by putting `--` before its program",
                     );
                 }
             },
@@ -136,7 +136,7 @@ impl Place {
         };
         for header in &options.header {
             let Some((name, value)) = header.split_once(':') else {
-                return usage("a header is written 'Name: value'");
+                return usage("write a header as 'Name: value'");
             };
             let Reach::Url {
                 headers, launch, ..

@@ -1,11 +1,18 @@
 //! What the options and a config file say of a server: its name in a group, and which of its tools are off.
 
+use crate::output;
+use crate::sync::lock;
 use crate::usage::Options;
 use sansmcp::config::Entry;
 use sansmcp::group::Policy;
 use sansmcp::{Error, ErrorKind};
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 
 pub use sansmcp::internal::relay::ToolRules;
+
+/// The patterns that have matched a tool of any server, or that have had their warning.
+static NEEDS_NO_WARNING: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 #[derive(Clone, Default)]
 pub struct Rules {
@@ -34,12 +41,28 @@ impl Rules {
         let server = self
             .name_in_group()
             .or(self.entry.as_ref().map(Entry::name));
-        let policy = patterns.iter().fold(Policy::new(), Policy::allow);
-        !patterns.is_empty()
-            && server
+        let matches = |pattern: &&String| {
+            let policy = Policy::new().allow(*pattern);
+            server
                 .into_iter()
                 .chain([""])
                 .any(|server| policy.allows(server, tool))
+        };
+        let matching = Vec::from_iter(patterns.iter().filter(matches).cloned());
+        let is_meant = !matching.is_empty();
+        lock(&NEEDS_NO_WARNING).extend(matching);
+        is_meant
+    }
+
+    /// A message for each pattern that has matched no tool so far.
+    pub fn take_unmatched(&self) -> Vec<String> {
+        let allowed = self.allowed.iter().map(|pattern| ("--allow", pattern));
+        let denied = self.denied.iter().map(|pattern| ("--deny", pattern));
+        allowed
+            .chain(denied)
+            .filter(|(_, pattern)| lock(&NEEDS_NO_WARNING).insert((*pattern).clone()))
+            .map(|(option, pattern)| format!("`{option} {pattern}` matches no tool"))
+            .collect()
     }
 }
 
@@ -51,14 +74,20 @@ impl ToolRules for Rules {
                 format!("the tool `{tool:.200}` is {why}"),
             ))
         };
+        let is_allowed = self.allowed.is_empty() || self.is_meant(&self.allowed, tool);
         if self.is_meant(&self.denied, tool) {
             return refusal("turned off by `--deny`");
         }
-        if !self.allowed.is_empty() && !self.is_meant(&self.allowed, tool) {
-            return refusal("not among those of `--allow`");
+        if !is_allowed {
+            return refusal("not allowed by any `--allow`");
         }
         self.entry
             .as_ref()
             .map_or(Ok(()), |entry| entry.check_tool(tool))
+    }
+
+    /// Warns once of each pattern that has matched nothing, since a misspelt `--deny` leaves its tool on.
+    fn on_whole_list(&self) {
+        self.take_unmatched().iter().for_each(output::warn);
     }
 }

@@ -42,7 +42,7 @@ pub fn check(options: &Options, output: Option<&Path>) -> Outcome {
     if is_stdout(path) {
         return if options.json {
             Err(Failure::Usage(
-                "`--json` and `--output -` both want stdout".into(),
+                "`--json` and `--output -` cannot both write to stdout".into(),
             ))
         } else {
             Ok(())

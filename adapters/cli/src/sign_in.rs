@@ -121,7 +121,7 @@ fn pass_on_stdin(sender: &Sender<String>) {
             output::remark(
                 WARNING,
                 "warning:",
-                "that is not the address of the redirect, which has `code=` in it",
+                "that is not the address of the redirect; the right one contains `code=`",
             );
         }
         let _ = sender.send(line);
@@ -264,7 +264,7 @@ pub fn login(options: &Options, place: &Place, way: Way) -> Result<(), Failure> 
     outcome.map_err(|failure| advised(options, way, failure))?;
     match document {
         Some(_) => conclude(options, &key, true, "Signed in to"),
-        None => conclude(options, &key, false, "No sign-in is asked for by"),
+        None => conclude(options, &key, false, "No sign-in is needed for"),
     }
 }
 

@@ -63,7 +63,7 @@ pub fn show(options: &Options, wanted: &ToolsOptions, toolbox: &Toolbox) -> Outc
         tools = toolbox.search(query);
         tools.truncate(wanted.limit.unwrap_or(FOUND_BY_DEFAULT));
         if tools.is_empty() {
-            output::remark(FAINT, "note:", "no tool fits these words");
+            output::remark(FAINT, "note:", "no tool matches these words");
         }
     }
     let Some(api) = wanted.format else {

@@ -1,6 +1,7 @@
 //! The command line.
 
 use crate::chain::Chain;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{ArgAction, Args, Parser, Subcommand};
 use sansmcp::Mode;
 use sansmcp::group::Api;
@@ -30,6 +31,10 @@ Exit status:
   5    timeout
   6    a sign-in is needed, or was refused
   130  interrupted";
+
+const SERVER_OPTIONS: [&str; 5] = ["-s", "--server", "--all", "--session", "--replay"];
+const DASHES_TIP: &str =
+    "to start a server, put `--` before its program, as in `sansmcp tools -- python server.py`";
 
 /// Talks to any Model Context Protocol server.
 #[derive(Parser)]
@@ -363,7 +368,24 @@ impl Usage {
     pub fn read(mut args: Vec<OsString>) -> Self {
         let dashes = args.iter().position(|arg| arg == "--");
         let program = dashes.map(|dashes| args.split_off(dashes).split_off(1));
-        let mut usage = Self::parse_from(args);
+        let mut usage = Self::try_parse_from(&args).unwrap_or_else(|mut error| {
+            let names_a_server = |arg: &OsString| {
+                SERVER_OPTIONS
+                    .iter()
+                    .any(|option| arg.to_string_lossy().starts_with(option))
+            };
+            if error.kind() == ErrorKind::UnknownArgument
+                && program.is_none()
+                && !args.iter().any(names_a_server)
+            {
+                // This replaces clap's own tip, which gives `--` another meaning.
+                error.insert(
+                    ContextKind::Suggested,
+                    ContextValue::StyledStrs(vec![DASHES_TIP.into()]),
+                );
+            }
+            error.exit()
+        });
         usage.options.program = program;
         usage.options.all |= usage
             .options

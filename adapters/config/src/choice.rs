@@ -64,9 +64,9 @@ pub(super) fn choose(named: &[&Entry], blind: Option<&Error>) -> Option<Result<E
     {
         let way_out = match (first.host(), other.host()) {
             (Some(one), Some(other)) if one != other => {
-                format!("say `{one}:{name}` or `{other}:{name}`")
+                format!("write `{one}:{name}` or `{other}:{name}`")
             }
-            _ => "name the file, by `Servers::load` or `--config`".into(),
+            _ => "choose a file with `--config` or `Servers::load`".into(),
         };
         let (first, other) = (first.file().display(), other.file().display());
         return Some(Err(invalid(format!(
@@ -75,7 +75,7 @@ pub(super) fn choose(named: &[&Entry], blind: Option<&Error>) -> Option<Result<E
     }
     if let Some(problem) = blind.filter(|_| named.iter().all(|entry| entry.standing.is_projects)) {
         return Some(Err(invalid(format!(
-            "cannot tell whether the project's `{name}` takes the place of a server of yours: {problem}"
+            "cannot tell whether the project's `{name}` overrides one of your own servers: {problem}"
         ))));
     }
     Some(Ok(Entry {

@@ -113,7 +113,8 @@ impl Definition {
         ) {
             ("", Some(_), Some(_)) => {
                 return Err(
-                    "it has both a `command` and a `url`, and no `type` to choose by".into(),
+                    "it has both a `command` and a `url`, and no `type` that says which to use"
+                        .into(),
                 );
             }
             ("" | "stdio" | "local", Some(command), _) => {

@@ -186,7 +186,7 @@ impl Document {
         }
     }
 
-    /// The same for a list of texts. One text counts as a list of it.
+    /// The same for a list of strings. One text counts as a list of it.
     pub(super) fn texts(&self, keys: &[&str]) -> Result<Vec<&str>, String> {
         if let Some(only) = self.at(keys)?.as_str() {
             return Ok(vec![only.trim()]);
@@ -197,7 +197,7 @@ impl Document {
             .map(|entry| entry.as_str().map(str::trim));
         texts
             .collect::<Option<_>>()
-            .ok_or_else(|| self.unclear(&keys.join("."), "a list of texts"))
+            .ok_or_else(|| self.unclear(&keys.join("."), "a list of strings"))
     }
 
     /// Why a rule in the file cannot be interpreted.

@@ -45,7 +45,7 @@ impl HeadersHelper {
         command.envs(&self.variables).current_dir(&self.folder);
         let printed = shell::run(&mut command).map_err(|error| error.to_string())?;
         let headers: Pairs = serde_json::from_str(printed.trim_start_matches('\u{feff}'))
-            .map_err(|_| "it must print a JSON object of texts")?;
+            .map_err(|_| "it must print a JSON object of strings")?;
         Ok(headers
             .into_iter()
             .map(|(name, value)| (name.to_ascii_lowercase(), value))

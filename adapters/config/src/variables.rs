@@ -218,7 +218,11 @@ impl Variables<'_> {
                         return Ok(Some(value));
                     }
                 }
-                let unset = || format!("the secret `{name}` is in no `.env`, and is not set");
+                let unset = || {
+                    format!(
+                        "the secret `{name}` is not set in the environment or in any `.env` file"
+                    )
+                };
                 (self.shell)(name).ok_or_else(unset).map(Some)
             }
         }

@@ -457,7 +457,7 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         let mut call = options(self);
         let Stage::Held(request) = &call.stage else {
             return Err(invalid(
-                "`options` must give back the call that it was given, unfinished",
+                "`options` must return the call that it was given, without waiting for it",
             ));
         };
         Ok((

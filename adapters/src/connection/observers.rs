@@ -192,7 +192,7 @@ impl<O: Deref<Target: Fn(Observation)>> Observers<O> {
             self.observe(observation);
             queue.unseen_bytes.fetch_sub(bytes, SeqCst);
             if let dropped @ 1.. = queue.dropped.swap(0, SeqCst) {
-                log::warn!("the observers are too slow, and missed {dropped} messages");
+                log::warn!("the callbacks are too slow, and missed {dropped} messages");
             }
         }
     }

@@ -77,7 +77,7 @@ question_kinds! {
 fn no_handler() -> HandlerError {
     RpcError::new(
         RpcError::METHOD_NOT_FOUND,
-        "this client has no handler for that",
+        "this client has no handler for that question",
     )
     .into()
 }

@@ -295,7 +295,7 @@ impl<T> Listener<Blocking, T> {
         let silence = || {
             Some(Err(Error::new(
                 ErrorKind::Timeout,
-                format!("nothing came within {timeout:?}"),
+                format!("nothing arrived within {timeout:?}"),
             )))
         };
         block_for(timeout, poll_fn(|cx| self.poll_item(cx.waker()))).unwrap_or_else(silence)

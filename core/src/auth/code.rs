@@ -20,7 +20,7 @@ pub(super) async fn decline(host: &Host, authority: &Authority) -> Error {
     };
     if authority.is_guessed && probe.await.is_ok_and(|page| page.status() == 404) {
         return denied(
-            "the server offers no sign-in; give it a token or a key by `Builder::header` or `--header`",
+            "the server offers no OAuth sign-in; send it a token or an API key with `Builder::header` or `--header`",
         );
     }
     denied("a person has to sign in").with_remedies([Remedy::SignIn])
@@ -38,7 +38,7 @@ pub(super) async fn listen(
         .await?;
     match &options.redirect_uri {
         Some(required) if *required != uri => Err(denied(format!(
-            "cannot listen for the redirect to {}: its port is in use, or it is not HTTP on loopback and its address must be pasted, as with `login --no-browser`",
+            "cannot listen for the redirect to {}. Either its port is in use, or it is not an HTTP address on loopback; in that case, paste the address instead, as with `login --no-browser`",
             excerpt(required)
         ))),
         _ => Ok(uri),
@@ -113,7 +113,7 @@ fn read_redirect(
     options: &Options,
 ) -> Result<String> {
     let url = guard::parse(arrival.trim(), "")
-        .map_err(|_| denied("the browser came back to no valid URL"))?;
+        .map_err(|_| denied("the address that the browser was redirected to is not a valid URL"))?;
     let param = |name: &str| {
         url.query_pairs()
             .find(|(key, _)| key == name)
@@ -121,7 +121,7 @@ fn read_redirect(
     };
     let expect = |name: &str, expected: &str, required: bool| match param(name) {
         Some(found) if found != expected => Err(denied(format!(
-            "the redirect has the `{name}` `{}`, not `{}`",
+            "the redirect's `{name}` is `{}`, but `{}` was expected",
             excerpt(found),
             excerpt(expected)
         ))),

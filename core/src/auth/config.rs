@@ -307,7 +307,7 @@ impl OAuth {
         {
             "an account's name is empty"
         } else if self.on_another_device && self.grant != Grant::Person {
-            "the device flow is for `OAuth::person`"
+            "the device flow works only with `OAuth::person`"
         } else if !self.metadata_url.as_ref().is_none_or(is_document) {
             "the URL of a client ID metadata document must be HTTPS and have a path"
         } else {

@@ -129,7 +129,7 @@ impl<'a> Search<'a> {
                         return Ok(Some((document, url)));
                     }
                     _ => self.misses.push(format!(
-                        "{} gave {} and no metadata",
+                        "{} answered {}, without metadata",
                         shown(&url),
                         response.status()
                     )),
@@ -217,7 +217,7 @@ pub(super) async fn find_resource(
     };
     if !guard::covers(&resource.name, server) {
         return Err(denied(format!(
-            "the metadata is of the resource `{}`, not of {}",
+            "the metadata describes the resource `{}`, not {}",
             excerpt(resource.name),
             shown(server)
         )));

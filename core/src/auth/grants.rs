@@ -193,8 +193,12 @@ pub(super) async fn try_to_redeem(
     let bound = host.config.dpop.is_some()
         && text("token_type").is_some_and(|kind| kind.eq_ignore_ascii_case("dpop"));
     Ok(Tokens {
-        access_token: access_token
-            .ok_or_else(|| denied(format!("{} gave no usable access token", shown(&endpoint))))?,
+        access_token: access_token.ok_or_else(|| {
+            denied(format!(
+                "{} returned no usable access token",
+                shown(&endpoint)
+            ))
+        })?,
         token_type: if bound { "DPoP" } else { "Bearer" }.into(),
         refresh_token: text("refresh_token").or(terms.refresh_token),
         // At least two seconds, or a token could be due the moment it comes.
@@ -285,7 +289,7 @@ pub(super) async fn for_machine(
                 .map_err(|refusal| refusal.error)?;
             let grant = answer["access_token"]
                 .as_str()
-                .ok_or_else(|| denied("the identity provider gave no grant"))?;
+                .ok_or_else(|| denied("the identity provider returned no grant"))?;
             form.extend([
                 ("grant_type", JWT_BEARER.into()),
                 ("assertion", grant.into()),

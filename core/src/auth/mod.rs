@@ -184,7 +184,9 @@ impl Machine {
         let result = match (polled, self.host.take_step()) {
             (Some(Poll::Pending), Some(step)) => return step,
             (Some(Poll::Ready(result)), _) => result,
-            _ => Err(Error::protocol("the sign-in is out of step")),
+            _ => Err(Error::protocol(
+                "internal error: the sign-in has no next step",
+            )),
         };
         self.flow = None;
         Step::Done(result.map(|held| self.held = held), self.host.end_flow())

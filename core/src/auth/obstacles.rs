@@ -11,7 +11,7 @@ use crate::text::excerpt;
 
 const PKCE: &str = "code_challenge_methods_supported";
 pub(super) const NEEDS_AN_ID: &str =
-    "register a client there, and give its id by `OAuth::client_id` or `--client-id`";
+    "register a client there, and pass its id with `OAuth::client_id` or `--client-id`";
 
 pub(super) fn is_misnamed(authority: &Authority, options: &Options) -> bool {
     authority.own_name != authority.issuer
@@ -35,7 +35,7 @@ pub(super) fn check(
         if !is_plain(name) {
             return Err(denied(fault));
         }
-        let way_out = "if you trust it, `OAuth::accept_issuer` or `--accept-issuer` accepts that";
+        let way_out = "if you trust it, accept it with `OAuth::accept_issuer` or `--accept-issuer`";
         found.push((
             format!("{fault} ({way_out})"),
             Remedy::AcceptIssuer(name.clone()),
@@ -73,7 +73,7 @@ pub(super) fn check(
         }
         if has_redirect && !is_declared && !options.assume_pkce {
             let way_out =
-                "if you know that it has it, `OAuth::assume_pkce` or `--assume-pkce` goes on";
+                "if you know that it supports PKCE, use `OAuth::assume_pkce` or `--assume-pkce`";
             found.push((
                 format!("{issuer} does not declare PKCE with S256 ({way_out})"),
                 Remedy::AssumePkce,
@@ -102,7 +102,7 @@ pub(super) fn blame_resource(
         return error;
     }
     let way_out =
-        "`OAuth::without_resource` or `--no-resource` leaves the parameter `resource` out";
+        "to leave out the parameter `resource`, use `OAuth::without_resource` or `--no-resource`";
     error
         .reworded(|text| format!("{text} ({way_out})"))
         .with_remedies([Remedy::WithoutResource])

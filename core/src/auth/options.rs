@@ -75,12 +75,12 @@ impl Options {
         if let Some((key, _)) = self.parameters().find(|(key, _)| is_reserved(key)) {
             let key = excerpt(key);
             return Err(Error::input(format!(
-                "the sign-in page's parameter `{key}` cannot be set that way"
+                "the client sets the parameter `{key}` of the sign-in page itself, so you cannot add it"
             )));
         }
         match &self.redirect_uri {
             Some(uri) if !guard::may_take_a_code(uri) => Err(Error::input(format!(
-                "the redirect URI `{}` must be a URL without a fragment, and HTTP only on loopback",
+                "the redirect URI `{}` must be a URL without a fragment, and may use HTTP only on loopback",
                 excerpt(uri)
             ))),
             _ => Ok(()),

@@ -50,14 +50,14 @@ pub(super) fn check_proof(host: &Host, client: &Registration) -> Result<()> {
     let lacking = match &*client.method {
         _ if client.dynamic || host.config.client_id.is_some() => return Ok(()),
         BASIC | POST if secret_of(host, client).is_none() => {
-            "secret, by `OAuth::client_secret` or in SANSMCP_CLIENT_SECRET; a new one needs the id beside it"
+            "secret. Pass it with `OAuth::client_secret` or in SANSMCP_CLIENT_SECRET; if the secret has changed, pass the client id too"
         }
-        SIGNED if host.config.client_key.is_none() => "key, by `OAuth::client_key`",
+        SIGNED if host.config.client_key.is_none() => "key. Pass it with `OAuth::client_key`",
         _ => return Ok(()),
     };
     let id = excerpt(&client.client_id);
     Err(denied(format!(
-        "the stored sign-in is that of the client `{id}`, and needs its {lacking}"
+        "the stored sign-in belongs to the client `{id}`, and needs that client's {lacking}"
     )))
 }
 
@@ -168,7 +168,7 @@ pub(super) async fn register(
         issuer: authority.issuer.clone(),
         client_id: text("client_id").ok_or_else(|| {
             denied(format!(
-                "{} gave the client no id",
+                "{} returned no client id",
                 excerpt(&authority.issuer)
             ))
         })?,

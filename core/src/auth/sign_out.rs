@@ -25,7 +25,7 @@ pub(super) async fn sign_out(host: &Host) -> Result<()> {
     };
     let outcome = revoking.await;
     outcome
-        .map_err(|error| error.context("the sign-in is forgotten, but its tokens are not revoked"))
+        .map_err(|error| error.context("the sign-in was deleted, but its tokens were not revoked"))
 }
 
 async fn revoke(host: &Host, saved: &Saved, tokens: &Tokens) -> Result<()> {
@@ -57,7 +57,7 @@ async fn revoke(host: &Host, saved: &Saved, tokens: &Tokens) -> Result<()> {
             // 2.2.1: an issuer whose access tokens are self-contained says so.
             Err(refusal) if refusal.code == "unsupported_token_type" && kind == "access_token" => {
                 host.note(format!(
-                    "{issuer} cannot revoke access tokens, so the last stays valid until it expires"
+                    "{issuer} cannot revoke access tokens, so the last one stays valid until it expires"
                 ));
             }
             Err(refusal) if !refusal.is_bare_success => outcome = outcome.and(Err(refusal.error)),

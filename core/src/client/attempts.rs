@@ -58,7 +58,7 @@ impl Attempts {
             .and_then(|options| options.total_timeout);
         let left = self.time_left(now).min(own.unwrap_or(Duration::MAX));
         if left.is_zero() {
-            let why = "the middleware timed out: no time is left of `total_timeout`";
+            let why = "the call timed out in its middleware (see `Limits::total_timeout`)";
             return Err(Error::new(ErrorKind::Timeout, why).with_fate(self.fate()));
         }
         let attempt = Attempt {

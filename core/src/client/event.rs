@@ -6,6 +6,7 @@ use crate::model::*;
 use crate::prelude::*;
 use crate::secrets::Secrets;
 use crate::text::Printable;
+use crate::text::excerpt;
 use core::fmt;
 
 /// Names one call, across its pages, input rounds and retries. Later calls compare greater.
@@ -49,7 +50,10 @@ pub fn unavailable(status: &Status) -> Error {
     match status {
         Status::Closed(Some(why)) => why.clone().context(CLOSED).with_kind(ErrorKind::Closed),
         Status::Closed(None) => Error::new(ErrorKind::Closed, CLOSED),
-        _ => Error::new(ErrorKind::Transport, "the server is not connected just now"),
+        _ => Error::new(
+            ErrorKind::Transport,
+            "the server is not connected at the moment",
+        ),
     }
 }
 
@@ -246,6 +250,35 @@ pub enum Question {
         /// Its parameters.
         params: Json,
     },
+}
+
+impl Question {
+    /// Names it in a message that says why it has no answer.
+    pub(crate) fn describe(&self) -> String {
+        match self {
+            Self::Form(form) => {
+                let fields = form.fields();
+                let names = fields
+                    .iter()
+                    .take(20)
+                    .map(|field| format!("`{:.40}`", field.name));
+                let names = Vec::from_iter(names).join(", ");
+                let fields = if names.is_empty() {
+                    "no fields".into()
+                } else {
+                    format!("the fields {names}")
+                };
+                excerpt(format!(
+                    "elicitation (the form \"{:.80}\", with {fields})",
+                    form.message
+                ))
+            }
+            Self::Url(_) => "URL elicitation".into(),
+            Self::Sampling(_) => "sampling".into(),
+            Self::Roots => "roots".into(),
+            Self::Extension { method, .. } => format!("`{}`", excerpt(method)),
+        }
+    }
 }
 
 /// One question of a round, not yet decoded.

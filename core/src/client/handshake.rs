@@ -321,7 +321,7 @@ impl Handshake {
             (Some(version), Restart::Possible) => self.restart(version),
             (Some(_), Restart::Impossible) if self.refusal.is_none() => {
                 Verdict::Failed(why.context(
-                    "cannot connect (if the probe is what it cannot take, use legacy mode)",
+                    "cannot connect (if the server fails on the `server/discover` probe, use legacy mode)",
                 ))
             }
             _ => self.fail(why.context("cannot connect")),

@@ -78,7 +78,10 @@ fn collect<'a>(
             (ANNOTATION, Some(path)) if !path.is_empty() && found.len() < MAX_HEADERS => {
                 let name = value.as_str().filter(|name| is_token(name));
                 let name = name.ok_or_else(|| {
-                    format!("{} is no header name", excerpt(Json::of(value).as_str()))
+                    format!(
+                        "{} is not a valid header name",
+                        excerpt(Json::of(value).as_str())
+                    )
                 })?;
                 if !is_primitive(&schema["type"]) {
                     return Err(format!(

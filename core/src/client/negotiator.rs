@@ -325,11 +325,10 @@ impl Negotiator {
             }
             Phase::SettingLogLevel { .. } => self.fail(now, why.context("cannot connect")),
             _ if self.config.restartable && self.config.reconnects => {
-                let advice = match self.over_http {
-                    true => format!("{why}; starting a new one"),
-                    false => format!("the server will be restarted if it is needed again: {why}"),
-                };
-                self.effects.push_back(Effect::Advice(advice));
+                if self.over_http {
+                    let advice = format!("{why}; starting a new one");
+                    self.effects.push_back(Effect::Advice(advice));
+                }
                 self.go_down(now, why);
             }
             _ => self.begin_closing(Some(why), false),
@@ -351,6 +350,11 @@ impl Negotiator {
     pub(super) fn reconnect(&mut self, now: Instant) -> bool {
         let is_due = matches!(self.phase, Phase::Down { until } if until <= now);
         if is_due {
+            // Not at the loss itself: a call that fails with it has said why, and may be the last one.
+            if let Some(why) = self.last_loss.as_ref().filter(|_| !self.over_http) {
+                let advice = format!("restarting the server: {why}");
+                self.effects.push_back(Effect::Advice(advice));
+            }
             self.effects.push_back(Effect::Restart);
             self.negotiate(now);
         }

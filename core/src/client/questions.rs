@@ -122,7 +122,7 @@ impl Questions {
         match room.and_then(|()| self.read(method, params)) {
             Ok(read) => self.ask(source, method, read, call, held),
             Err(refusal) => {
-                let fault = format!("refused a request of the server's: {}", refusal.message);
+                let fault = format!("refused a request from the server: {}", refusal.message);
                 self.effects.extend([
                     Effect::Answered(source, Err(refusal)),
                     Effect::Fault(call, fault),
@@ -206,7 +206,7 @@ impl Questions {
         match self.open.len() + count <= self.max_open {
             true => Ok(()),
             false => Err(Error::limit(
-                "the server asks too much at once",
+                "the server asks too many questions at once",
                 "open_questions",
                 self.max_open,
             )),
@@ -273,12 +273,17 @@ impl Questions {
         let offered = &self.offered;
         match method {
             method::ELICIT => {
-                require(
-                    offered.forms || offered.urls,
-                    RpcError::METHOD_NOT_FOUND,
-                    "elicitation",
-                )?;
-                self.read_elicitation(params)
+                if offered.forms || offered.urls {
+                    return self.read_elicitation(params);
+                }
+                // The form's fields tell a person what answers to prepare.
+                let form = self.decode::<FormElicitation>(method, params).ok();
+                let form =
+                    form.filter(|(form, _)| form.requested_schema.as_str().len() <= MAX_FORM_BYTES);
+                let what = form.map_or("elicitation".into(), |(form, _)| {
+                    Question::Form(form).describe()
+                });
+                Err(no_handler(RpcError::METHOD_NOT_FOUND, &what))
             }
             method::SAMPLE => {
                 require(offered.sampling, RpcError::METHOD_NOT_FOUND, "sampling")?;
@@ -353,11 +358,12 @@ impl Questions {
 fn require(is_offered: bool, code: i64, what: &str) -> Result<(), RpcError> {
     match is_offered {
         true => Ok(()),
-        false => Err(RpcError::new(
-            code,
-            format!("this client has no handler for {what}"),
-        )),
+        false => Err(no_handler(code, what)),
     }
+}
+
+fn no_handler(code: i64, what: &str) -> RpcError {
+    RpcError::new(code, format!("this client has no handler for {what}"))
 }
 
 fn malformed(method: &str, why: impl core::fmt::Display) -> RpcError {
@@ -393,7 +399,7 @@ fn write_answer(wanted: &Wanted, answer: Answer, version: ProtocolVersion) -> Re
             false => Err(Error::input("a result must be a JSON object")),
         },
         _ => Err(Error::input(
-            "the answer is not of the kind that was asked for",
+            "the handler's answer does not match the kind of question",
         )),
     }
 }
@@ -430,6 +436,18 @@ mod tests {
         let effects = effects(&mut round(&[method::LIST_ROOTS, method::SAMPLE]));
         assert!(
             matches!(&effects[..], [Effect::Answered(Source::Round { key, .. }, Err(_))] if key == method::SAMPLE)
+        );
+    }
+
+    #[test]
+    fn a_form_without_a_handler_is_refused_with_its_fields() {
+        let form = r#"{"message":"Sure?","requestedSchema":{"properties":{"a":{},"b":{}}}}"#;
+        let refusal = round(&[]).read(method::ELICIT, form).unwrap_err();
+        assert_eq!(refusal.code, RpcError::METHOD_NOT_FOUND);
+        assert!(
+            refusal
+                .message
+                .ends_with(r#""Sure?", with the fields `a`, `b`)"#)
         );
     }
 

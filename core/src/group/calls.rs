@@ -38,7 +38,7 @@ impl Api {
         let Some(items) = self.items(&response) else {
             let start = excerpt(response.as_str());
             return Err(Error::data(format!(
-                "this is not a response of {self:?}: {start}"
+                "this is not a response from the {self:?} API: {start}"
             )));
         };
         let is_cut_off = self.is_cut_off(&response);
@@ -67,7 +67,7 @@ impl Api {
     }
 
     /// Like [`read_calls`](Self::read_calls), but a value that is not a response has no calls.
-    #[deprecated = "it takes an error of the API for a response without calls; use `read_calls`"]
+    #[deprecated = "it mistakes an error from the API for a response without calls; use `read_calls`"]
     pub fn calls(self, message: &impl Serialize) -> Vec<ToolCall> {
         self.read_calls(message).unwrap_or_default()
     }

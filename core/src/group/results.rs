@@ -79,7 +79,7 @@ fn render(
     };
     let mut text = result.text_for_model();
     if text.len() + notice.len() > max_bytes {
-        notice += &format!("\n[cut: the whole has {} bytes]", text.len());
+        notice += &format!("\n[cut: the full result has {} bytes]", text.len());
         let room = max_bytes.saturating_sub(notice.len());
         text.truncate(
             (0..=room)

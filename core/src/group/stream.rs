@@ -223,7 +223,7 @@ impl Accumulator {
     pub fn finish(self) -> Result<Value> {
         if !self.has_ended {
             return Err(Error::data(format!(
-                "the stream broke off, or is not one of {:?}",
+                "the stream ended early, or is not from the {:?} API",
                 self.api
             )));
         }

@@ -126,7 +126,7 @@ impl Toolbox {
     /// Checks a model's call of one of these tools, or of the [`discovery_tools`](super::discovery_tools).
     pub fn route(&self, call: &ToolCall) -> Route<'_> {
         if call.is_cut_off {
-            let why = "The call was not run: your response was cut off, so its arguments may be incomplete. Make the call again, with less in it if need be.";
+            let why = "The call was not run: your response was cut off, so its arguments may be incomplete. Make the call again, with shorter arguments if necessary.";
             return Route::Reply(CallToolResult::error(why));
         }
         self.try_route(&call.name, &call.arguments)
@@ -158,7 +158,7 @@ impl Toolbox {
                     .find(|(key, _)| !matches!(*key, "name" | "arguments"))
                 {
                     return Err(format!(
-                        "`{}` is not an argument of `{CALL}`. Put the tool's own into `arguments`.",
+                        "`{}` is not an argument of `{CALL}`. Put the tool's own arguments into `arguments`.",
                         excerpt(stray)
                     ));
                 }
@@ -176,7 +176,7 @@ impl Toolbox {
             let hint = if similar.is_empty() {
                 similar
             } else {
-                format!(" The nearest are: {similar}.")
+                format!(" Similar tools: {similar}.")
             };
             return Err(format!("There is no tool `{}`.{hint}", excerpt(name)));
         };

@@ -372,12 +372,12 @@ impl Credentials {
         } else {
             ErrorKind::Unauthorized
         };
-        let mut error = why.with_kind(kind).context(goal);
-        if let Some(status) = status {
-            error = error.context(format_args!("the server answered HTTP {status}"));
-            if kind == ErrorKind::Unauthorized {
-                error = error.with_http(status, None);
-            }
+        let mut error = why.with_kind(kind).context(match status {
+            Some(status) => format!("{goal} after the server answered HTTP {status}"),
+            None => goal.into(),
+        });
+        if let (Some(status), ErrorKind::Unauthorized) = (status, kind) {
+            error = error.with_http(status, None);
         }
         self.effects.push_back(Effect::Failed(error));
     }

@@ -10,8 +10,11 @@ use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 pub(super) fn checked(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
     // A name that is wrong may be a whole header with its secret.
     let shown = excerpt(name.split([':', ' ', '=']).next().unwrap_or_default());
-    let name = HeaderName::try_from(name)
-        .map_err(|_| Error::input(format!("the header name at `{shown}` is invalid")))?;
+    let name = HeaderName::try_from(name).map_err(|_| {
+        Error::input(format!(
+            "the header name that begins with `{shown}` is invalid"
+        ))
+    })?;
     let reserved = [
         header::CONTENT_LENGTH,
         header::TRANSFER_ENCODING,

@@ -215,8 +215,7 @@ impl Target {
         let from = self.uri_of(outbound, post_to);
         let to = match head.headers().get(LOCATION) {
             _ if !outbound.may_be_sent() => {
-                return Err(refusal
-                    .context("a redirect other than 307 or 308 is not followed with a tool call"));
+                return Err(refusal.context("a tool call follows only the redirects 307 and 308"));
             }
             None => return Err(refusal.context("the redirect names no location")),
             Some(_) if outbound.redirects == MAX_REDIRECTS => {

@@ -52,3 +52,15 @@ pub const ROOTS_CHANGED: &str = "notifications/roots/list_changed";
 pub(crate) const ELICITATION_COMPLETE: &str = "notifications/elicitation/complete";
 pub(crate) const TASK_STATUS: &str = "notifications/tasks";
 pub(crate) const LEGACY_TASK_STATUS: &str = "notifications/tasks/status";
+
+/// Whether a relay keeps this notification to itself. Changes reach a host through its listeners,
+/// and the others are about the relay's own requests.
+pub fn is_for_the_direct_peer(notification: &str) -> bool {
+    let ends = [
+        "/list_changed",
+        "resources/updated",
+        "/cancelled",
+        "/acknowledged",
+    ];
+    ends.iter().any(|end| notification.ends_with(end)) || notification.starts_with(TASK_STATUS)
+}

@@ -159,8 +159,8 @@ fn read_lines(bytes: &[u8]) -> Result<Vec<(usize, Line)>> {
             parsed => parsed.map_err(|why| damaged(number, &why))?,
         };
         if has_header {
-            let line = Line::read(number, line)
-                .ok_or_else(|| damaged(number, "is no entry of a recording"))?;
+            let line =
+                Line::read(number, line).ok_or_else(|| damaged(number, "is not a valid entry"))?;
             lines.push((number, line));
             continue;
         }
@@ -175,7 +175,12 @@ fn read_lines(bytes: &[u8]) -> Result<Vec<(usize, Line)>> {
                     "has a version that needs a later release of sansmcp",
                 ));
             }
-            _ => return Err(damaged(number, "does not say that this is one")),
+            _ => {
+                return Err(damaged(
+                    number,
+                    "is not the header that a recording begins with",
+                ));
+            }
         }
     }
     Ok(lines)
@@ -216,7 +221,7 @@ impl Sorter {
                 }
                 Line::Ending(id, _) => {
                     let script = sorter.by_id.get(id).ok_or_else(|| {
-                        damaged(line, "ends a request that no line before it makes")
+                        damaged(line, "answers a request that no earlier line makes")
                     })?;
                     sorter.scripts[*script].end.get_or_insert(line);
                 }

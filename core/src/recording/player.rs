@@ -158,7 +158,7 @@ impl Player {
                 self.refuse(
                     id,
                     format!(
-                        "the recording has no more answers to {key}; it had {times}, and all are used"
+                        "the recording has no more answers to {key}; it had {times}, and all have been used"
                     ),
                 );
             }
@@ -189,7 +189,7 @@ impl Player {
         let Some((nearest, scripts)) = all.max_by_key(|(recorded, _)| likeness(recorded, key))
         else {
             return format!(
-                "the recording has no request at all, and so not {}",
+                "the recording has no requests, so it cannot answer {}",
                 contrast("", key)[1]
             );
         };
@@ -202,7 +202,7 @@ impl Player {
             self.recording.scripts[scripts[0]].line,
         );
         format!(
-            "the recording does not have {key}; the nearest, on line {line}, is {nearest}{advice}"
+            "the recording does not have {key}; the closest request, on line {line}, is {nearest}{advice}"
         )
     }
 

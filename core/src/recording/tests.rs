@@ -166,8 +166,7 @@ fn what_was_not_recorded_fails_at_once_with_the_nearest() {
     let error = bench
         .ask(Request::call_tool("next", json!({"a": 1, "b": 3})))
         .unwrap_err();
-    let nearest =
-        r#"the nearest, on line 4, is tools/call {"arguments":{"a":1,"b":2},"name":"next"}"#;
+    let nearest = r#"the closest request, on line 4, is tools/call {"arguments":{"a":1,"b":2},"name":"next"}"#;
     assert!(
         error.to_string().ends_with(nearest) && !error.may_have_run(),
         "{error}"
@@ -206,12 +205,12 @@ fn a_damaged_line_is_named() {
         (
             r#""id":3,"result""#,
             r#""id":3,"outcome""#,
-            "line 8 of the recording is no entry",
+            "line 8 of the recording is not a valid entry",
         ),
         (
             r#""id":3,"result""#,
             r#""id":9,"result""#,
-            "line 8 of the recording ends a request",
+            "line 8 of the recording answers a request",
         ),
         (
             r#""version":1"#,
@@ -221,7 +220,7 @@ fn a_damaged_line_is_named() {
         (
             r#""format""#,
             r#""formal""#,
-            "line 1 of the recording does not say",
+            "line 1 of the recording is not the header",
         ),
     ];
     for (sound, damaged, start) in cases {

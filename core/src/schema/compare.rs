@@ -162,7 +162,10 @@ impl Comparison {
 
     fn changed(&self, place: &Place, what: &str, inner_and_outer: [String; 2]) -> Vec<Break> {
         let [old, new] = self.swap(inner_and_outer);
-        place.broken(BreakKind::Values, format!("{what} was {old}, and is {new}"))
+        place.broken(
+            BreakKind::Values,
+            format!("{what} changed from {old} to {new}"),
+        )
     }
 
     fn values(&mut self, place: &Place, old: &Shape<'_>, new: &Shape<'_>) -> Vec<Break> {
@@ -231,11 +234,12 @@ impl Comparison {
         if refused.is_empty() {
             return Vec::new();
         }
-        self.changed(
-            place,
-            "the choice",
-            [format!("with {}", refused.join(", ")), "without".into()],
-        )
+        let verb = match self.side {
+            Side::Input => "no longer include",
+            Side::Output => "now also include",
+        };
+        let what = format!("the allowed values {verb} {}", refused.join(", "));
+        place.broken(BreakKind::Values, what)
     }
 
     /// Looks for an alternative of `outer` that takes the values of one type of `inner`. Gives the breaks of the closest.
@@ -283,8 +287,8 @@ impl Comparison {
         closest.unwrap_or_else(|| {
             self.changed(
                 place,
-                "the choice",
-                ["free".into(), format!("among {}", outer.describe())],
+                "the allowed values",
+                ["any".into(), outer.describe()],
             )
         })
     }
@@ -307,7 +311,7 @@ impl Comparison {
                     .keyword(names[0])
                     .map(brief)
                     .or_else(exclusive)
-                    .unwrap_or("none".into())
+                    .unwrap_or("no limit".into())
             };
             return self.changed(place, &format!("`{}`", names[0]), [inner, outer].map(said));
         }
@@ -449,7 +453,7 @@ impl Comparison {
                 Side::Input if old.has_property(name) => "it was optional",
                 Side::Input => "it is new",
                 Side::Output if old.has_property(name) && !new.has_property(name) => continue,
-                Side::Output => "it is no longer always there",
+                Side::Output => "it is no longer always present",
             };
             breaks.extend(place.child(name).broken(BreakKind::Required, message));
         }
@@ -463,7 +467,7 @@ impl Comparison {
         if self.side == Side::Input && takes_others && outer.is_closed() {
             return place.broken(
                 BreakKind::Values,
-                "it took any member, and now only those that it names",
+                "it used to accept any member, and now accepts only those that it lists",
             );
         }
         let patterns = |shape: &Shape<'_>| {
@@ -528,7 +532,7 @@ fn changed_default(place: &Place, old: &Shape<'_>, new: &Shape<'_>) -> Vec<Break
     match (old.keyword("default"), new.keyword("default")) {
         (Some(old), Some(new)) if spelt(old) != spelt(new) => place.broken(
             BreakKind::Default,
-            format!("the default was {}, and is {}", brief(old), brief(new)),
+            format!("the default changed from {} to {}", brief(old), brief(new)),
         ),
         _ => Vec::new(),
     }
@@ -782,7 +786,7 @@ mod tests {
         let flag = |default: bool| json!({"type": "boolean", "default": default});
         assert_eq!(
             found(&flag(true), &flag(false), false),
-            ["the default was true, and is false"]
+            ["the default changed from true to false"]
         );
         assert!(found(&json!({"type": "boolean"}), &flag(false), false).is_empty());
         assert!(found(&flag(true), &flag(false), true).is_empty());
@@ -794,7 +798,7 @@ mod tests {
         assert!(found(&listed, &json!({"type": "integer", "maximum": 20}), false).is_empty());
         assert_eq!(
             found(&listed, &json!({"type": "integer", "maximum": 19}), false),
-            ["the choice was with 20, and is without"]
+            ["the allowed values no longer include 20"]
         );
     }
 

@@ -9,6 +9,9 @@ const MAX_DEPTH: usize = 32;
 const MAX_UNLISTED: usize = 100;
 const MAX_LISTED: usize = 1000;
 const MAX_CHARACTERS: usize = 64;
+/// The Jaro-Winkler similarity from which a name is suggested.
+const LIKENESS: f64 = 0.75;
+const MAX_SHOWN: usize = 8;
 
 /// A member of the arguments that its schema does not list.
 #[derive(Debug, PartialEq, Eq)]
@@ -46,21 +49,31 @@ pub fn is_slip(given: &str, listed: &str) -> bool {
         || strsim::osa_distance(&given, &listed) <= tolerance
 }
 
-/// The end of a message that names what `wanted` is most likely a slip for. Empty if there are no `names`.
+/// The end of a message about an unknown name: the `names` that resemble it, or else the first few of all.
 pub fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> String {
-    let wanted = plain(wanted);
-    let mut names =
-        Vec::from_iter(names.map(|name| (strsim::jaro_winkler(&wanted, &plain(name)), name)));
-    names.sort_by(|one, other| other.0.total_cmp(&one.0));
-    let Some(&(best, _)) = names.first() else {
-        return String::new();
+    let plain_wanted = plain(wanted);
+    let likeness = |name| {
+        let at_least = if is_slip(wanted, name) { LIKENESS } else { 0.0 };
+        strsim::jaro_winkler(&plain_wanted, &plain(name)).max(at_least)
     };
-    let close = names
-        .iter()
-        .take(3)
-        .filter(|(likeness, _)| *likeness > best - 0.2);
-    let close = Vec::from_iter(close.map(|(_, name)| format!("{name:.200}")));
-    format!("; the nearest: {}", close.join(", "))
+    let names = Vec::from_iter(names.map(|name| (likeness(name), name)));
+    let quoted = |(_, name): &(f64, &str)| format!("`{name:.200}`");
+    let mut alike = Vec::from_iter(names.iter().filter(|(likeness, _)| *likeness >= LIKENESS));
+    alike.sort_by(|one, other| other.0.total_cmp(&one.0));
+    if let Some((highest, _)) = alike.first() {
+        let best = alike
+            .iter()
+            .take(3)
+            .filter(|(likeness, _)| *likeness > highest - 0.1);
+        let best = Vec::from_iter(best.copied().map(quoted));
+        return format!("; did you mean {}?", best.join(" or "));
+    }
+    let first = Vec::from_iter(names.iter().take(MAX_SHOWN).map(quoted)).join(", ");
+    match names.len() {
+        0 => String::new(),
+        1..=MAX_SHOWN => format!("; it has {first}"),
+        count => format!("; it has {first} and {} more", count - MAX_SHOWN),
+    }
 }
 
 /// The members of `arguments`, at any depth, that `shape` gives no reason to send.
@@ -183,6 +196,16 @@ mod tests {
             found(&options, json!({"path": 1, "dryRun": false, "trace": 1})),
             [("trace".into(), false)]
         );
+    }
+
+    #[test]
+    fn only_a_name_that_resembles_the_unknown_one_is_suggested() {
+        let hint = |wanted| nearest(wanted, ["crash", "lookup_book", "hang"].into_iter());
+        assert_eq!(hint("crsh"), "; did you mean `crash`?");
+        assert_eq!(hint("book"), "; did you mean `lookup_book`?");
+        assert_eq!(hint("zebra"), "; it has `crash`, `lookup_book`, `hang`");
+        assert!(nearest("zebra", ["x"; 10].into_iter()).ends_with("`x` and 2 more"));
+        assert_eq!(nearest("zebra", [].into_iter()), "");
     }
 
     #[test]

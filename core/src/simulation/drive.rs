@@ -186,6 +186,6 @@ impl SimulatedServer {
                 self.advance(next);
             }
         }
-        panic!("the client and the server never come to rest");
+        panic!("the client and the server never become idle");
     }
 }

@@ -80,8 +80,16 @@ impl SimulatedServer {
     }
 
     /// The chance, from 0 to 1, that each message meets a [`Fault`](super::Fault).
+    ///
+    /// # Panics
+    ///
+    /// Panics if `chance` is outside that range.
     #[must_use]
     pub fn faults(self, chance: f64) -> Self {
+        assert!(
+            (0.0..=1.0).contains(&chance),
+            "the chance of a fault must be from 0 to 1, not {chance}"
+        );
         self.set(|state| state.chance_of_a_fault = chance)
     }
 

@@ -252,7 +252,7 @@ async fn tls_takes_a_private_ca_and_a_client_certificate_and_explains_failures<F
     assert_fails!(
         Client::<F>::builder(open.url()).go().await,
         Transport,
-        "no trusted root",
+        "not signed by a trusted root",
         "root_certificates",
         "--cacert"
     );

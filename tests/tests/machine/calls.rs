@@ -171,7 +171,7 @@ fn a_listing_follows_any_cursor_and_ends_at_one_that_repeats() {
     ];
     assert_eq!(cursors, [json!(null), json!(""), json!("x")]);
     assert_eq!(script.events().tool_names(call), ["a", "b"]);
-    assert!(script.events().warnings()[0].contains("came again"));
+    assert!(script.events().warnings()[0].contains("repeated the cursor"));
 }
 
 #[test]

@@ -126,7 +126,7 @@ fn a_sign_in_is_forgotten_whatever_the_issuer_does() {
     assert_fails!(
         world.refusal(),
         Transport,
-        "forgotten",
+        "was deleted",
         "not revoked",
         "503"
     );

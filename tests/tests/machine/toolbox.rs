@@ -76,7 +76,7 @@ fn a_call_is_routed_or_the_model_told_what_is_wrong() {
         (
             "send",
             json!({}),
-            "true There is no tool `send`. The nearest are: post__send.",
+            "true There is no tool `send`. Similar tools: post__send.",
         ),
         (
             "call_tool",

@@ -48,9 +48,12 @@ fn a_dot_reaches_in_unless_it_is_part_of_a_name() {
     }
     let refusals = [
         ("page.size=big", "`page.size` must be integer, not `big`"),
-        ("name.first=Ada", "`name` is string, and so has no `first`"),
+        (
+            "name.first=Ada",
+            "`name` has the type string, so it has no member `first`",
+        ),
         ("a=1 a.b=2", "`a` is not an object, and so has no `b`"),
-        ("rows.1.size=1", "`rows.0` is left out"),
+        ("rows.1.size=1", "`rows.0` is missing"),
         (
             "rows.size=1",
             "`rows.size` is in a list: write `rows.0.size`",

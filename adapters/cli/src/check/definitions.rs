@@ -38,7 +38,7 @@ fn refusal_of(name: &str) -> Option<&'static str> {
     match name.bytes().next() {
         _ if name.len() > 64 => Some("OpenAI refuses a name of over 64 characters"),
         _ if !name.bytes().all(is_plain) => Some(
-            "OpenAI and Anthropic refuse a name with other characters than letters, digits, `_` and `-`",
+            "OpenAI and Anthropic refuse a name with characters other than letters, digits, `_` and `-`",
         ),
         None => Some("every API refuses an empty name"),
         Some(b'0'..=b'9' | b'-') => Some("Gemini refuses a name that begins with a digit or `-`"),

@@ -36,7 +36,7 @@ macro_rules! kinds {
 
 kinds! {
     Fault MALFORMED_MESSAGE "malformed-message"
-        "This client forgives it, but a host that validates messages refuses the whole of it."
+        "This client tolerates it, but a host that validates messages refuses the whole message."
         "Send what the schema of the agreed revision describes.";
     Fault REPEATED_NAME "repeated-name"
         "A host keeps one of the two, and a model's API refuses a request that has both."
@@ -45,10 +45,10 @@ kinds! {
         "A host that follows `nextCursor` never ends, or lists entries twice."
         "Honour `cursor`, and leave `nextCursor` out on the last page.";
     Fault SCHEMA_MISSING "schema-missing"
-        "The official SDKs refuse the whole list over one such tool."
+        "One such tool makes the official SDKs refuse the whole list."
         "Give it an `inputSchema`; without arguments that is {\"type\": \"object\"}.";
     Fault SCHEMA_NOT_OBJECT "schema-not-object"
-        "The official SDKs refuse the whole list over one such tool."
+        "One such tool makes the official SDKs refuse the whole list."
         "Make the schema a JSON object with \"type\": \"object\".";
     Fault SCHEMA_INVALID "schema-invalid"
         "A host cannot validate with it, and a model's API may refuse every request that has it."
@@ -57,41 +57,41 @@ kinds! {
         "A host fetches no schema, so it cannot tell what this value is."
         "Put the definition into `$defs` of the same schema, or write it out.";
     Fault CAPABILITY_UNANSWERED "capability-unanswered"
-        "A host asks for what is declared, and shows an error or drops the server."
+        "A host uses every declared capability. When that fails, it shows an error or drops the server."
         "Answer the request, or do not declare the capability.";
     Fault CALL_FAILED "call-failed"
         "The call gave no result that a host could pass to its model."
-        "Answer with a result; a failure of the tool is one with `isError`.";
+        "Answer with a result. If the tool fails, set `isError` in that result.";
     Fault TOOL_FAILED "tool-failed"
         "The tool reported an error, for arguments that were meant to work."
-        "Mend the tool, or the arguments of `--call`.";
+        "Fix the tool, or the arguments of `--call`.";
     Fault CRASHED "crashed"
-        "A host loses the server, with all that it knew."
+        "A host loses the server and all of its state."
         "Keep running until stdin ends.";
     Fault OUTPUT_MISMATCH "output-mismatch"
         "The official SDKs fail a call whose structured content does not match."
-        "Return `structuredContent` that fits `outputSchema`, or correct that.";
+        "Return `structuredContent` that matches `outputSchema`, or correct the schema.";
     Fault REMOVED "removed"
-        "Whoever uses it fails from now on."
+        "Every caller that uses it will now fail."
         "Keep it, or delete the saved interface and save it again to accept the change.";
     Fault ARGUMENT_REQUIRED "argument-required"
         "Existing calls leave it out, and will now fail."
         "Make it optional, with a default.";
     Fault ARGUMENT_REMOVED "argument-removed"
-        "Calls that give it are refused, or silently do something else."
-        "Keep taking it, or delete the saved interface and save it again to accept the change.";
+        "Calls that pass it are refused, or silently do something else."
+        "Keep accepting it, or delete the saved interface and save it again to accept the change.";
     Fault ARGUMENT_NARROWED "argument-narrowed"
-        "Values that worked are refused."
+        "Values that used to work are now refused."
         "Accept them again, or delete the saved interface and save it again to accept the change.";
     Fault DEFAULT_CHANGED "default-changed"
-        "Calls that leave the argument out do something else."
+        "Calls that omit the argument now behave differently."
         "Keep the default, or delete the saved interface and save it again to accept the change.";
     Fault PROMISE_WITHDRAWN "promise-withdrawn"
-        "Hosts offer the tool, run it unasked or retry it on the strength of what it said."
+        "Hosts rely on this to decide whether to offer the tool, run it without asking, or retry it."
         "Give the new behaviour a tool of its own, or delete the saved interface and save it again to accept the change.";
     Fault OUTPUT_BROKEN "output-broken"
-        "Code that reads the structured content relies on what was promised."
-        "Keep the promise, or delete the saved interface and save it again to accept the change.";
+        "Code that reads the structured content relies on the old schema."
+        "Keep to the old schema, or delete the saved interface and save it again to accept the change.";
     Advice MODEL_NAME "model-name"
         "The host must rename the tool, or the model's API refuses every request."
         "Use up to 64 letters, digits, `_` and `-`, and begin with a letter.";
@@ -106,31 +106,31 @@ kinds! {
         "Shorten or merge tools, or let users choose which are on.";
     Advice REVISION_UNSUPPORTED "revision-unsupported"
         "A host that speaks only such a revision cannot connect."
-        "Update the SDK, or put `sansmcp serve` in between.";
+        "Update the SDK, or run the server behind `sansmcp serve`.";
     Advice STDOUT_JUNK "stdout-junk"
-        "On stdio, stdout is for messages alone; some hosts report each other line, or disconnect."
+        "On stdio, stdout is only for messages. Some hosts report any other line as an error, or disconnect."
         "Log to stderr.";
     Advice SLOW_START "slow-start"
         "Users wait for it at each start of their host, and some hosts give up after 10 s."
-        "Answer the first request before slow work, and do that when a tool needs it.";
+        "Answer the first request at once, and put off slow work until a tool needs it.";
     Advice LINGERS "lingers"
-        "A host has to signal it, and one that crashes leaves it running."
+        "A host has to kill the server, and a host that crashes leaves it running."
         "Exit when stdin ends.";
     Advice WORKAROUND "workaround"
-        "This client went on, and another may not."
+        "This client carried on, but another might not."
         "See what the server did at that point, with `--verbose`.";
     Change ADDED "added"
         "It breaks no caller."
-        "Save the interface anew.";
+        "Save the interface again.";
     Change DESCRIPTION_CHANGED "description-changed"
         "A model acts on it, so read it as you would read code."
-        "Save the interface anew if it is meant.";
+        "If you intended this, save the interface again.";
     Change ANNOTATIONS_CHANGED "annotations-changed"
-        "Hosts decide by them which calls need approval."
-        "Save the interface anew if it is meant.";
+        "Hosts use them to decide which calls need approval."
+        "If you intended this, save the interface again.";
     Change SCHEMA_CHANGED "schema-changed"
         "It breaks no caller."
-        "Save the interface anew if it is meant.";
+        "If you intended this, save the interface again.";
 }
 
 #[derive(Serialize)]
@@ -187,7 +187,7 @@ impl Findings {
                 text += &format!("    {}: {}\n", line(place), line(message));
             }
             if let more @ 1.. = all.len().saturating_sub(shown) {
-                text += &format!("    and {more} more, which `--json` has\n");
+                text += &format!("    and {more} more; `--json` lists them all\n");
             }
             text += &format!(
                 "    {}\n",

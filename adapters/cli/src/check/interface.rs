@@ -36,7 +36,7 @@ impl Interface {
         match (header["format"] == FORMAT, header["version"].as_u64()) {
             (true, Some(VERSION)) => serde_json::from_str(text).map_err(|error| error.to_string()),
             (true, Some(2..)) => Err("its version needs a later release of sansmcp".into()),
-            _ => Err("it is not a file of `check --save`".into()),
+            _ => Err("it was not written by `check --save`".into()),
         }
     }
 

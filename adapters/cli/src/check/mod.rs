@@ -227,7 +227,7 @@ impl Examination<'_> {
             self.report.findings.add(
                 REVISION_UNSUPPORTED,
                 "the handshake",
-                format!("it does not agree to {}", failing.join(", ")),
+                format!("it does not support {}", failing.join(", ")),
             );
         }
         if self.start >= SLOW {
@@ -276,7 +276,7 @@ pub fn run(wanted: &CheckOptions, options: &Options, place: &Place) -> Outcome {
     let mut masked = interface.without_secrets()?;
     match &saved {
         Some(_) if interface.is_partial => {
-            output::warn("a list did not answer, so the interface is not compared")
+            output::warn("a list could not be fetched, so the interface is not compared")
         }
         Some(saved) => changes::compare(&mut report.findings, &saved.without_secrets()?, &masked),
         None => {}

@@ -193,7 +193,7 @@ impl Probe<'_> {
                 Ok(true) => self.findings.add(
                     CAPABILITY_UNANSWERED,
                     "subscriptions/listen",
-                    "it declares `listChanged`, and agrees to announce no change",
+                    "it declares `listChanged`, but accepts no subscription to that list",
                 ),
                 outcome => outcomes.push(("subscriptions/listen", outcome.map(drop))),
             }

@@ -56,6 +56,14 @@ pub fn run(wanted: &FuzzOptions, options: &Options, place: &Place) -> Outcome {
 
 /// The tools that are named. A pattern passes over those that are turned off, and a name does not.
 fn choose(listed: &[Tool], names: &[String], place: &Place) -> Result<Vec<Tool>, Failure> {
+    let allowed = listed
+        .iter()
+        .filter(|tool| place.rules.check_tool(&tool.name).is_ok());
+    let allowed = Vec::from_iter(allowed);
+    // The tool that a misspelt `--deny` was meant for would be called hundreds of times.
+    if let Some(unmatched) = place.rules.take_unmatched().pop() {
+        return Err(Failure::Usage(unmatched));
+    }
     let mut chosen = Vec::<Tool>::new();
     for name in names {
         let is_pattern = name.contains(['*', '?']) && listed.iter().all(|tool| tool.name != *name);
@@ -64,10 +72,10 @@ fn choose(listed: &[Tool], names: &[String], place: &Place) -> Result<Vec<Tool>,
         }
         let pattern = Policy::new().allow(name);
         let fits = |tool: &&Tool| match is_pattern {
-            true => pattern.allows("", &tool.name) && place.rules.check_tool(&tool.name).is_ok(),
+            true => pattern.allows("", &tool.name),
             false => tool.name == *name,
         };
-        let has_any = listed.iter().any(|tool| fits(&tool));
+        let has_any = allowed.iter().any(fits);
         if !has_any && is_pattern {
             return Err(Failure::Usage(format!("no tool matches `{name}`")));
         } else if !has_any {
@@ -76,7 +84,7 @@ fn choose(listed: &[Tool], names: &[String], place: &Place) -> Result<Vec<Tool>,
                 "the server has no tool `{name}`{nearest}"
             )));
         }
-        for tool in listed.iter().filter(fits) {
+        for tool in allowed.iter().copied().filter(fits) {
             if chosen.iter().all(|earlier| earlier.name != tool.name) {
                 chosen.push(tool.clone());
             }

@@ -92,6 +92,8 @@ pub struct Subject<'a> {
     place: &'a Place,
     meta: JsonObject,
     client: Option<Client>,
+    /// What the server listed when it was last started.
+    tools: Vec<Tool>,
     /// The first fault in a frame since the current call began.
     fault: Arc<Mutex<Option<String>>>,
 }
@@ -117,6 +119,7 @@ impl<'a> Subject<'a> {
             has_tool_failed: false,
             place,
             client: None,
+            tools: Vec::new(),
             fault: Arc::default(),
         })
     }
@@ -150,12 +153,13 @@ impl<'a> Subject<'a> {
         };
         let client = self.connect().map_err(advise)?;
         // What a server says wrongly as it starts or lists is for `check` to find, and no call's fault.
-        client.list_all_tools().wait()?;
+        self.tools = client.list_all_tools().wait()?;
         Ok(self.client.insert(client).clone())
     }
 
     pub fn tools(&mut self) -> Result<Vec<Tool>, Failure> {
-        Ok(self.client()?.list_all_tools().wait()?)
+        self.client()?;
+        Ok(self.tools.clone())
     }
 
     pub fn call(

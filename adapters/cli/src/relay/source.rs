@@ -26,7 +26,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 /// What to do about an open connection whose server is gone.
-pub const REOPEN: &str = "The server's state is gone, so nothing was run. `sansmcp close` the connection, and `open` it again.";
+pub const REOPEN: &str = "The server's state is gone, so nothing was run. Close the connection with `sansmcp close`, and open it again.";
 
 /// What to connect to, and how to offer it.
 pub struct Source {
@@ -67,7 +67,7 @@ impl Source {
     pub fn find(options: Options) -> Result<Self, Failure> {
         if let Some(option) = options.for_one_request() {
             return Err(Failure::Usage(format!(
-                "`{option}` goes with the command that makes a request"
+                "give `{option}` to the command that makes the request, not to `open` or `serve`"
             )));
         }
         let servers = match options.all {
@@ -144,7 +144,10 @@ impl Source {
     ) -> Result<Upstream<Async>, Failure> {
         let chain = Chain::of(&terms.client_info).extended(place.rules.entry.iter());
         let chain = chain.ok_or_else(|| {
-            Failure::Usage("the server's entry starts `sansmcp serve` for that very entry".into())
+            Failure::Usage(
+                "the server's config entry runs `sansmcp serve` on itself, which would never end"
+                    .into(),
+            )
         })?;
         let mut builder = self.builder(place, board, terms, &chain)?;
         {
@@ -187,6 +190,11 @@ impl Source {
         }) {
             drop(members.group.close().await);
             return Err(failure);
+        }
+        if !members.entries.is_empty() {
+            let members = members.clone();
+            let options = self.options.clone();
+            smol::spawn(async move { members.warn_of_unmatched_patterns(&options).await }).detach();
         }
         let members = self.members.get_or_init(|| members);
         Ok(Upstream::Several(Several::new(

@@ -90,7 +90,7 @@ pub fn check_name(name: &str) -> Result<(), Failure> {
     {
         true => Ok(()),
         false => Err(Failure::Usage(format!(
-            "`{name}` is not a name for a connection: use up to 64 letters, digits, `_`, and after the first `.` or `-`"
+            "`{name}` is not a valid name for a connection: use up to 64 letters, digits, `_`, `.` and `-`, and do not begin with `.` or `-`"
         ))),
     }
 }
@@ -104,7 +104,7 @@ impl Folder {
         let status = made.and_then(|()| fs::metadata(&path)).map_err(trouble)?;
         if status.uid() != rustix::process::geteuid().as_raw() || status.mode() & 0o077 != 0 {
             let why = format!(
-                "{} must be yours, and closed to others by `chmod 700`",
+                "{} must belong to you and be private; run `chmod 700` on it",
                 path.display()
             );
             return Err(Failure::Usage(why));
@@ -118,7 +118,7 @@ impl Folder {
             Err(TryLockError::WouldBlock) => None,
             outcome => Some(outcome),
         });
-        locked.ok_or_else(|| io::Error::other("a command that is suspended holds it"))??;
+        locked.ok_or_else(|| io::Error::other("a suspended command has locked it"))??;
         Ok(folder)
     }
 
@@ -204,7 +204,7 @@ impl Folder {
         let news = match self.examine(name)? {
             Some(Found::Open(..)) => {
                 return Err(Failure::Usage(format!(
-                    "`{name}` is open already; `sansmcp close {name}` ends it"
+                    "`{name}` is already open; close it with `sansmcp close {name}`"
                 )));
             }
             Some(Found::Ended(why)) => Some(why),

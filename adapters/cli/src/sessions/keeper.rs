@@ -112,7 +112,7 @@ pub fn keep() -> Outcome {
         options,
     } = Usage::read(orders.args)
     else {
-        return Err(Failure::Usage("this is for `open` to run".into()));
+        return Err(Failure::Usage("only `sansmcp open` may run this".into()));
     };
     let mut source = Source::find(options.clone())?;
     source.has_user = orders.has_terminal;

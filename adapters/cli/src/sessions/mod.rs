@@ -31,7 +31,7 @@ pub fn run(action: Action, options: Options) -> Outcome {
                     &options,
                     &name,
                     true,
-                    &format!("Opened {name}; commands take `--session {name}`"),
+                    &format!("Opened {name}. Use it with `--session {name}`"),
                 )
             }
             Action::KeepOpen { .. } => keeper::keep(),
@@ -41,7 +41,7 @@ pub fn run(action: Action, options: Options) -> Outcome {
     };
     match (action, options.for_a_connection()) {
         (Action::Ask(_) | Action::Serve { .. }, Some(option)) => {
-            usage(format!("`{option}` goes with `open`, not with `--session`"))
+            usage(format!("`{option}` cannot be used with `--session`; give it to `open` instead"))
         }
         (Action::Check(_) | Action::Fuzz(_), _) => {
             usage("`check` and `fuzz` make their own connections; name the server itself".into())
@@ -51,7 +51,7 @@ pub fn run(action: Action, options: Options) -> Outcome {
             visit::serve(name)
         }
         _ => usage(
-            "`--session` goes with a command that asks a server, or with a plain `serve`".into(),
+            "`--session` works only with a command that sends a request, or with `serve` without further options".into(),
         ),
     }
 }
@@ -132,7 +132,7 @@ fn list_all(options: &Options) -> Outcome {
     }
     list(options.json, "sessions", &all, |one| {
         let note = format!(
-            "process {}, ends after {} s idle",
+            "process {}, closes after {} s without a command",
             one.pid, one.idle_seconds
         );
         format!(

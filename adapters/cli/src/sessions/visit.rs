@@ -35,7 +35,7 @@ struct Session<'a> {
 
 fn ended(name: &str, why: &str) -> String {
     format!(
-        "the connection `{name}` has ended, and its state is gone: {why}. `sansmcp open {name} …` opens a new one"
+        "the connection `{name}` has ended, and its state is gone: {why}. Open a new one with `sansmcp open {name} …`"
     )
 }
 

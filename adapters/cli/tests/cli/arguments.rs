@@ -35,7 +35,7 @@ fn one_tool_is_shown_whole_with_a_line_that_calls_it() {
     );
     shell
         .run("tools search_book")
-        .fails(2, &["nearest: search_books"]);
+        .fails(2, &["did you mean `search_books`?"]);
 }
 
 #[test]

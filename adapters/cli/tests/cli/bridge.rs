@@ -36,6 +36,10 @@ fn patterns_choose_tools_by_either_name() {
     assert_fails!(client.call_tool("env", ()).wait(), Rpc, "--deny");
     assert_fails!(client.call_tool("die", ()).wait(), Rpc, "--allow");
     shell.run("call die --deny d?e").fails(2, &["--deny"]);
+    for command in ["tools", "call pid"] {
+        let ran = shell.run(&format!("{command} --deny dei --deny env"));
+        assert_eq!(ran.stderr, "warning: `--deny dei` matches no tool\n");
+    }
 
     let lab = json!({"command": lab_server()});
     shell.write(
@@ -47,6 +51,8 @@ fn patterns_choose_tools_by_either_name() {
         Client::connect(shell.command("serve --allow echo --allow a__pid --deny b__*")).unwrap();
     assert_eq!(tools(&client), ["a__echo", "a__pid"]);
     assert_fails!(client.call_tool("b__echo", ()).wait(), Rpc, "no tool");
+    let ran = shell.run("tools --deny b__die --deny c__die");
+    assert_eq!(ran.stderr, "warning: `--deny c__die` matches no tool\n");
 }
 
 #[test]

@@ -118,7 +118,7 @@ fn each_exit_status_has_its_cause() {
         .fails(2, &["`title`", "lookup_book(title: string)"]);
     shell
         .run("call lookup_bok")
-        .fails(2, &["nearest: lookup_book"]);
+        .fails(2, &["did you mean `lookup_book`"]);
     shell
         .run("call mirror limit=many")
         .fails(2, &["`limit` must be integer | null"]);
@@ -127,17 +127,23 @@ fn each_exit_status_has_its_cause() {
         .fails(2, &["`where` is not JSON"]);
     shell.run("tools --timeout 0").fails(2, &["seconds"]);
     Shell::new(&[]).run("tools").fails(2, &["--server"]);
+    for without_dashes in ["tools npx -y a", "call a python a.py"] {
+        Shell::new(&[])
+            .run(without_dashes)
+            .fails(2, &["`--` before its program"]);
+    }
     Shell::new(&["--server", "http://"])
         .run("tools")
         .fails(2, &["URL"]);
     shell.run("call refuse").fails(3, &["-32050", "Monday"]);
-    shell
-        .run("call die")
-        .fails(4, &["out of ink", "may have run"]);
+    let crash = shell.run("call die").fails(4, &["may have run"]).stderr;
+    assert_eq!(crash.matches("out of ink").count(), 1, "{crash}");
     Shell::new(&["--", "no-such-program"])
         .run("tools")
         .fails(4, &["no-such-program"]);
-    shell.run("call hang --timeout 2").fails(5, &["timed out"]);
+    shell
+        .run("call hang --timeout 2")
+        .fails(5, &["timed out", "--timeout"]);
     let web = Web::new(|_, responder| responder.send(401, "", ""));
     Shell::new(&["--server", &web.url()])
         .run("tools")
@@ -377,7 +383,9 @@ fn https_is_checked_against_the_systems_trust_store() {
     let web = Web::with_tls(ca.server("127.0.0.1", false), front(lab(), Style::Json));
     let shell = Shell::new(&["--server", &web.url()]);
     shell.write("project/ca.pem", &ca.pem());
-    shell.run("info").fails(4, &["no trusted root"]);
+    shell
+        .run("info")
+        .fails(4, &["not signed by a trusted root"]);
     shell.run("info --cacert ca.pem").text();
     #[cfg(target_os = "linux")]
     Ran::from(

@@ -111,5 +111,8 @@ fn only_the_named_tools_are_called_and_the_seed_decides_how() {
         .run("fuzz zero emty")
         .fails(2, &["no tool `emty`", "empty"]);
     shell.run("fuzz zero --deny z*").fails(2, &["--deny"]);
+    shell
+        .run("fuzz * --deny stal")
+        .fails(2, &["`--deny stal` matches no tool"]);
     assert_eq!(calls(&shell), "");
 }

@@ -203,6 +203,7 @@ fn a_relay_that_its_own_config_lists_leaves_itself_out() {
     );
     let ran = shell.untargeted("tools --server me").output().unwrap();
     assert!(
-        !ran.status.success() && String::from_utf8_lossy(&ran.stderr).contains("that very entry")
+        !ran.status.success()
+            && String::from_utf8_lossy(&ran.stderr).contains("`sansmcp serve` on itself")
     );
 }

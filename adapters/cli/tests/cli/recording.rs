@@ -33,7 +33,7 @@ fn a_replay_prints_and_exits_as_the_command_did() {
                 replayed.stderr
             );
         }
-        replay(&shell, "read lab://blog --replay a.jsonl").fails(2, &["nearest", "lab://blob"]);
+        replay(&shell, "read lab://blog --replay a.jsonl").fails(2, &["closest", "lab://blob"]);
         shell
             .untargeted("tools --record a.jsonl -- no-such-program")
             .output()

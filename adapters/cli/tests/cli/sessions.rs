@@ -106,6 +106,18 @@ fn output_and_exit_status_are_those_of_a_direct_command() {
 }
 
 #[test]
+fn a_form_that_gets_no_answer_is_described() {
+    for version in ["2025-06-18", "2026-07-28"] {
+        let open = Open::lab(version);
+        let said = open.run("call form").stderr;
+        assert!(
+            said.contains("`name`") && said.contains("`copies`"),
+            "{said}"
+        );
+    }
+}
+
+#[test]
 fn a_group_is_as_it_is_with_all() {
     let open = Open::new(many(), "");
     open.is_like_a_direct_command(&[
@@ -131,7 +143,7 @@ fn the_server_stays_until_the_connection_is_closed() {
     let open = Open::lab("2026-07-28");
     let server = open.number("pid");
     assert_eq!(open.number("pid"), server);
-    open.shell.run("open a").fails(2, &["open already"]);
+    open.shell.run("open a").fails(2, &["already open"]);
     open.run("tools --mode legacy")
         .fails(2, &["`--mode` goes with `open`"]);
     open.run("tools --assume-pkce")
@@ -148,7 +160,7 @@ fn the_server_stays_until_the_connection_is_closed() {
 fn a_connection_that_cannot_be_made_fails_as_a_command_does_and_leaves_nothing() {
     let shell = Shell::new(&["--", "no-such-program"]);
     shell.run("open a").fails(4, &["no-such-program"]);
-    shell.run("open ../a").fails(2, &["not a name"]);
+    shell.run("open ../a").fails(2, &["not a valid name"]);
     assert_eq!(fs::read_dir(shell.path(FOLDER)).unwrap().count(), 0);
 }
 
@@ -204,7 +216,7 @@ fn a_terminal_gets_its_progress_and_its_form_but_none_that_may_be_anothers() {
     eventually("it hangs", || open.number("hanging") == 1);
     open.run("call form").fails(1, &["several commands"]);
     open.run("call form --answer name=Ada --timeout 2")
-        .fails(5, &["waiting for other commands"]);
+        .fails(5, &["waiting 2s for other commands"]);
     other.kill().and_then(|()| other.wait()).unwrap();
 }
 

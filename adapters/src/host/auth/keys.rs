@@ -80,7 +80,7 @@ impl SigningKey {
             }
         };
         key.ok_or_else(|| {
-            invalid("the key is none of P-256, P-384, Ed25519 and RSA of 2048 to 4096 bits")
+            invalid("the key must be P-256, P-384, Ed25519, or RSA of 2048 to 4096 bits")
         })
     }
 

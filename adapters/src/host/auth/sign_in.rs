@@ -120,7 +120,7 @@ impl<F: Flavor> Builder<F> {
         sign_in.oauth = sign_in.oauth.signing_out();
         match self.settings.target.0 {
             Kind::Url(_) => Ok(self.oauth(sign_in).settings),
-            _ => Err(invalid("only a server at a URL has a sign-in")),
+            _ => Err(invalid("signing in needs a server with a URL")),
         }
     }
 }

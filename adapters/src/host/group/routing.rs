@@ -162,7 +162,7 @@ impl Router {
         let found = toolbox.search(&self.name);
         let nearest = found
             .first()
-            .map(|tool| format!("; the nearest is `{}`", tool.name));
+            .map(|tool| format!("; did you mean `{}`?", tool.name));
         invalid(format!(
             "the group has no tool `{:.200}`, or it is turned off{}",
             self.name,

@@ -113,8 +113,8 @@ impl Exchange<'_> {
             server.turns.take(wishes.has_answers && is_vague),
         );
         turn.await.ok_or_else(|| {
-            let why = "this server does not say which call it asks about, so one with `--answer` and any other take turns";
-            Error::new(ErrorKind::Timeout, format!("timed out after {timeout:?} of waiting for other commands: {why}"))
+            let why = "this server does not say which call it asks about, so a call with `--answer` cannot run at the same time as another";
+            Error::new(ErrorKind::Timeout, format!("timed out after waiting {timeout:?} for other commands: {why}"))
         })
     }
 

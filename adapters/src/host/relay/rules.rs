@@ -1,13 +1,22 @@
 use sansmcp_core::Result;
 use sansmcp_core::internal::method;
-use sansmcp_core::model::{Json, JsonObject};
+use sansmcp_core::model::{Json, JsonObject, Tool};
 
 /// Says which tools of one server are turned off.
 pub trait ToolRules: Send + Sync + 'static {
     /// Fails for a tool that is turned off.
     fn check_tool(&self, tool: &str) -> Result<()>;
 
-    /// The same for a raw request, in which a name may stand twice.
+    /// Called when every tool has been checked.
+    fn on_whole_list(&self) {}
+
+    /// Removes the tools that are turned off from a whole list.
+    fn retain_allowed(&self, tools: &mut Vec<Tool>) {
+        tools.retain(|tool| self.check_tool(&tool.name).is_ok());
+        self.on_whole_list();
+    }
+
+    /// The same check for a raw request, in which a name may stand twice.
     fn check_request(&self, method: &str, params: &JsonObject) -> Result<()> {
         let names = params
             .iter()

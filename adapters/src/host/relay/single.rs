@@ -104,7 +104,7 @@ impl<F: Flavor> Single<F> {
 
     async fn toolbox(&self) -> Result<Arc<Toolbox>> {
         let mut tools = self.client().list_all_tools().await?;
-        tools.retain(|tool| self.rules.check_tool(&tool.name).is_ok());
+        self.rules.retain_allowed(&mut tools);
         let mut toolbox = lock(&self.toolbox);
         Arc::make_mut(&mut toolbox).set("", tools);
         Ok(toolbox.clone())
@@ -134,7 +134,11 @@ impl<F: Flavor> Single<F> {
                     client.list_tools(),
                     client.list_all_tools(),
                 );
-                self.rules.without_denied(raw(listed.await?))
+                let listed = self.rules.without_denied(raw(listed.await?))?;
+                if request.params.get("cursor").is_none() {
+                    self.rules.on_whole_list();
+                }
+                Ok(listed)
             }
             method::LIST_PROMPTS => exchange
                 .list(

@@ -8,10 +8,12 @@ use crate::connection::Shared;
 use crate::connection::questions::{AnswerOutcome, QuestionContext};
 use crate::sync::{lock, wait_until};
 use event_listener::Event;
+use sansmcp_core::internal::method;
 use sansmcp_core::internal::server::message::{internal, members, object, raw};
 use sansmcp_core::internal::server::{Asker, Terms, read_answer};
 use sansmcp_core::model::{
-    FormElicitation, LogLevel, LogMessage, Notification, Root, SamplingRequest, UrlElicitation,
+    FormElicitation, LogLevel, LogMessage, Notification, Root, RpcError, SamplingRequest,
+    UrlElicitation,
 };
 use sansmcp_core::{Answer, CallId, Question, Status};
 use std::collections::BTreeMap;
@@ -227,7 +229,7 @@ impl Switchboard {
             (None, [_, ..], _) => Err(
                 "several commands are calling this server, and it does not say which of them it asks",
             ),
-            _ => Err("there is nobody to ask"),
+            _ => Err("no host is connected that could answer"),
         }
     }
 
@@ -247,7 +249,28 @@ impl Switchboard {
             link.notify(FAILURE, &members(Fault::of_usage(STRAY_FORM)));
             return Err(internal(STRAY_FORM).into());
         }
-        let answer = link.ask(asker, question.clone()).await?;
+        let answer = link.ask(asker, question.clone()).await;
+        // A legacy server goes on without an answer, so no error would tell the command's user.
+        let is_legacy = || {
+            context
+                .shared
+                .state()
+                .negotiated
+                .as_ref()
+                .is_some_and(|known| !known.protocol_version.is_modern())
+        };
+        if let Err(refusal) = &answer
+            && refusal.code == RpcError::METHOD_NOT_FOUND
+            && link.audience == Audience::Command
+            && is_legacy()
+        {
+            let warning = format!("refused a request from the server: {}", refusal.message);
+            link.notify(
+                WARNING,
+                &object([("message", raw(self.platform.mask(&warning)))]),
+            );
+        }
+        let answer = answer?;
         Ok(read_answer(&question, &answer)?)
     }
 
@@ -264,16 +287,8 @@ impl Switchboard {
         }
     }
 
-    /// Changes come through listeners, and the rest of these is between the server and the relay.
     fn pass_on(&self, Notification { method, params, .. }: &Notification) {
-        let ends = [
-            "/list_changed",
-            "resources/updated",
-            "/cancelled",
-            "/acknowledged",
-        ];
-        if ends.iter().any(|end| method.ends_with(end)) || method.starts_with("notifications/tasks")
-        {
+        if method::is_for_the_direct_peer(method) {
             return;
         }
         let params = members(params);

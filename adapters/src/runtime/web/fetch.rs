@@ -14,7 +14,7 @@ use web_sys::{
 const NO_RESPONSE: &str =
     "the server must be reachable, and allow this origin and these headers (CORS)";
 const REDIRECTED: &str =
-    "the server redirects, and a browser does not say where: connect to that URL";
+    "the server redirects, and browsers hide the new address; connect to the final URL directly";
 
 /// HTTP by the browser's `fetch`.
 ///

@@ -146,14 +146,14 @@ pub(super) fn explain_tls(error: io::Error) -> io::Error {
         Some(rustls::Error::InvalidCertificate(
             CertificateError::UnknownIssuer | CertificateError::BadSignature,
         )) => {
-            format!("the server's certificate comes from no trusted root; {WAY_OUT}")
+            format!("the server's certificate is not signed by a trusted root; {WAY_OUT}")
         }
         // rustls has no variant for it, and `openssl req -x509` makes such a one by default.
         Some(rustls::Error::InvalidCertificate(CertificateError::Other(other)))
             if other.to_string().contains("CaUsedAsEndEntity") =>
         {
             format!(
-                "the server shows a CA's certificate as its own, and needs one without `CA:TRUE`; {WAY_OUT}"
+                "the server presents a CA certificate as its own, but needs one without `CA:TRUE`; {WAY_OUT}"
             )
         }
         Some(rustls::Error::InvalidMessage(_)) => {

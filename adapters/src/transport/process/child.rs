@@ -23,7 +23,7 @@ const CHECK_EXITING: Duration = Duration::from_millis(4);
 const CHECK_IN_USE: Duration = Duration::from_millis(100);
 
 const TERMINAL_ADVICE: &str =
-    "it must do without, as ssh does with a key and a known host, and sudo with `-n` or `-A`";
+    "it must run without prompts: give ssh a key and a known host, and sudo `-n` or `-A`";
 
 pub(super) struct Child {
     name: String,

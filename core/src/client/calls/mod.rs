@@ -309,7 +309,7 @@ impl Calls {
             let next = match failure.filter(|_| is_required && runs_tool) {
                 Some(error) => Next::End(Err(error
                     .clone()
-                    .context("cannot list the tools for the call's schemas"))),
+                    .context("cannot list the tools, whose schemas this call needs"))),
                 None => Next::Send(Duration::ZERO),
             };
             self.follow(now, id, next);

@@ -65,7 +65,7 @@ impl Pages {
             // Some servers ignore the cursor, and would be asked for ever.
             Some(cursor) if self.asked_for.contains(&cursor) => {
                 notes.push(format!(
-                    "the cursor `{}` came again; the listing ends here",
+                    "the server repeated the cursor `{}`, so the listing ends here",
                     excerpt(cursor)
                 ));
             }
@@ -86,7 +86,7 @@ impl Pages {
             && let repeats @ 1.. = drop_repeats(&mut listing)
         {
             notes.push(format!(
-                "{repeats} entries came more than once; each is listed once"
+                "the server repeated {repeats} entries; the duplicates are left out"
             ));
         }
         Ok(Turn::Done(listing, notes))

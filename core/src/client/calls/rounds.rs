@@ -57,9 +57,9 @@ impl Rounds {
             .map_err(|error| error.context("`inputRequests`"))?
             .unwrap_or_default();
         match &state {
-            None if requests.is_empty() => {
-                Err(Error::protocol("the server requires input, but names none"))
-            }
+            None if requests.is_empty() => Err(Error::protocol(
+                "the server requires input, but does not say what",
+            )),
             Some(state) if !state.as_str().starts_with('"') => {
                 Err(Error::protocol("`requestState` is not a string"))
             }

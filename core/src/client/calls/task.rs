@@ -193,9 +193,7 @@ impl Task {
             {
                 Verdict::Continue(Duration::ZERO)
             }
-            (TaskStatus::Completed, ..) => {
-                ended(ErrorKind::Protocol, "is completed without a result")
-            }
+            (TaskStatus::Completed, ..) => ended(ErrorKind::Protocol, "completed without a result"),
             (TaskStatus::Failed, ..) => ended(ErrorKind::Protocol, "failed without an error"),
             _ => {
                 let mut questions = state.input_requests;

@@ -153,7 +153,7 @@ impl ClientState {
                 now,
                 None,
                 format!(
-                    "skipped a response to no request: {}",
+                    "skipped a response that matches no request: {}",
                     excerpt(response.text)
                 ),
             );

@@ -184,7 +184,7 @@ fn a_wait_ends_at_its_deadline_or_says_how_long_it_took() {
     let patient = rig.wait(Goal::Running);
     rig.actions();
     assert_eq!(rig.sleep(), None);
-    assert!(rig.outcome(brief).contains("timed out after 200ms"));
+    assert!(rig.outcome(brief).contains("timed out after waiting 200ms"));
     rig.connect("say");
     assert_eq!(rig.outcome(patient), "Some(Reached(200ms))");
 }

@@ -120,7 +120,7 @@ impl Waits {
     pub(super) fn end_overdue(&mut self, server: &str) {
         self.end(|wait, elapsed| {
             let timeout = wait.timeout.filter(|timeout| *timeout <= elapsed)?;
-            let why = format!("timed out after {timeout:?} of waiting for the server `{server}`");
+            let why = format!("timed out after waiting {timeout:?} for the server `{server}`");
             Some(Waited::Failed(Error::new(ErrorKind::Timeout, why)))
         });
     }

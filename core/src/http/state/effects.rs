@@ -99,7 +99,7 @@ impl HttpState {
         if !self.backlog.has_room_for_notices() {
             return self.advise(
                 now,
-                "the server takes messages too slowly; dropped one".into(),
+                "a message was dropped, because the server accepts messages too slowly".into(),
             );
         }
         let (version, about) = (notice.version, notice.about);
@@ -330,7 +330,7 @@ impl HttpState {
                     let what = excerpt(method.unwrap_or("a response"));
                     self.advise(
                         now,
-                        format!("the server did not take {what}: {}", failure.error),
+                        format!("the server did not accept {what}: {}", failure.error),
                     );
                 }
             }

@@ -309,7 +309,8 @@ impl HttpState {
                 self.client.handle_report(now, Report::Frame(body, channel));
             } else if !self.sse.is_in_use() {
                 for data in events_in(body) {
-                    let fault = "the server sent events as another media type".into();
+                    let fault =
+                        "the server sent events without the media type text/event-stream".into();
                     self.client
                         .handle_report(now, Report::Forgiven(request, fault));
                     self.client

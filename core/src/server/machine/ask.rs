@@ -105,7 +105,10 @@ impl ServerState {
                 Some((_, job)) if job.addressee().is_none() => continue,
                 _ if lacking.is_some() => Err(RpcError::new(
                     RpcError::METHOD_NOT_FOUND,
-                    "the client has not declared that it can answer this kind of question",
+                    format!(
+                        "the client has not declared support for {}",
+                        open.question.describe()
+                    ),
                 )),
                 _ => self.revision(terms.version).question(
                     &open.question,
@@ -182,7 +185,7 @@ impl ServerState {
     ) -> Result<(), RpcError> {
         let unknown = || {
             invalid(
-                "this `requestState` is unknown, used up or expired, and the call is not made again",
+                "this `requestState` is unknown, has been used or has expired, so the call was not resumed",
             )
         };
         let number = state

@@ -19,11 +19,11 @@ pub enum Message {
 impl Message {
     pub fn read(json: &Json) -> Self {
         let Ok(mut members) = json.parse::<JsonObject>() else {
-            return Self::Invalid(raw(()), "a message is an object");
+            return Self::Invalid(raw(()), "a message must be an object");
         };
         let id = members.remove("id").filter(|id| !id.is_null());
         if id.as_ref().is_some_and(|id| !is_id(id)) {
-            return Self::Invalid(raw(()), "an id is a string or an integer");
+            return Self::Invalid(raw(()), "an id must be a string or an integer");
         }
         let params = members.remove("params").filter(|params| !params.is_null());
         let params = params.unwrap_or_default().parse();
@@ -38,7 +38,7 @@ impl Message {
             (None, Some(method), params, _) => {
                 Self::Notification(method, params.unwrap_or_default())
             }
-            (Some(id), Some(_), Err(_), _) => Self::Invalid(id, "`params` is an object"),
+            (Some(id), Some(_), Err(_), _) => Self::Invalid(id, "`params` must be an object"),
             (id, None, _, Some(outcome)) => Self::Response(id.unwrap_or_default(), outcome),
             (id, None, _, None) => Self::Invalid(id.unwrap_or(raw(())), "it has no method"),
         }

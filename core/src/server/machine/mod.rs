@@ -228,7 +228,7 @@ impl ServerState {
             Ok(_) if is_unread => message::response(
                 id,
                 &Err(internal(
-                    "the result was dropped, since 256 MiB wait to be read",
+                    "the result was dropped, because the client has left 256 MiB unread",
                 )),
             ),
             outcome => message::response(id, &outcome),
@@ -285,7 +285,10 @@ impl ServerState {
                 .get(ask)
                 .is_some_and(|open| open.sent != Some(Sent::AsRequest))
             {
-                self.refuse_question(ask, internal("the call is over, and no answer has come"));
+                self.refuse_question(
+                    ask,
+                    internal("the call ended before the question was answered"),
+                );
             }
         }
     }

@@ -54,7 +54,7 @@ impl ServerState {
             .parse::<Vec<serde::de::IgnoredAny>>()
             .map_or(0, |all| all.len());
         if !(1..=MAX_BATCH).contains(&count) {
-            let why = format!("a batch has from 1 to {MAX_BATCH} messages");
+            let why = format!("a batch must have from 1 to {MAX_BATCH} messages");
             return self.refuse_frame(RpcError::new(RpcError::INVALID_REQUEST, why));
         }
         let all = json.parse::<Vec<Json>>().unwrap_or_default();
@@ -67,7 +67,7 @@ impl ServerState {
         let (id, outcome) = match Message::read(json) {
             Message::Invalid(id, why) => (id, refusal(why)),
             Message::Request(id, ..) if self.awaited.contains_key(&key_of(&id)) => {
-                (id, refusal("a request with this id is under way"))
+                (id, refusal("a request with this id is already in progress"))
             }
             Message::Request(id, method, params) => {
                 let to = Addressee {
@@ -185,14 +185,14 @@ impl ServerState {
         let limits = &self.config;
         if self.awaited.len() >= limits.requests {
             return Err(internal(format!(
-                "over {} requests are under way",
+                "more than {} requests are in progress",
                 limits.requests
             )));
         }
         match self.has_room_for(bytes) {
             true => Ok(()),
             false => Err(internal(format!(
-                "over {} bytes of requests are under way",
+                "more than {} bytes of requests are in progress",
                 limits.request_bytes
             ))),
         }

@@ -322,7 +322,7 @@ impl Call {
         match url_error {
             Some(error) => error
                 .clone()
-                .context("the page was not finished with in time"),
+                .context("the user did not finish on the server's web page in time"),
             None => self
                 .deadline
                 .error(self.request.signature().method, timeouts),
