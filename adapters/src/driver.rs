@@ -1,8 +1,8 @@
 //! A task that runs in the background, but that other threads may poll too.
 //!
 //! Waking another thread costs more than the whole protocol. So a blocking caller polls the connection
-//! itself while it waits, and the background thread has it only when nobody waits. A
-//! [`ManualClock`](crate::ManualClock) polls its tasks in the same way before it moves.
+//! itself while it waits, and the background thread has it only when nobody waits. An async caller
+//! polls it once, to send its request. A [`ManualClock`](crate::ManualClock) polls its tasks in the same way before it moves.
 
 use crate::sync::{lock, panic_message, register, wake};
 use futures_lite::future::Boxed;
@@ -31,7 +31,7 @@ struct Task {
 struct State {
     is_woken: bool,
     has_ended: bool,
-    /// A thread is in [`Driver::block_on`], and takes the wake-ups.
+    /// A thread has a [`CallerTurn`], and takes the wake-ups.
     has_caller: bool,
     /// The caller's waker while it sleeps.
     caller: Option<Waker>,
@@ -63,14 +63,19 @@ impl Driver {
         poll_fn(move |cx| owner.poll(cx))
     }
 
+    /// Keeps wake-ups from the background until the turn is dropped. Gives `None` if another caller has the turn.
+    pub(crate) fn take_turn(&self) -> Option<CallerTurn<'_>> {
+        let is_taken = mem::replace(&mut lock(&self.state).has_caller, true);
+        (!is_taken).then(|| CallerTurn(self))
+    }
+
     /// Blocks on `future`, and polls the task on this thread meanwhile.
     #[cfg(not(target_family = "wasm"))]
     pub(crate) fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
-        if mem::replace(&mut lock(&self.state).has_caller, true) {
+        let Some(_turn) = self.take_turn() else {
             // Another caller polls the task, and hands it back to the background when it leaves.
             return futures_lite::future::block_on(future);
-        }
-        let _caller = CallerTurn(self);
+        };
         let mut future = std::pin::pin!(future);
         async_io::block_on(poll_fn(|cx| {
             loop {
@@ -172,13 +177,15 @@ impl Drop for Background {
     }
 }
 
-/// A caller's time as the poller. Dropping it hands the task back to the background.
-struct CallerTurn<'a>(&'a Driver);
+/// A caller's time as the poller. Dropping it polls the task once, and hands it back to the background.
+pub(crate) struct CallerTurn<'a>(&'a Driver);
 
 impl Drop for CallerTurn<'_> {
     fn drop(&mut self) {
         // What little is left is done sooner than another thread is woken for it.
-        self.0.poll_if_woken();
+        if let Ok(task) = self.0.task.try_lock() {
+            self.0.poll_locked(task);
+        }
         let mut state = lock(&self.0.state);
         state.has_caller = false;
         state.caller = None;
@@ -187,5 +194,33 @@ impl Drop for CallerTurn<'_> {
             drop(state);
             wake(background);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures_lite::future::{block_on, pending, poll_once};
+    use std::pin::pin;
+
+    #[test]
+    fn a_turn_ends_with_one_poll_unless_the_task_is_busy() {
+        let driver = Arc::new(Driver::default());
+        let mut background = pin!(driver.install(Box::pin(pending())));
+        let polls = || lock(&driver.state).polls;
+
+        let turn = driver.take_turn().unwrap();
+        assert!(driver.take_turn().is_none());
+        drop(turn);
+        assert_eq!(polls(), 1);
+
+        let busy = lock(&driver.task);
+        let turn = driver.take_turn().unwrap();
+        driver.clone().wake();
+        drop(turn);
+        drop(busy);
+        assert_eq!(polls(), 1);
+        block_on(poll_once(&mut background));
+        assert_eq!(polls(), 2);
     }
 }

@@ -79,6 +79,11 @@ const COMPARED: &[Work] = &[
         ours: "hosted",
         ..CALL
     },
+    Work {
+        name: "small call, stdio, smol",
+        ours: "smol",
+        ..CALL
+    },
     OVERLAPPING,
     Work {
         name: "small call, HTTP JSON, blocking",

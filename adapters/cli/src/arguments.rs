@@ -232,8 +232,7 @@ impl<'a> Part<'a> {
             return Ok(whole.unwrap_or_default());
         };
         let (whole, within) = (whole.filter(|old| !old.is_null()), format!("{path}."));
-        let refusal =
-            |kind: &str| format!("`{path}` has the type {kind}, so it has no member `{rest}`");
+        let refusal = |kind: &str| format!("`{path}` is {kind}, so it has no member `{rest}`");
         let is_list = match &whole {
             Some(whole) => whole.as_str().starts_with('['),
             None => !shape.admits("object") && shape.admits("array"),
@@ -245,7 +244,7 @@ impl<'a> Part<'a> {
         let object = match whole {
             Some(whole) => whole.parse().map_err(|_| refusal("not an object"))?,
             None if shape.admits("object") => JsonObject::new(),
-            None => return Err(refusal(&shape.describe())),
+            None => return Err(refusal(&format!("of type {}", shape.describe()))),
         };
         fill_object(object, self.inner, shape, &within).and_then(json)
     }

@@ -479,6 +479,15 @@ impl<T, F: Flavor> Future for Call<'_, T, F> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        // With other calls under way, the connection's own task does better: it sends many requests in one write.
+        if F::SENDS_IN_POLL
+            && matches!(self.stage, Stage::Unsent(_))
+            && self.shared().state().calls.is_empty()
+        {
+            let driver = self.shared().driver.clone();
+            let _turn = driver.take_turn();
+            self.queue_request();
+        }
         self.poll_result(cx.waker(), None)
     }
 }

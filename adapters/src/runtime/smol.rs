@@ -41,7 +41,9 @@ pub type Client = crate::Client<Async>;
 pub enum Async {}
 
 impl Flavor for Async {}
-impl Sealed for Async {}
+impl Sealed for Async {
+    const SENDS_IN_POLL: bool = true;
+}
 
 impl HttpRuntime for Async {
     #[cfg(feature = "http")]

@@ -7,11 +7,11 @@ use super::net::{KeepAlive, Network, Origin, Pool, exchange_error};
 use crate::threads::Threads;
 use async_channel::Sender;
 use sansmcp_core::http::Bytes;
-use sansmcp_core::http::types::header::CONTENT_LENGTH;
-use sansmcp_core::http::types::{Request, Response, Uri, response};
-use std::fmt;
+use sansmcp_core::http::types::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use sansmcp_core::http::types::{Request, Response, StatusCode, Uri, response};
 use std::io::{self, Read};
 use std::sync::Arc;
+use std::{fmt, mem};
 use ureq::{Agent, Body, SendBody};
 
 /// How many pieces of a response a thread may read ahead of the connection.
@@ -37,6 +37,8 @@ const FIRST_BUFFER: usize = 2 << 10;
 /// overridden, since the client decides those.
 pub struct Ureq {
     new_agent: Arc<NewAgent>,
+    /// The agents are the user's, so each request has to override some of their settings.
+    is_foreign: bool,
     /// An agent stands for one connection, since shutting it down is the only way to abort an exchange.
     idle: Pool<Agent>,
     pub(crate) threads: Threads,
@@ -56,22 +58,23 @@ impl Ureq {
     /// It must not block, and must make a new agent each time: an exchange is aborted by shutting its
     /// agent down, and that ends every clone.
     pub fn from_fn(new_agent: impl Fn() -> Agent + Send + Sync + 'static) -> Self {
-        Self::with_agents(Arc::new(move |_| Ok(new_agent())))
+        Self::with_agents(Arc::new(move |_| Ok(new_agent())), true)
     }
 
     pub(crate) fn with_network(network: Network) -> Self {
         let network = Arc::new(network);
-        Self::with_agents(Arc::new(move |uri| default_agent(&network, uri)))
+        Self::with_agents(Arc::new(move |uri| default_agent(&network, uri)), false)
     }
 
     #[cfg(feature = "group")]
     pub(crate) fn without_connections(&self) -> Self {
-        Self::with_agents(self.new_agent.clone())
+        Self::with_agents(self.new_agent.clone(), self.is_foreign)
     }
 
-    fn with_agents(new_agent: Arc<NewAgent>) -> Self {
+    fn with_agents(new_agent: Arc<NewAgent>, is_foreign: bool) -> Self {
         Self {
             new_agent,
+            is_foreign,
             idle: Pool::default(),
             threads: Threads::default(),
         }
@@ -93,11 +96,21 @@ impl From<Agent> for Ureq {
     }
 }
 
-/// What the thread of an exchange sends to its future.
-enum Message {
-    Head(response::Parts),
-    Body(Vec<u8>),
-    End(Result<(), HttpError>),
+/// What the thread of an exchange has read since it last sent one of these to its future.
+#[derive(Default)]
+struct Message {
+    head: Option<response::Parts>,
+    body: Vec<u8>,
+    end: Option<Result<(), HttpError>>,
+}
+
+impl Message {
+    fn failure(why: &str) -> Self {
+        Self {
+            end: Some(Err(why.into())),
+            ..Self::default()
+        }
+    }
 }
 
 impl Http for Ureq {
@@ -116,30 +129,31 @@ impl Http for Ureq {
         };
         let mut abort = AbortOnDrop(Some(agent.clone()));
         let (sender, messages) = async_channel::bounded(READ_AHEAD);
+        let is_foreign = self.is_foreign;
         let spawned = self.threads.spawn(move || {
-            let outcome = run(agent, request, &sender);
-            drop(sender.send_blocking(Message::End(outcome)));
+            let mut last = Message::default();
+            let response = send(&agent, request, is_foreign);
+            last.end = Some(response.and_then(|response| read(response, &mut last, &sender)));
+            drop(sender.send_blocking(last));
         });
         spawned.map_err(|error| HttpError::Unsent(error.into()))?;
 
         let next = async || {
-            let panicked = |_| Message::End(Err("the HTTP client panicked".into()));
+            let panicked = |_| Message::failure("the HTTP client panicked");
             messages.recv().await.unwrap_or_else(panicked)
         };
         let mut message = next().await;
         let mut keep_alive = KeepAlive::default();
-        if let Message::Head(head) = message {
+        if let Some(head) = message.head.take() {
             keep_alive = KeepAlive::of(&head.headers);
             let mut body = sink.head(head.status, head.headers);
-            message = next().await;
-            while let Message::Body(piece) = message {
-                body.write(&piece).await;
+            body.write(&message.body).await;
+            while message.end.is_none() {
                 message = next().await;
+                body.write(&message.body).await;
             }
         }
-        if let Message::End(Err(error)) = message {
-            return Err(error);
-        }
+        message.end.transpose()?;
         if let Some(agent) = abort.0.take() {
             self.idle.put(origin, keep_alive, agent);
         }
@@ -158,44 +172,63 @@ impl Drop for AbortOnDrop {
     }
 }
 
-/// Makes the request on this thread, and passes the response on piece by piece.
-fn run(agent: Agent, request: Request<Bytes>, sender: &Sender<Message>) -> Result<(), HttpError> {
-    let pass_on = |message| {
-        sender
-            .send_blocking(message)
-            .map_err(|_| "the exchange was aborted")
-    };
-    let (head, body) = send(&agent, request)?.into_parts();
-    pass_on(Message::Head(head))?;
-    // One byte more, so that a whole body does not fill the buffer and make it grow.
-    let fitting = body
+/// Passes a response on piece by piece. What has not been passed on by the end stays in `unsent`.
+fn read(
+    response: Response<Body>,
+    unsent: &mut Message,
+    sender: &Sender<Message>,
+) -> Result<(), HttpError> {
+    let (head, body) = response.into_parts();
+    let short_length = body
         .content_length()
-        .map(|length| length.min(FIRST_BUFFER as u64) as usize + 1);
-    let mut buffer = vec![0; fitting.unwrap_or(FIRST_BUFFER)];
+        .filter(|length| *length < FIRST_BUFFER as u64);
+    // Each message wakes another thread, and a part of a JSON document is of no use to it.
+    let is_one_piece = short_length.is_some() && is_json(&head);
+    unsent.head = Some(head);
+    // One byte more, so that a whole body does not fill the buffer and make it grow.
+    let mut buffer = vec![0; short_length.map_or(FIRST_BUFFER, |length| length as usize + 1)];
     let mut reader = body.into_reader();
     loop {
+        if !is_one_piece || unsent.body.len() >= FIRST_BUFFER {
+            let passed_on = sender.send_blocking(mem::take(unsent));
+            passed_on.map_err(|_| "the exchange was aborted")?;
+        }
         let count = reader.read(&mut buffer).map_err(exchange_error)?;
         if count == 0 {
             return Ok(());
         }
-        pass_on(Message::Body(buffer[..count].into()))?;
+        unsent.body.extend_from_slice(&buffer[..count]);
         if count == buffer.len() {
             buffer.resize(READ_BYTES, 0);
         }
     }
 }
 
-fn send(agent: &Agent, request: Request<Bytes>) -> Result<Response<Body>, HttpError> {
+fn is_json(head: &response::Parts) -> bool {
+    let media_type = head.headers.get(CONTENT_TYPE);
+    head.status == StatusCode::OK
+        && media_type.is_some_and(|value| value.as_bytes().starts_with(b"application/json"))
+}
+
+fn send(
+    agent: &Agent,
+    request: Request<Bytes>,
+    is_foreign: bool,
+) -> Result<Response<Body>, HttpError> {
     let (mut head, body) = request.into_parts();
     let mut unread = &body[..];
+    let run = |request: Request<SendBody<'_>>| match is_foreign {
+        true => send_configured(agent, request),
+        false => agent.run(request),
+    };
     let outcome = if body.is_empty() {
-        send_configured(agent, Request::from_parts(head, SendBody::none()))
+        run(Request::from_parts(head, SendBody::none()))
     } else {
         head.headers.insert(CONTENT_LENGTH, body.len().into());
-        send_configured(
-            agent,
-            Request::from_parts(head, SendBody::from_reader(&mut unread)),
-        )
+        run(Request::from_parts(
+            head,
+            SendBody::from_reader(&mut unread),
+        ))
     };
     // ureq reads the body only once it is connected, and a server runs nothing without the body.
     let is_body_unread = unread.len() == body.len();

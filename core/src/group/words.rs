@@ -57,12 +57,21 @@ pub(super) fn stem(word: &str) -> String {
     Stemmer::create(Algorithm::English).stem(word).into()
 }
 
-/// Numbers the terms of many texts. A word is split and stemmed only the first time that it is met.
+/// Numbers the terms of many texts. A short word is split and stemmed only the first time that it is met.
 #[derive(Default)]
 pub(super) struct Vocabulary {
     terms: BTreeMap<String, usize>,
-    /// The terms of each word as it is written.
-    known: BTreeMap<String, Vec<usize>>,
+    /// The terms of each short word as it is written, under its [`packed`] form.
+    known: BTreeMap<u128, Vec<usize>>,
+}
+
+/// A word of up to 16 bytes as a number, which is compared much faster than text.
+fn packed(word: &str) -> Option<u128> {
+    let mut bytes = [0; 16];
+    bytes
+        .get_mut(..word.len())?
+        .copy_from_slice(word.as_bytes());
+    Some(u128::from_le_bytes(bytes))
 }
 
 impl Vocabulary {
@@ -75,13 +84,14 @@ impl Vocabulary {
     pub(super) fn terms_of(&mut self, text: &str) -> Vec<usize> {
         let mut terms = Vec::new();
         for word in as_written(text) {
-            if let Some(known) = self.known.get(word) {
+            let key = packed(word);
+            if let Some(known) = key.and_then(|key| self.known.get(&key)) {
                 terms.extend(known);
                 continue;
             }
             let new = Vec::from_iter(words(word).iter().map(|part| self.term(part)));
             terms.extend(&new);
-            self.known.insert(word.into(), new);
+            self.known.extend(key.map(|key| (key, new)));
         }
         terms
     }

@@ -156,11 +156,13 @@ impl SimulatedServer {
     }
 
     /// Like [`next_event`](Self::next_event), but gives `None` once the time has reached `until`.
+    #[doc(hidden)]
     pub fn next_event_until(&self, client: &mut ClientState, until: Instant) -> Option<Event> {
         self.drive(client, Some(until))
     }
 
     /// Like [`next_http_event`](Self::next_http_event), but gives `None` once the time has reached `until`.
+    #[doc(hidden)]
     pub fn next_http_event_until(&self, client: &mut HttpState, until: Instant) -> Option<Event> {
         self.drive(client, Some(until))
     }

@@ -146,6 +146,7 @@ impl SimulatedServer {
     }
 
     /// The tools that it lists just now.
+    #[doc(hidden)]
     pub fn listed_tools(&self) -> Vec<Tool> {
         lock(&self.0).state.engine.catalog.tools.clone()
     }

@@ -50,9 +50,9 @@ fn a_dot_reaches_in_unless_it_is_part_of_a_name() {
         ("page.size=big", "`page.size` must be integer, not `big`"),
         (
             "name.first=Ada",
-            "`name` has the type string, so it has no member `first`",
+            "`name` is of type string, so it has no member `first`",
         ),
-        ("a=1 a.b=2", "`a` is not an object, and so has no `b`"),
+        ("a=1 a.b=2", "`a` is not an object, so it has no member `b`"),
         ("rows.1.size=1", "`rows.0` is missing"),
         (
             "rows.size=1",

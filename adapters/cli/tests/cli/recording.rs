@@ -41,7 +41,7 @@ fn a_replay_prints_and_exits_as_the_command_did() {
         replay(&shell, "listen --replay a.jsonl --tools")
             .fails(if version == "2025-06-18" { 0 } else { 2 }, &[]);
         replay(&shell, "read lab://blob --replay a.jsonl").text();
-        shell.run("tools --replay a.jsonl").fails(2, &["name none"]);
+        shell.run("tools --replay a.jsonl").fails(2, &["not both"]);
     }
 }
 

@@ -145,7 +145,7 @@ fn the_server_stays_until_the_connection_is_closed() {
     assert_eq!(open.number("pid"), server);
     open.shell.run("open a").fails(2, &["already open"]);
     open.run("tools --mode legacy")
-        .fails(2, &["`--mode` goes with `open`"]);
+        .fails(2, &["`--mode` cannot be used with `--session`"]);
     open.run("tools --assume-pkce")
         .fails(2, &["`--assume-pkce` goes with `open`"]);
     assert_eq!(

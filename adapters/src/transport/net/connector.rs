@@ -27,9 +27,13 @@ use ureq::{Agent, Error, Proxy, SendBody};
 /// Output up to this size is held back, so that a request's head and body share one system call.
 const COALESCED_BYTES: usize = 16 << 10;
 
-/// An agent for requests to the origin of `uri`.
+/// An agent for requests to the origin of `uri`. It has the settings that `Http` demands, and no timeouts.
 pub(crate) fn default_agent(network: &Arc<Network>, uri: &Uri) -> io::Result<Agent> {
-    let mut config = Agent::config_builder().proxy(None).max_idle_age(MAX_AGE);
+    let mut config = Agent::config_builder()
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .proxy(None)
+        .max_idle_age(MAX_AGE);
     if let Some(proxy) = network.forward_proxy(uri)? {
         // ureq must know of this kind of proxy, since it changes how a request is written.
         config = config.proxy(Some(

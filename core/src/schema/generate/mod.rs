@@ -75,6 +75,7 @@ impl Generator {
     }
 
     /// How many further cases it takes to get through the edges.
+    #[doc(hidden)]
     pub fn edge_cases(&self) -> usize {
         (self.edges.len() * INVALID_EVERY).div_ceil(INVALID_EVERY - 1)
     }
