@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 /// A server that runs as a subprocess, and speaks on its standard input and output.
 ///
-/// No shell is involved. The program gets only a few harmless variables, such as `PATH` and `HOME`,
-/// and those that you add. It is ended with the client, along with all that it has started.
+/// No shell is involved. The program gets only a few harmless environment variables, such as `PATH` and `HOME`, and
+/// those that you add. When the client closes, it ends the program and every process that this has started.
 ///
 /// To set its user or the like, connect to a `std::process::Command` instead.
 ///
@@ -53,12 +53,12 @@ impl Command {
         self
     }
 
-    /// Sets a variable.
+    /// Sets an environment variable.
     pub fn env(self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.envs([(name, value)])
     }
 
-    /// Sets variables.
+    /// Sets environment variables.
     pub fn envs(
         mut self,
         variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
@@ -71,7 +71,7 @@ impl Command {
         self
     }
 
-    /// Passes on every variable of this process, with any secrets in them.
+    /// Passes on every environment variable of this process, including any secrets.
     pub fn inherit_env(self) -> Self {
         Self {
             inherit_env: true,

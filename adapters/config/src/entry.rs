@@ -14,8 +14,8 @@ use std::{env, fmt};
 
 /// One server as a file defines it, with its variables not yet filled in.
 ///
-/// [`resolve`](Self::resolve) says how to reach it. Its timeouts, its OAuth settings and the tools
-/// that are turned off are for the caller to apply.
+/// [`resolve`](Self::resolve) tells you how to reach the server. You have to apply its timeouts, its OAuth settings
+/// and its disabled tools yourself, unless you add it to a group.
 #[derive(Clone)]
 pub struct Entry {
     pub(super) name: String,
@@ -56,34 +56,36 @@ pub(super) struct Standing {
 }
 
 impl Entry {
-    /// The name that the file gives it.
+    /// The server's name in the file.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The file.
+    /// The file that defines the server.
     pub fn file(&self) -> &Path {
         &self.origin.file
     }
 
-    /// Whose file that is, where its place or its form tells: `amp`, `claude-code`, `claude-desktop`, `cline`, `codex`,
-    /// `continue`, `copilot`, `crush`, `cursor`, `gemini`, `goose`, `opencode`, `vscode`, `windsurf` or `zed`.
+    /// The host that the file belongs to, if its path or its format shows that: `amp`, `claude-code`,
+    /// `claude-desktop`, `cline`, `codex`, `continue`, `copilot`, `crush`, `cursor`, `gemini`, `goose`, `opencode`,
+    /// `vscode`, `windsurf` or `zed`.
     pub fn host(&self) -> Option<&str> {
         Some(self.origin.host.name).filter(|name| !name.is_empty())
     }
 
-    /// False for an entry of a project's file that was only found, until the user approves it in its host.
-    /// Such an entry does not [resolve](Self::resolve). To [load](super::Servers::load) its file is to approve it.
+    /// Whether the server may be started. An entry that was discovered in a project's file needs the user's
+    /// approval in its host, and does not [resolve](Self::resolve) without it. [Loading](super::Servers::load) a
+    /// file approves its entries.
     pub fn is_approved(&self) -> bool {
         self.trust == Trust::Approved
     }
 
-    /// Whether the file, or another of its host's, turns it off.
+    /// Whether this file, or another file of the same host, turns the server off.
     pub fn is_disabled(&self) -> bool {
         self.disabled_by.is_some()
     }
 
-    /// Fails, and names the file, if that tool of the server is denied or is not among those allowed.
+    /// Fails if the config turns this tool off. The error names the file.
     pub fn check_tool(&self, tool: &str) -> Result<()> {
         if self.unclear.is_some() {
             self.definition()?;
@@ -98,18 +100,18 @@ impl Entry {
         }
     }
 
-    /// How long its host lets connecting take, if the file says.
+    /// The timeout for connecting, if the file sets one.
     pub fn connect_timeout(&self) -> Option<Duration> {
         self.timeouts.connect
     }
 
-    /// How long its host lets a call take, if the file says.
+    /// The timeout for a call, if the file sets one.
     pub fn call_timeout(&self) -> Option<Duration> {
         self.timeouts.call
     }
 
-    /// Gives `oauth` the entry's client id, secret, scopes and redirect URI, with their variables
-    /// filled in from the environment. Gives `None` if the entry turns signing in off.
+    /// Adds the entry's client id, secret, scopes and redirect URI to `oauth`, with their environment variables
+    /// filled in. Returns `None` if the entry turns OAuth off.
     #[cfg(feature = "oauth")]
     pub fn oauth(
         &self,
@@ -128,8 +130,8 @@ impl Entry {
         applied.map_err(|why| self.fault(&why))
     }
 
-    /// The program's name, or the URL's scheme and host: nothing that may be a secret.
-    /// Fails if the definition is wrong.
+    /// The program's name, or the URL's scheme and host. Arguments and paths are left out, because they may be
+    /// secret. Fails if the definition is invalid.
     pub fn summary(&self) -> Result<String> {
         self.definition().map(Definition::summary)
     }
@@ -140,7 +142,8 @@ impl Entry {
         self.resolve_with(|name| env::var(name).ok())
     }
 
-    /// Fills the variables in from `lookup`. It is asked for `${input:id}` by the name `input:id`.
+    /// Like [`resolve`](Self::resolve), but takes the variables from `lookup`. For `${input:id}`, it looks up the
+    /// name `input:id`.
     pub fn resolve_with(&self, mut lookup: impl FnMut(&str) -> Option<String>) -> Result<Launch> {
         let definition = self.definition()?;
         self.check_allowed()?;

@@ -94,10 +94,10 @@ impl Files {
 }
 
 impl Servers {
-    /// Reads one file. To name a file is to approve its servers. `${workspaceFolder}` is the project that the
-    /// file is in, if it has a project's file name, and else the current directory.
+    /// Reads one file, and treats its servers as approved. If the file has the name of a project's config file,
+    /// `${workspaceFolder}` is that project. Otherwise it is the current directory.
     ///
-    /// If its path tells its host, what that host's other files turn off stays off.
+    /// If the path shows which host the file belongs to, whatever that host's other files turn off stays off.
     pub fn load(file: impl AsRef<Path>) -> Result<Self> {
         let place = places::recognise(&absolute(file.as_ref()));
         let project = Project::around(place.project.as_deref().unwrap_or(Path::new(".")));
@@ -125,12 +125,14 @@ impl Servers {
     /// Reads the user's own files of every host, and those of the project that the folder `project`
     /// is in. A project's server [needs the user's approval](Entry::is_approved).
     ///
-    /// A file that cannot be read costs its own servers, and those that it may have rules for; see [`problems`](Self::problems).
+    /// If a file cannot be read, its own servers are unavailable, and so are those that it may have rules for.
+    /// [`problems`](Self::problems) lists such files.
     pub fn discover(project: impl AsRef<Path>) -> Self {
         Self::gather(project.as_ref(), true)
     }
 
-    /// Like [`discover`](Self::discover), but without the project's servers. What its files turn off stays off.
+    /// Like [`discover`](Self::discover), but without the project's servers. Whatever the project's files turn off
+    /// stays off.
     pub fn of_user(project: impl AsRef<Path>) -> Self {
         Self::gather(project.as_ref(), false)
     }
@@ -184,12 +186,12 @@ impl Servers {
         }
     }
 
-    /// Every definition that was found. Several may have one name.
+    /// Every definition that was found. Several may have the same name.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
     }
 
-    /// Each name once, in order.
+    /// The servers' names, in order and without duplicates.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.meanings.keys().map(String::as_str)
     }
@@ -199,10 +201,11 @@ impl Servers {
         &self.problems
     }
 
-    /// The server called `name`, or as `HOST:NAME` that of one [host](Entry::host).
+    /// The server called `name`. Write `HOST:NAME` to choose among several [hosts](Entry::host).
     ///
-    /// Fails if two files define it differently, so that a project cannot take over a server of the
-    /// user's; and for the same reason if only the project defines it while a file of the user's is broken.
+    /// Fails if two files define the name differently, so that a project cannot take over one of the user's
+    /// servers. For the same reason, it fails if only the project defines the name and one of the user's files
+    /// cannot be read.
     pub fn get(&self, name: &str) -> Result<&Entry> {
         let of_host = || {
             let (typed, name) = name.split_once(':')?;

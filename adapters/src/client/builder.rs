@@ -17,15 +17,15 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The settings of a client. A setting that is wrong makes `connect` fail; one that does not apply
-/// to the target, such as a header for a subprocess, is ignored.
+/// Configures a client. An invalid setting makes `connect` fail. A setting that does not apply to the target, such
+/// as a header for a subprocess, is ignored.
 ///
-/// *Handlers* answer the server's questions, and registering one declares its capability. Each
-/// question runs on a thread of its own, and a panic there only refuses that question. An
-/// [`RpcError`](crate::model::RpcError) that a handler returns goes to the server as it is.
+/// *Handlers* are callbacks that answer the server's questions, and registering one declares its capability. Each
+/// question runs on its own thread, so a panic only refuses that question. If a handler returns an
+/// [`RpcError`](crate::model::RpcError), the server gets it unchanged.
 ///
-/// *Observers* are told things. They are called in order on one thread, and have seen all that came
-/// before a call's result by the time that it is given, unless they are more than a second behind.
+/// *Observers* are callbacks for logs, notifications and warnings. They are called in order on one thread. A call's
+/// result waits until they have seen everything that came before it, for at most a second.
 ///
 /// A [hosted](crate::hosted) client has no thread for either: both run inside its connection's future.
 ///
@@ -46,7 +46,7 @@ pub struct Builder<F: Flavor> {
 }
 
 impl<F: Flavor> Client<F> {
-    /// The way to connect with other settings than the defaults.
+    /// Returns a builder, for connecting with settings other than the defaults.
     pub fn builder(target: impl Into<Target>) -> Builder<F> {
         Builder {
             settings: Settings::new(target.into()),
@@ -61,7 +61,7 @@ impl<F: Flavor> Builder<F> {
         self
     }
 
-    /// What the client says of itself.
+    /// Sets the name and version that the client reports to the server.
     ///
     /// ```
     /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
@@ -72,7 +72,7 @@ impl<F: Flavor> Builder<F> {
         self.set(|settings| settings.config.client_info = info)
     }
 
-    /// How the protocol revision is chosen.
+    /// Sets how the protocol revision is chosen.
     ///
     /// ```
     /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
@@ -83,13 +83,13 @@ impl<F: Flavor> Builder<F> {
         self.set(|settings| settings.config.mode = mode)
     }
 
-    /// Connects without a round trip, from a saved [`Client::discovery`]. If the server turns out
-    /// to have changed, the client negotiates then.
+    /// Connects without a round trip, from a saved [`Client::discovery`]. If the server turns out to have changed,
+    /// the client negotiates again.
     pub fn discovery(self, saved: DiscoverResult) -> Self {
         self.set(|settings| settings.config.discovery = Some(saved))
     }
 
-    /// Changes the bounds on time and memory.
+    /// Changes the limits on time and memory.
     ///
     /// ```
     /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
@@ -100,7 +100,7 @@ impl<F: Flavor> Builder<F> {
         self.set(|settings| change(&mut settings.config.limits))
     }
 
-    /// How long connecting may take, and each call without progress.
+    /// Sets how long connecting may take, and how long each call may go without progress.
     ///
     /// ```
     /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
@@ -114,7 +114,7 @@ impl<F: Flavor> Builder<F> {
         })
     }
 
-    /// Turns each fault and all noise of the server's from a warning into an error: for testing your own server.
+    /// Turns the warnings about a server's faults and stray output into errors. Use it to test your own server.
     pub fn strict(self) -> Self {
         self.set(|settings| settings.config.strict = true)
     }
@@ -125,7 +125,7 @@ impl<F: Flavor> Builder<F> {
         self.set(|settings| settings.config.validate_output = true)
     }
 
-    /// Asks from the start for log messages of this level and above.
+    /// Asks the server for log messages of this level and above, from the moment of connecting.
     pub fn log_level(self, level: LogLevel) -> Self {
         self.set(|settings| settings.config.log_level = Some(level))
     }
@@ -135,14 +135,14 @@ impl<F: Flavor> Builder<F> {
         self.set(|settings| settings.config.sampling_tools = true)
     }
 
-    /// Sends no progress token, for servers that refuse a call with `_meta`. No progress is
-    /// reported then, and none renews a call's timeout.
+    /// Sends no progress token, for servers that refuse a call with `_meta`. The server then reports no progress,
+    /// so progress cannot extend a call's timeout.
     pub fn without_progress(self) -> Self {
         self.set(|settings| settings.config.progress = false)
     }
 
-    /// Neither declares the Tasks extension nor asks for a task of 2025-11-25, so that the server
-    /// makes no tasks.
+    /// Keeps the server from making tasks. The client neither declares the Tasks extension nor asks for a task in
+    /// revision 2025-11-25.
     pub fn without_tasks(self) -> Self {
         self.set(|settings| settings.config.tasks = false)
     }
@@ -162,8 +162,8 @@ impl<F: Flavor> Builder<F> {
         self.extension(apps::EXTENSION, json!({"mimeTypes": [apps::MIME_TYPE]}))
     }
 
-    /// Passes every call through `middleware`, which may change it, answer it or refuse it. The first that is
-    /// added is the outermost. The module [`middleware`](crate::middleware) has examples.
+    /// Passes every call through `middleware`, which may change it, answer it or refuse it. The first one that you
+    /// add is the outermost. The module [`middleware`](crate::middleware) has examples.
     pub fn middleware<T>(
         self,
         middleware: impl Fn(Request, Next) -> T + Send + Sync + 'static,
@@ -178,12 +178,12 @@ impl<F: Flavor> Builder<F> {
         })
     }
 
-    /// Runs the client, and a server in this process, on a clock that the test moves.
+    /// Runs the client and an in-process server on a clock that your test advances.
     pub fn clock(self, clock: &ManualClock) -> Self {
         self.set(|settings| settings.clock = Some(clock.clone()))
     }
 
-    /// Has a server in this process tell the real cause of a crash, not "Internal server error".
+    /// Makes an in-process server report the real cause of a crash, instead of "Internal server error".
     pub fn reveal_server_errors(self) -> Self {
         self.set(|settings| settings.reveal_errors = true)
     }
@@ -205,7 +205,8 @@ impl<F: Flavor> Builder<F> {
         self.set(|settings| observer!(settings.observers, Arc, Notification(notification) => observer(notification)))
     }
 
-    /// Observes what was forgiven or worked around. Without this, warnings go to the `log` crate.
+    /// Observes warnings about server faults that the client tolerated or worked around. Without this, they go to
+    /// the `log` crate.
     ///
     /// ```
     /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
@@ -245,7 +246,8 @@ impl<F: Flavor> Builder<F> {
         self.set(|settings| observer!(settings.observers, Arc, Stderr(line) => observer(&line)))
     }
 
-    /// A handle by which another thread or task can stop `connect`. It does nothing once that has succeeded.
+    /// Returns a handle with which another thread or task can cancel `connect`. It does nothing once the client has
+    /// connected.
     pub fn cancel_handle(&mut self) -> CancelHandle {
         self.settings
             .cancel_handle
@@ -253,10 +255,10 @@ impl<F: Flavor> Builder<F> {
             .clone()
     }
 
-    /// Says who is signed in, for a group's [catalog](crate::group::Group::catalog). Any text will do that differs
-    /// between accounts; only its hash is kept.
+    /// Identifies the signed-in account, for a group's [catalog](crate::group::Group::catalog). You can use any
+    /// text that differs between accounts. Only its hash is stored.
     ///
-    /// A server has no catalog without it if it is reached with OAuth, a source of tokens or headers, a client
+    /// Without an identity, no catalog is kept for a server that uses OAuth, a token or header source, a client
     /// certificate, a Unix socket or middleware.
     #[cfg(feature = "group")]
     pub fn identity(self, identity: impl Fn() -> String + Send + Sync + 'static) -> Self {
@@ -266,7 +268,7 @@ impl<F: Flavor> Builder<F> {
 
 #[cfg(feature = "http")]
 impl<F: Flavor> Builder<F> {
-    /// Adds a header to every request to the server. It goes to no other origin.
+    /// Adds a header to every request to the server. It is never sent to another origin.
     ///
     /// ```
     /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
@@ -336,18 +338,18 @@ impl<F: Flavor> Builder<F> {
         self.set(|settings| settings.network.use_unix_socket(path.into()))
     }
 
-    /// Uses no proxy, whatever the environment says.
+    /// Uses no proxy, even if an environment variable names one.
     pub fn without_proxy(self) -> Self {
         self.set(|settings| settings.network.use_proxy(None))
     }
 
-    /// Trusts the certificates in `pem` beside the system's, such as those of a private CA.
+    /// Trusts the certificates in `pem` in addition to the system's, for example those of a private CA.
     #[cfg(feature = "tls")]
     pub fn root_certificates(self, pem: impl AsRef<[u8]>) -> Self {
         self.set(|settings| settings.network.trust(pem.as_ref()))
     }
 
-    /// Shows the server this certificate chain, with its private key. Both are PEM.
+    /// Presents this certificate chain to the server, for mutual TLS. The chain and its private key are both PEM.
     #[cfg(feature = "tls")]
     pub fn client_certificate(self, chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Self {
         self.set(|settings| settings.network.identify(chain.as_ref(), key.as_ref()))

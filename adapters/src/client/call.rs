@@ -119,7 +119,7 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         self
     }
 
-    /// How long the call may go without progress, in place of [`Limits::call_timeout`](crate::Limits).
+    /// Sets how long this call may go without progress. It overrides [`Limits::call_timeout`](crate::Limits).
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -130,7 +130,7 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         self.with(|request| request.timeout(timeout))
     }
 
-    /// How long it may take in all, in place of [`Limits::total_timeout`](crate::Limits).
+    /// Sets how long this call may take in total. It overrides [`Limits::total_timeout`](crate::Limits).
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -142,12 +142,12 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         self.with(|request| request.total_timeout(timeout))
     }
 
-    /// The page that a listing starts at: the `next_cursor` of the page before.
+    /// Starts a listing at this page. Pass the `next_cursor` of the previous page.
     pub fn cursor(self, cursor: impl Into<String>) -> Self {
         self.with(|request| request.cursor(cursor))
     }
 
-    /// The arguments that are already filled in, for a completion.
+    /// For a completion, sets the arguments that are already filled in.
     pub fn filled(self, arguments: impl Serialize) -> Self {
         self.with(|request| request.filled(arguments))
     }
@@ -163,17 +163,19 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         self.with(|request| request.meta(meta))
     }
 
-    /// Adds the members of an object to the request's parameters: those of a later revision or
-    /// of one server. Any that the verb may write itself, such as `name`, is left out, so they
-    /// can be passed on from elsewhere. With any, the call bypasses the cache.
+    /// Adds the members of an object to the request's parameters, for a later revision or a particular server.
+    /// Members that the client writes itself, such as `name`, are ignored, so you can pass on parameters from
+    /// elsewhere. A call with extra parameters bypasses the cache.
     pub fn extra(self, extra: impl Serialize) -> Self {
         self.with(|request| request.extra(extra))
     }
 
-    /// Sets an HTTP header for every request of this call, in place of the client's of that name. Other transports ignore it.
+    /// Sets an HTTP header for every request of this call. It replaces the client's header of the same name. Other
+    /// transports ignore it.
     ///
-    /// It goes to no other origin, and into no log or recording. The call may be someone else's, so it bypasses the cache
-    /// and its cookies are not kept. With its own `Authorization`, a 401 ends it, and the client's token is not tried.
+    /// The header is never sent to another origin, logged or recorded. The call may be on behalf of another user,
+    /// so it bypasses the cache and its cookies are not kept. If you set `Authorization`, a 401 ends the call, and
+    /// the client's own token is not tried.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client, token: &str) -> sansmcp::Result<()> {
@@ -203,8 +205,8 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         self.with(|request| request.named_by(parameter))
     }
 
-    /// Says that running this twice does no harm, so that it is sent again after a failure that
-    /// leaves its fate unknown. Reads always are.
+    /// Declares that running this call twice does no harm, so that the client may retry it even if it may have run.
+    /// Calls that only read are always repeatable.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -215,7 +217,7 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         self.with(Request::repeatable)
     }
 
-    /// How the call uses the cache.
+    /// Sets how the call uses the cache.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -226,9 +228,10 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         self.with(|request| request.cache(policy))
     }
 
-    /// Calls `report` with each report of progress, in the thread or task that waits for the call.
+    /// Calls `report` with each progress notification, in the thread or task that waits for the call.
     ///
-    /// Once the call is cancelled or its time is up, `report` has 100 ms for the reports that still wait.
+    /// Once the call is cancelled or has timed out, `report` has 100 ms to handle the notifications that are still
+    /// queued.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -244,7 +247,7 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         self.with(Request::with_progress)
     }
 
-    /// A handle by which another thread or task can cancel the call.
+    /// Returns a handle with which another thread or task can cancel the call.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -275,9 +278,10 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         }
     }
 
-    /// Sends the request now, and leaves the waiting for later.
+    /// Sends the request now. You can wait for the result later.
     ///
-    /// [Middleware](crate::middleware) runs until it has to wait, and goes on when the call is next waited for or looked at.
+    /// [Middleware](crate::middleware) runs until it has to wait, and continues when you next wait for the call or
+    /// check on it.
     pub fn start(mut self) -> Self {
         self.queue_request();
         if let Stage::Intercepted(call) = &mut self.stage {
@@ -286,7 +290,7 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         self
     }
 
-    /// The call's id while it is under way, by which a handler knows it as its [`asker`](crate::Client::asker).
+    /// The call's id while it is in progress. A handler finds the same id in its [`asker`](crate::Client::asker).
     pub fn id(&self) -> Option<CallId> {
         match &self.stage {
             Stage::Started(call) => Some(*call),
@@ -295,9 +299,11 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         }
     }
 
-    /// Gives the result if it is there, and never waits: for a loop that looks once a frame.
+    /// Returns the result if it has arrived, and never waits. Use it in a game loop or a UI that checks once per
+    /// frame.
     ///
-    /// It starts the call if need be, and passes on its progress. The result is given once, and then `None`.
+    /// It starts the call if necessary, and runs the progress callback. After it has returned the result once, it
+    /// returns `None`.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -320,7 +326,7 @@ impl<'a, T, F: Flavor> Call<'a, T, F> {
         }
     }
 
-    /// Whether the result is there, so that waiting for it would take no time.
+    /// Whether the result has arrived, so that waiting for it would take no time.
     pub fn is_finished(&self) -> bool {
         match &self.stage {
             Stage::Intercepted(call) => call.borrow_mut().advance(Waker::noop()).is_ready(),

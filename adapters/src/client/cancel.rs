@@ -18,7 +18,8 @@ impl CancelHandle {
         Self(Arc::new(Mutex::new(State::Idle)))
     }
 
-    /// Ends it with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled), also if it has yet to start. Does nothing if it has ended.
+    /// Ends the operation with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled), even if it has not started
+    /// yet. Does nothing if it has already ended.
     pub fn cancel(&self) {
         let state = mem::replace(&mut *lock(&self.0), State::Cancelled);
         if let State::Attached(cancel) = state {

@@ -7,12 +7,12 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
 
-/// The changes that a server announces, or the notifications of a [`stream`](crate::Client::stream): an `Iterator` when blocking, a `Stream` on smol, and with an
-/// async `next` when hosted.
+/// The changes that a server announces, or the notifications of a [`stream`](crate::Client::stream). It is an
+/// `Iterator` on the blocking client and a `Stream` on smol. On the hosted client it has an async `next`.
 ///
-/// It just ends if the server ends it cleanly, or if it is cancelled. If it is lost, or its client
-/// is closed, its last item is the error. Equal changes that wait to be read count as one.
-/// Dropping it unsubscribes.
+/// It ends without an error if the server ends it cleanly, or if it is cancelled. If the connection is lost or the
+/// client is closed, its last item is the error. Identical changes that have not been read yet are merged. Dropping
+/// the listener unsubscribes.
 #[must_use = "dropping a listener unsubscribes"]
 pub struct Listener<F: Flavor, T = Change> {
     shared: Arc<Shared>,

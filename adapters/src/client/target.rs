@@ -123,8 +123,8 @@ fn spawn(
 impl Target {
     /// A byte stream of your own, read and written by two threads.
     ///
-    /// Closing the client drops the writer. The thread that reads ends when the reader does, so
-    /// the other side should take that as its cue to hang up.
+    /// Closing the client drops the writer. The reading thread ends only when the reader does, so the other side
+    /// should then close its end too.
     pub fn stream(reader: impl Read + Send + 'static, writer: impl Write + Send + 'static) -> Self {
         Self::threaded(reader, writer, || ())
     }

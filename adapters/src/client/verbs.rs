@@ -16,14 +16,14 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-/// A connection to an MCP server. Name it as [`blocking::Client`](crate::blocking::Client),
+/// A connection to an MCP server. You normally use it as [`blocking::Client`](crate::blocking::Client),
 /// `smol::Client` or [`hosted::Client`](crate::hosted::Client).
 ///
-/// Unless it is hosted, it is connected from the moment it exists. Clones share the connection, and any number of
-/// calls may be under way at once. It disconnects when it is closed, or when the last clone is
-/// dropped; the client that a handler is given does not count. A closed client stays closed.
+/// Unless it is hosted, a client is already connected when you get it. Clones share the connection, and any number
+/// of calls may be in progress at once. The client disconnects when you close it or drop its last clone; the clone
+/// that a handler gets does not count. A closed client cannot be reopened.
 ///
-/// Each verb gives a [`Call`], which takes options and is then waited for or awaited.
+/// Each request method returns a [`Call`]. Set any options on that, and then wait for it or await it.
 ///
 /// ```
 /// use sansmcp::server::{Reply, Server};
@@ -130,7 +130,8 @@ impl<F: Flavor> Client<F> {
         self.shared().state().negotiated.as_ref().map(read)
     }
 
-    /// How the client stands with its server just now. [`Builder::on_status`](crate::Builder::on_status) watches it.
+    /// The current state of the connection. To be told of changes, use
+    /// [`Builder::on_status`](crate::Builder::on_status).
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -148,19 +149,20 @@ impl<F: Flavor> Client<F> {
         self.shared().state().process_id
     }
 
-    /// On the client that a handler is given: the call that its question belongs to.
+    /// Inside a handler, returns the call that the server's question belongs to.
     ///
-    /// A legacy server on a byte stream does not say, so there it is known only while no other call is out.
+    /// A legacy server on a byte stream does not say which call it asks about. The call is then known only if no
+    /// other call is in progress.
     pub fn asker(&self) -> Option<&Asker> {
         self.handle.asker.as_ref()
     }
-    /// The server's name in its [`Group`](crate::group::Group), by which a handler knows which server asks.
+    /// The server's name in its [`Group`](crate::group::Group). It tells a handler which server is asking.
     #[cfg(feature = "group")]
     pub fn name_in_group(&self) -> Option<&str> {
         self.shared().name_in_group.as_deref()
     }
 
-    /// The revision that was agreed on.
+    /// The protocol revision that the client and the server agreed on.
     ///
     /// A legacy server may ask a question before it answers `initialize`. The handler then gets the
     /// revision that the client has offered, under which its answer is written.
@@ -180,12 +182,12 @@ impl<F: Flavor> Client<F> {
         }
     }
 
-    /// The revision that was agreed on, once one is.
+    /// The protocol revision, or `None` if the client has not connected yet.
     pub fn try_protocol_version(&self) -> Option<ProtocolVersion> {
         self.negotiated(|connection| connection.protocol_version)
     }
 
-    /// What the server says of itself, if it does.
+    /// The server's name and version, if it reported them.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -199,7 +201,7 @@ impl<F: Flavor> Client<F> {
             .flatten()
     }
 
-    /// What the server offers.
+    /// The capabilities that the server declared.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -213,7 +215,7 @@ impl<F: Flavor> Client<F> {
             .unwrap_or_default()
     }
 
-    /// How to use the server, for a model.
+    /// The server's instructions for a model, if it has any.
     pub fn instructions(&self) -> Option<String> {
         self.negotiated(|connection| connection.instructions.clone())
             .flatten()
@@ -241,9 +243,10 @@ impl<F: Flavor> Client<F> {
         call!(self, Request::list_all_tools(), Response::Tools(all) => *all)
     }
 
-    /// Runs a tool to its end, through any questions and task. `arguments` is an object, or `()`.
+    /// Calls a tool and gets its result. The client answers any questions and follows any task on the way.
+    /// `arguments` is an object, or `()`.
     ///
-    /// A tool that fails gives a result with `is_error`, not an `Err`.
+    /// If the tool itself fails, you get a result with `is_error` set, not an `Err`.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -270,7 +273,8 @@ impl<F: Flavor> Client<F> {
         call!(self, request, Response::CallTool(result) => result)
     }
 
-    /// Like [`call_tool`](Self::call_tool), but if the server makes a task of it, gives that and does not follow it.
+    /// Like [`call_tool`](Self::call_tool), but if the server makes a task, this returns the task without waiting
+    /// for its result.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -290,7 +294,7 @@ impl<F: Flavor> Client<F> {
             Response::CallTool(result) => ToolOutcome::Finished(result), Response::Task(task) => ToolOutcome::Task(task)).refuse_in_group()
     }
 
-    /// The state of a task.
+    /// Gets the state of a task.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -301,8 +305,8 @@ impl<F: Flavor> Client<F> {
         call!(self, Request::get_task(id), Response::Task(task) => *task)
     }
 
-    /// Follows a task to its result, in this process or another. Cancelling or dropping the call
-    /// cancels the task; a timeout or a close leaves it running.
+    /// Waits for the result of a task, which another process may have started. Cancelling or dropping the call
+    /// cancels the task. A timeout, or closing the client, leaves it running.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -346,7 +350,7 @@ impl<F: Flavor> Client<F> {
         call!(self, Request::unsubscribe_resource(uri), _ => ())
     }
 
-    /// Fills a prompt in. `arguments` is an object of strings, or `()`.
+    /// Gets a prompt with its arguments filled in. `arguments` is an object of strings, or `()`.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -380,7 +384,7 @@ impl<F: Flavor> Client<F> {
         call!(self, Request::complete(reference, argument, value), Response::Complete(result) => result.completion)
     }
 
-    /// Listens for changes. The call ends once the server has acknowledged.
+    /// Listens for changes. The call returns a listener once the server has acknowledged the subscription.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -415,25 +419,27 @@ impl<F: Flavor> Client<F> {
         call!(self, Request::ping(), _ => ())
     }
 
-    /// The entry of the skill whose `SKILL.md` is at `uri`.
+    /// Gets the entry of the skill whose `SKILL.md` is at `uri`.
     #[cfg(feature = "skills")]
     pub fn get_skill(&self, uri: &str) -> Call<'static, Skill, F> {
         call!(self, Request::get_skill(uri), Response::Skill(result) => result.skill)
     }
 
-    /// A file of a skill, such as `SKILL.md`, verified against the size, digest and front matter of its entry.
+    /// Reads a file of a skill, such as `SKILL.md`, and verifies it against the size, digest and front matter in
+    /// the skill's entry.
     #[cfg(feature = "skills")]
     pub fn read_skill(&self, skill: &Skill, path: &str) -> Call<'static, Vec<u8>, F> {
         call!(self, Request::read_skill(skill, path), Response::SkillFile(bytes) => bytes)
     }
 
-    /// The [view](crate::apps) at a tool's [`view_uri`](Tool::view_uri), with the policy to show it under.
+    /// Reads the [view](crate::apps) at a tool's [`view_uri`](Tool::view_uri), with the policy under which to show
+    /// it.
     pub fn read_view(&self, uri: &str) -> Call<'static, View, F> {
         call!(self, Request::read_resource(uri), Response::ReadResource(read) => View::new(&read)?)
     }
 
-    /// Any method, with `params` as given. The result is decoded as any `T`; [`Json`] leaves it raw.
-    /// [`Call::named_by`] gives it an `Mcp-Name`.
+    /// Sends a request with any method, and with `params` unchanged. The result is decoded as `T`; use [`Json`] to
+    /// keep it raw. [`Call::named_by`] adds an `Mcp-Name` header.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -450,13 +456,15 @@ impl<F: Flavor> Client<F> {
         guarded(method, call)
     }
 
-    /// Any method whose request stays open. The call ends at once, and its listener gives the notifications that the
-    /// server sends for the request, or the request's error. Dropping the listener cancels the request.
+    /// Sends a request that stays open. The call returns a listener at once, which yields the server's
+    /// notifications for the request, or the request's error. Dropping the listener cancels the request.
     ///
-    /// A notification is the request's if its `_meta` has the request's id as `io.modelcontextprotocol/subscriptionId`,
-    /// or if it has no such id and comes in the request's HTTP response. Progress and log messages go their usual ways.
+    /// A notification belongs to the request if its `_meta` has the request's id as
+    /// `io.modelcontextprotocol/subscriptionId`, or if it has no such id and arrives in the request's HTTP
+    /// response. Progress and log messages go to their usual callbacks.
     ///
-    /// A stream has only the timeouts that are set on its call. [`Call::timeout`] is then the longest silence.
+    /// A stream has only the timeouts that you set on its call. [`Call::timeout`] then limits the time between
+    /// notifications.
     ///
     /// ```
     /// # fn f(client: sansmcp::blocking::Client) -> sansmcp::Result<()> {
@@ -499,7 +507,7 @@ impl<F: Flavor> Client<F> {
         Ok(())
     }
 
-    /// Tells the server that the handler for roots would now answer otherwise.
+    /// Tells the server that the list of roots has changed.
     pub fn notify_roots_changed(&self) {
         self.shared().send(Command::RootsChanged);
     }

@@ -55,7 +55,7 @@ pub(crate) trait Sender: Send + Sync {
     fn protocol_version(&self) -> Option<sansmcp_core::model::ProtocolVersion>;
 }
 
-/// The rest of the way to the server, for one call.
+/// The remaining middleware and the server, for one call.
 pub struct Next {
     layers: Arc<[Layer]>,
     position: usize,
@@ -63,9 +63,9 @@ pub struct Next {
 }
 
 impl Next {
-    /// Passes `request` on, and gives its outcome. Dropping the future cancels the request.
+    /// Passes `request` on, and returns its outcome. Dropping the future cancels the request.
     ///
-    /// It can be called again, as for a retry. Once a tool may have run, a further tool call or raw request fails without
+    /// You can call it again to retry. Once a tool may have run, a further tool call or raw request fails without
     /// being sent, unless it is [`repeatable`](Request::repeatable).
     pub fn run(&self, request: Request) -> impl Future<Output = Result<Response>> + Send + use<> {
         let rest = Self {

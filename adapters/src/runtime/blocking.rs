@@ -24,7 +24,7 @@ pub use crate::transport::server::{serve, serve_stdio};
 #[cfg(feature = "http")]
 pub use {crate::transport::ureq::Ureq, ureq};
 
-/// The blocking client. Its verbs are those of [`crate::Client`].
+/// The blocking client. Its request methods are documented on [`crate::Client`].
 pub type Client = crate::Client<Blocking>;
 
 /// The [`Flavor`] of the blocking client.
@@ -73,10 +73,10 @@ impl Client {
         Self::builder(target).connect()
     }
 
-    /// Cancels the calls of every clone, ends the session or the subprocess, and waits for that.
+    /// Cancels the calls of every clone, ends the session or the subprocess, and waits until that is done.
     ///
-    /// Fails if that went wrong, or if the connection had already been lost for good. Dropping the
-    /// last clone does the same, without telling.
+    /// Fails if closing went wrong, or if the connection had already been lost permanently. Dropping the last clone
+    /// also closes the client, but cannot report an error.
     pub fn close(&self) -> Result<()> {
         let shared = self.shared();
         shared.close();
@@ -105,7 +105,7 @@ impl Builder<Blocking> {
         Ok(client)
     }
 
-    /// Makes the requests to a URL, and those of a sign-in, with a ureq agent of your own.
+    /// Uses your own ureq agent for the requests to a URL, including those of a sign-in.
     #[cfg(feature = "http")]
     pub fn http(self, client: impl Into<Ureq>) -> Self {
         self.set(|settings| settings.ureq = Some(client.into()))
@@ -126,7 +126,8 @@ impl Builder<Blocking> {
         })
     }
 
-    /// Handles a server's wish to have a form filled in. Fields that are left out get their defaults.
+    /// Handles form elicitation, in which the server asks the user to fill in a form. Fields that you leave out get
+    /// their defaults.
     ///
     /// ```
     /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
@@ -145,7 +146,7 @@ impl Builder<Blocking> {
         self.on(handler)
     }
 
-    /// Handles a server's wish to have a page visited.
+    /// Handles URL elicitation, in which the server asks the user to visit a page.
     ///
     /// ```
     /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
@@ -165,7 +166,7 @@ impl Builder<Blocking> {
         self.on(handler)
     }
 
-    /// Handles a server's wish to have a model continue a conversation.
+    /// Handles sampling, in which the server asks your model to continue a conversation.
     ///
     /// ```
     /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
@@ -184,7 +185,7 @@ impl Builder<Blocking> {
         self.on(handler)
     }
 
-    /// Handles a server's question for the folders that it may work in.
+    /// Handles the server's request for roots, the folders that it may work in.
     ///
     /// ```
     /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
@@ -238,9 +239,11 @@ impl Builder<Blocking> {
         })
     }
 
-    /// Gets further headers from `source`: before the first request, and with `true` after a 401.
+    /// Gets additional headers from `source`. It is called with `false` before the first request, and with `true`
+    /// after a 401.
     ///
-    /// They replace fixed headers of the same names, and go to no other origin. Asking again empties the cache.
+    /// They replace fixed headers of the same names, and are never sent to another origin. Getting new ones empties
+    /// the cache.
     ///
     /// ```
     /// # fn f(builder: sansmcp::Builder<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
@@ -258,8 +261,8 @@ impl Builder<Blocking> {
         self.headers_from(move |refused| ready(source(refused)))
     }
 
-    /// Gets the bearer token from `source`: before the first request, and with `true` after the
-    /// server has refused the last one.
+    /// Gets the bearer token from `source`. It is called with `false` before the first request, and with `true`
+    /// after the server has refused the last token.
     #[cfg(feature = "http")]
     pub fn token_source(
         self,
@@ -289,8 +292,8 @@ impl<T> Call<'_, T, Blocking> {
 }
 
 impl<T> Listener<Blocking, T> {
-    /// Like `next`, but gives an error of the kind [`Timeout`](ErrorKind::Timeout) if nothing comes
-    /// in time. The listener goes on after that.
+    /// Like `next`, but returns a [`Timeout`](ErrorKind::Timeout) error if nothing arrives in time. You can keep
+    /// using the listener after that.
     pub fn next_timeout(&mut self, timeout: Duration) -> Option<Result<T>> {
         let silence = || {
             Some(Err(Error::new(

@@ -33,7 +33,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-/// The async client. Its verbs are those of [`crate::Client`].
+/// The async client. Its request methods are documented on [`crate::Client`].
 pub type Client = crate::Client<Async>;
 
 /// The [`Flavor`] of the async client.
@@ -63,17 +63,17 @@ impl HttpRuntime for Async {
 }
 
 impl Client {
-    /// Connects and negotiates, with the default settings. Dropping the future gives that up.
+    /// Connects with the default settings. Dropping the future cancels the attempt.
     pub fn connect<T: Into<Target>>(
         target: T,
     ) -> impl Future<Output = Result<Self>> + Send + use<T> {
         Self::builder(target).connect()
     }
 
-    /// Cancels the calls of every clone, ends the session or the subprocess, and waits for that.
+    /// Cancels the calls of every clone, ends the session or the subprocess, and waits until that is done.
     ///
-    /// Fails if that went wrong, or if the connection had already been lost for good. Dropping the
-    /// last clone does the same in the background, which a program that exits at once cuts short.
+    /// Fails if closing went wrong, or if the connection had already been lost permanently. Dropping the last clone
+    /// closes the client in the background, which does not finish if the program exits at once.
     pub async fn close(&self) -> Result<()> {
         let shared = self.shared();
         shared.close();
@@ -93,7 +93,7 @@ pub(crate) fn start(settings: Settings) -> Result<Client> {
 
 /// A handler's future is dropped if the server withdraws its question.
 impl Builder<Async> {
-    /// Connects and negotiates. Dropping the future gives that up.
+    /// Connects and negotiates. Dropping the future cancels the attempt.
     pub async fn connect(self) -> Result<Client> {
         let client = start(self.settings)?;
         if let Err(error) = client.shared().connected().await {
@@ -121,7 +121,8 @@ impl Builder<Async> {
         })
     }
 
-    /// Handles a server's wish to have a form filled in. Fields that are left out get their defaults.
+    /// Handles form elicitation, in which the server asks the user to fill in a form. Fields that you leave out get
+    /// their defaults.
     pub fn on_form<T>(
         self,
         handler: impl Fn(Client, FormElicitation) -> T + Send + Sync + 'static,
@@ -132,7 +133,7 @@ impl Builder<Async> {
         self.on(handler)
     }
 
-    /// Handles a server's wish to have a page visited.
+    /// Handles URL elicitation, in which the server asks the user to visit a page.
     pub fn on_url<T>(
         self,
         handler: impl Fn(Client, UrlElicitation) -> T + Send + Sync + 'static,
@@ -143,7 +144,7 @@ impl Builder<Async> {
         self.on(handler)
     }
 
-    /// Handles a server's wish to have a model continue a conversation.
+    /// Handles sampling, in which the server asks your model to continue a conversation.
     pub fn on_sampling<T>(
         self,
         handler: impl Fn(Client, SamplingRequest) -> T + Send + Sync + 'static,
@@ -154,7 +155,7 @@ impl Builder<Async> {
         self.on(handler)
     }
 
-    /// Handles a server's question for the folders that it may work in.
+    /// Handles the server's request for roots, the folders that it may work in.
     pub fn on_roots<T>(self, handler: impl Fn(Client) -> T + Send + Sync + 'static) -> Self
     where
         T: Future<Output = Result<Vec<Root>, HandlerError>> + Send + 'static,
@@ -186,7 +187,8 @@ impl Builder<Async> {
         })
     }
 
-    /// Gets further headers from `source`: before the first request, and with `true` after a 401.
+    /// Gets additional headers from `source`. It is called with `false` before the first request, and with `true`
+    /// after a 401.
     #[cfg(feature = "http")]
     pub fn header_source<T>(self, source: impl Fn(bool) -> T + Send + Sync + 'static) -> Self
     where
@@ -195,8 +197,8 @@ impl Builder<Async> {
         self.headers_from(source)
     }
 
-    /// Gets the bearer token from `source`: before the first request, and with `true` after the
-    /// server has refused the last one.
+    /// Gets the bearer token from `source`. It is called with `false` before the first request, and with `true`
+    /// after the server has refused the last token.
     #[cfg(feature = "http")]
     pub fn token_source<T>(self, source: impl Fn(bool) -> T + Send + Sync + 'static) -> Self
     where

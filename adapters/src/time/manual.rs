@@ -11,7 +11,7 @@ use std::time::Duration;
 /// A server that never stops sending must not keep the clock from moving.
 const MAX_ROUNDS: usize = 1000;
 
-/// A clock that moves only when it is told to, for a client and its in-process server.
+/// A clock that moves only when you advance it, for a client and its in-process server.
 ///
 /// ```
 /// use sansmcp::{ErrorKind, ManualClock, blocking::Client, model::Tool};
@@ -40,17 +40,19 @@ struct State {
 }
 
 impl ManualClock {
-    /// A clock that stands still.
+    /// Creates a clock.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Lets `span` pass. The timers of client and server fire in order, each with all that follows
-    /// from it, before this returns. A call that is to feel it must have been [started](crate::Call::start).
+    /// Advances the clock by `span`. Before this returns, the timers of the client and the server fire in order,
+    /// and their consequences are played out. It affects only calls that have been [started](crate::Call::start).
     ///
-    /// A handler of the server may call it, to take time. That server's timers then fire when the handler returns.
+    /// One of the server's handlers may call this to simulate slow work. That server's timers then fire when the
+    /// handler returns.
     ///
-    /// It waits for a handler that is running, so a tool that is to time out gives `Reply::never` and does not block.
+    /// This waits for any running handler. To simulate a tool that times out, return `Reply::never` instead of
+    /// blocking.
     ///
     /// A hosted client sees the new time when its connection is next polled, and not before.
     pub fn advance(&self, span: Duration) {

@@ -32,7 +32,7 @@ const FULL_BYTES: usize = 64 << 10;
 /// With more than this waiting for the client, a peer that sends helps to read.
 const FULL_FRAMES: usize = 16;
 
-/// The two ends of a channel: one for a client to connect to, and one for its server.
+/// Creates a channel. A client connects to one end, and your server uses the other.
 pub fn pair() -> (Channel, Peer) {
     let (to_client, from_server) = unbounded();
     let (to_server, from_client) = unbounded();
@@ -124,7 +124,7 @@ struct ServerEnd {
 }
 
 impl Peer {
-    /// Gives the client a frame. It never waits for room, and does nothing once the client has gone.
+    /// Sends a frame to the client. It never blocks, and does nothing once the client has gone.
     ///
     /// For a hosted client the frames wait until its connection is polled, so send no faster than that reads.
     pub fn send(&self, frame: impl AsRef<[u8]>) {
@@ -141,7 +141,7 @@ impl Peer {
         }
     }
 
-    /// Blocks until the client's next frame; `None` once it has gone.
+    /// Blocks until the client's next frame arrives. Returns `None` once the client has gone.
     pub fn recv(&self) -> Option<Vec<u8>> {
         block_on(self.recv_async())
     }

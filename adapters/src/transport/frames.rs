@@ -15,8 +15,9 @@ pub(crate) type BoxTransport = Box<dyn Transport + Send>;
 
 /// Carries frames to a server and back, in order: a socket, a pair of pipes, a WebSocket.
 ///
-/// No method may block. One that gives `Pending` has the waker woken when it can go on, unless the
-/// connection is polled regularly anyway: [`poll_receive`](Self::poll_receive) is called each time.
+/// No method may block. A method that returns `Pending` must wake the waker when it can continue. That is
+/// unnecessary if you poll the connection regularly anyway, because each poll calls
+/// [`poll_receive`](Self::poll_receive).
 ///
 /// An error other than `Interrupted` ends the connection, and with it the client. Its text goes into the errors of the
 /// calls, so it should hold no secret. The transport is dropped once it is closed.

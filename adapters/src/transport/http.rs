@@ -11,12 +11,12 @@ use std::sync::{Arc, Mutex};
 
 /// An HTTP client.
 ///
-/// It must follow no redirect, retry nothing and set no timeout: the connection does all three, and
-/// knows which requests may be sent twice. It may decompress bodies, with or without removing
-/// `Content-Encoding`, or leave gzip and deflate to the connection, which also keeps the cookies.
-/// Proxies and TLS are its own affair.
+/// It must not follow redirects, retry or set timeouts. The connection does all three, because it knows which
+/// requests may be sent twice. It also keeps the cookies. Your client may decompress bodies, with or without
+/// removing `Content-Encoding`, or leave gzip and deflate to the connection. Proxies and TLS are up to your client.
 ///
-/// The repository's example `reqwest_host` has one of twenty lines on reqwest. This one answers by itself:
+/// The example `reqwest_host` implements this trait on reqwest in twenty lines. The implementation below returns a
+/// fixed answer:
 ///
 /// ```
 /// use sansmcp::hosted::{Bytes, Http, HttpError, Request, ResponseSink};
@@ -69,7 +69,7 @@ impl ResponseSink {
         lock(&self.queue).push((self.exchange, part));
     }
 
-    /// Takes the status and the headers, and gives what takes the body.
+    /// Passes on the status and the headers, and returns the sink for the body.
     pub fn head(&mut self, status: StatusCode, headers: HeaderMap) -> BodySink<'_> {
         let mut head = Response::new(());
         *head.status_mut() = status;
@@ -92,10 +92,10 @@ pub struct BodySink<'a> {
 }
 
 impl BodySink<'_> {
-    /// Takes the next piece, of any size, without its transfer coding.
+    /// Passes on the next piece of the body, of any size and without its transfer coding.
     ///
-    /// After each 256 KiB it is `Pending` once, so that a server which never pauses holds nothing up.
-    /// A loop that polls once a frame therefore reads faster with larger pieces.
+    /// It returns `Pending` once after every 256 KiB, so that a server which never pauses cannot starve other
+    /// tasks. A loop that polls once per frame therefore reads faster with larger pieces.
     pub async fn write(&mut self, bytes: &[u8]) {
         if !bytes.is_empty() {
             self.response.push(ResponsePart::Body(bytes.into()));
@@ -114,7 +114,8 @@ impl fmt::Debug for ResponseSink {
     }
 }
 
-/// Why an exchange failed. `?` makes a `Broken` of any error, which is why it is no `Error` itself.
+/// Why an HTTP exchange failed. `?` turns any error into `Broken`, which is why this type does not implement
+/// `Error` itself.
 ///
 /// The error's text and its sources go into the error of the call. Keep the URL out, which may hold a secret.
 #[derive(Debug)]
@@ -122,7 +123,7 @@ impl fmt::Debug for ResponseSink {
 pub enum HttpError {
     /// No connection could be made, so the server provably never saw the request. A tool call may then be sent again.
     Unsent(HandlerError),
-    /// Anything else. This is always safe to say.
+    /// Any other failure. This variant is always safe to return.
     Broken(HandlerError),
 }
 

@@ -91,8 +91,8 @@ pub fn serve_stdio(server: Server) -> std::io::Result<()> {
     serve(server, std::io::stdin(), std::io::stdout())
 }
 
-/// Serves one client on a byte stream with a frame on each line, until the input ends and the last
-/// reply is given. It trusts that client: no line is too long.
+/// Serves one client on a byte stream with one frame per line, until the input ends and the last reply is sent. It
+/// trusts that client, and does not limit the length of a line.
 #[cfg(not(target_family = "wasm"))]
 pub fn serve(
     server: Server,

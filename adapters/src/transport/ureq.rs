@@ -19,7 +19,7 @@ const READ_AHEAD: usize = 4;
 /// The buffer for a body starts so small, since thousands of streams may be open.
 const FIRST_BUFFER: usize = 2 << 10;
 
-/// HTTP by [ureq](https://docs.rs/ureq). The blocking client uses it, and a hosted one can.
+/// An HTTP client that uses [ureq](https://docs.rs/ureq). The blocking client uses it, and a hosted one can.
 ///
 /// With an agent of your own you have ureq's SOCKS proxies, TLS settings and middleware:
 ///
@@ -48,12 +48,12 @@ pub struct Ureq {
 type NewAgent = dyn Fn(&Uri) -> io::Result<Agent> + Send + Sync;
 
 impl Ureq {
-    /// With the proxies of the environment and the system's certificates, as the blocking client has by default.
+    /// Creates the blocking client's default, which uses the environment's proxies and the system's certificates.
     pub fn new() -> Self {
         Self::with_network(Network::default())
     }
 
-    /// With the agents that `new_agent` makes, such as by `Agent::with_parts`.
+    /// Uses the agents that `new_agent` makes, for example with `Agent::with_parts`.
     ///
     /// It must not block, and must make a new agent each time: an exchange is aborted by shutting its
     /// agent down, and that ends every clone.

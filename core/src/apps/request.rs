@@ -5,13 +5,15 @@ use crate::model::{Json, Tool, method};
 use crate::prelude::*;
 use crate::text::excerpt;
 
-/// A request that a view may make. Pass it on with the verb of the same name, to the view's own server and no other.
+/// A request that a view may make. Forward it with the client method of the same name, and only to the view's own
+/// server.
 ///
-/// It has only what that verb needs, so the view cannot set `_meta` or other parameters in the host's name.
+/// It has only the parameters that this method needs, so a view cannot set `_meta` or anything else in the host's
+/// name.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ViewRequest {
-    /// It is for the host to answer: `ping`, or a method that begins with `ui/`.
+    /// The host answers this itself. It is `ping`, or a method that begins with `ui/`.
     Host,
     /// Call a tool that is visible to views.
     #[non_exhaustive]
@@ -32,7 +34,8 @@ pub enum ViewRequest {
 }
 
 impl ViewRequest {
-    /// Reads a view's request, or gives the error to answer it with. `tools` are all those of the view's server.
+    /// Checks a view's request. If it is not allowed, this returns the error to answer it with. `tools` are all the
+    /// tools of the view's server.
     pub fn admit(method: &str, params: &Json, tools: &[Tool]) -> Result<Self, RpcError> {
         let invalid = |why: String| RpcError::new(RpcError::INVALID_PARAMS, why);
         let member = |key| params.get(key).filter(|value| !value.is_null());

@@ -29,7 +29,7 @@ pub struct View {
     pub html: String,
     /// The `Content-Security-Policy` to serve it with. It allows the origins that the server declared, and no others.
     pub content_security_policy: String,
-    /// What the server declared that is no origin, such as `*` or `'unsafe-eval'`. The policy leaves it out.
+    /// The declared sources that are not origins, such as `*` or `'unsafe-eval'`. The policy leaves them out.
     pub refused_sources: Vec<String>,
     /// The features that it asks for, as an iframe's `allow` names them. The host decides whether to grant them.
     pub permissions: Vec<&'static str>,

@@ -42,9 +42,9 @@ pub(super) enum Grant {
 
 /// How a client signs in. Each constructor is one grant.
 ///
-/// A person's sign-in is stored with the client's id, its scopes and the options for its provider,
-/// from [`redirect_uri`](Self::redirect_uri) on. They hold for that issuer until it is removed, and
-/// need not be given again. A secret is not stored.
+/// A user's sign-in is stored with the client id, the scopes and the options for its provider, which are the
+/// methods from [`redirect_uri`](Self::redirect_uri) on. They apply to that issuer until the sign-in is removed, so
+/// you need not give them again. A client secret is not stored.
 #[derive(Clone)]
 pub struct OAuth {
     pub(super) grant: Grant,
@@ -120,7 +120,7 @@ impl OAuth {
         }
     }
 
-    /// The id that the client was registered with beforehand.
+    /// Sets the id of a client that was registered beforehand.
     pub fn client_id(self, id: impl Into<String>) -> Self {
         Self {
             client_id: Some(id.into()),
@@ -128,7 +128,7 @@ impl OAuth {
         }
     }
 
-    /// The secret that goes with the id. Without an id, it serves a stored sign-in that was made with it.
+    /// Sets the client secret. If you set no id, the secret is used with the stored sign-in that was made with it.
     pub fn client_secret(self, secret: impl Into<String>) -> Self {
         Self {
             client_secret: Some(secret.into()),
@@ -136,7 +136,7 @@ impl OAuth {
         }
     }
 
-    /// The key with which the client proves its id, by a signed JWT.
+    /// Sets the key with which the client authenticates, by signing a JWT.
     pub fn client_key(self, key: impl Signer) -> Self {
         Self {
             client_key: Some(Arc::new(key)),
@@ -144,7 +144,7 @@ impl OAuth {
         }
     }
 
-    /// This client's secret at the identity provider of [`enterprise`](Self::enterprise).
+    /// Sets this client's secret at the identity provider of [`enterprise`](Self::enterprise).
     pub fn provider_secret(self, secret: impl Into<String>) -> Self {
         Self {
             provider_secret: Some(secret.into()),
@@ -152,8 +152,8 @@ impl OAuth {
         }
     }
 
-    /// The only authorization server to use. Without it, a secret goes to the first one that the
-    /// server names, and then to no other.
+    /// Uses only this authorization server. Without this, a secret is sent to the first one that the MCP server
+    /// names, and never to another.
     pub fn issuer(self, issuer: impl Into<String>) -> Self {
         Self {
             issuer: Some(issuer.into()),
@@ -161,7 +161,8 @@ impl OAuth {
         }
     }
 
-    /// The HTTPS URL of the client's ID metadata document, which is its id where that is supported.
+    /// Sets the HTTPS URL of the client's ID metadata document. Providers that support such documents use that URL
+    /// as the client id.
     pub fn metadata_url(self, url: impl Into<String>) -> Self {
         Self {
             metadata_url: Some(url.into()),
@@ -186,7 +187,7 @@ impl OAuth {
         }
     }
 
-    /// Uses and refreshes a stored sign-in, but fails where a person would be needed.
+    /// Uses and refreshes a stored sign-in, but fails instead of asking the user to sign in.
     pub fn unattended(self) -> Self {
         Self {
             interactive: false,
@@ -218,7 +219,8 @@ impl OAuth {
         key
     }
 
-    /// Has the person sign in on another device, by entering a code there (RFC 8628). It is for a machine with no browser.
+    /// Lets the user sign in by entering a code on another device (RFC 8628). Use it on a machine without a
+    /// browser.
     pub fn device_flow(self) -> Self {
         Self {
             on_another_device: true,
@@ -226,8 +228,9 @@ impl OAuth {
         }
     }
 
-    /// Makes a client that sends the server nothing. It forgets the stored sign-in, revokes its tokens
-    /// where the issuer can (RFC 7009), and closes. It closes with an error if either has failed.
+    /// Makes a client that only signs out, and sends nothing to the MCP server. It deletes the stored sign-in,
+    /// revokes its tokens if the issuer supports that (RFC 7009), and closes. It closes with an error if either
+    /// step fails.
     pub fn signing_out(self) -> Self {
         Self {
             signs_out: true,
@@ -235,7 +238,7 @@ impl OAuth {
         }
     }
 
-    /// How long a person has to sign in. 10 minutes.
+    /// Sets how long the user has to sign in. The default is 10 minutes.
     pub fn sign_in_timeout(self, sign_in_timeout: Duration) -> Self {
         Self {
             sign_in_timeout,
@@ -243,8 +246,8 @@ impl OAuth {
         }
     }
 
-    /// Signs in before the first request, unless a sign-in is stored: for a server that lets anyone
-    /// connect. One that publishes no way to sign in is used without.
+    /// Signs in before the first request, unless a sign-in is stored. Use it for a server that also lets anonymous
+    /// clients connect. If the server publishes no way to sign in, the client connects without one.
     pub fn eager(self) -> Self {
         Self {
             eager: true,
@@ -252,7 +255,8 @@ impl OAuth {
         }
     }
 
-    /// The URL that the client is registered to be redirected to. The sign-in fails unless its browser can take that.
+    /// Sets the redirect URI that the client was registered with. The sign-in fails if its browser cannot receive a
+    /// redirect there.
     pub fn redirect_uri(mut self, uri: impl Into<String>) -> Self {
         self.options.redirect_uri = Some(uri.into());
         self
@@ -270,19 +274,22 @@ impl OAuth {
         self
     }
 
-    /// Accepts an issuer's metadata that has exactly this name in place of the issuer's own, as one for many tenants has.
+    /// Accepts provider metadata that names exactly this issuer instead of the expected one. Multi-tenant providers
+    /// need this.
     pub fn accept_issuer(mut self, name: impl Into<String>) -> Self {
         self.options.accept_issuer = Some(name.into());
         self
     }
 
-    /// Goes on with a provider that does not say whether it has PKCE. If it has none, a stolen code can be used.
+    /// Accepts a provider that does not declare PKCE. If the provider really lacks it, a stolen authorization code
+    /// can be used.
     pub fn assume_pkce(mut self) -> Self {
         self.options.assume_pkce = true;
         self
     }
 
-    /// Sends no `resource`, for a provider that refuses it. The token may then be good at other servers too.
+    /// Omits the parameter `resource`, for a provider that refuses it. The token may then be valid at other servers
+    /// too.
     pub fn without_resource(mut self) -> Self {
         self.options.without_resource = true;
         self

@@ -7,38 +7,38 @@ use crate::prelude::*;
 use crate::secrets::Secrets;
 use core::time::Duration;
 
-/// Bounds on time and memory. Passing one gives an error that names it.
+/// Limits on time and memory. An error names the limit that was exceeded.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Connecting and negotiating. 60 s.
+    /// How long connecting and negotiating may take. The default is 60 s.
     pub connect_timeout: Duration,
-    /// A call without progress. 60 s.
+    /// How long a call may go without progress. The default is 60 s.
     pub call_timeout: Duration,
-    /// A call in all, with progress. 1 h.
+    /// How long a call may take in total, even with progress. The default is 1 h.
     pub total_timeout: Duration,
-    /// Ending an HTTP session. 2 s.
+    /// How long ending an HTTP session may take. The default is 2 s.
     pub close_timeout: Duration,
-    /// How long a subprocess is given after its input is closed, and again after SIGTERM. 1 s.
+    /// How long a subprocess has to exit after its input is closed, and again after SIGTERM. The default is 1 s.
     pub exit_timeout: Duration,
-    /// The size of one message from the server. 128 MiB.
+    /// The size of one message from the server. The default is 128 MiB.
     pub message_bytes: usize,
-    /// The nesting of one message. 128 levels; a higher value counts as 128.
+    /// How deeply one message may nest. The default is 128 levels, which is also the maximum.
     pub depth: usize,
-    /// The entries of lists, and the unknown members, that are decoded from one message. Schemas
-    /// and structured content stay raw, so what is inside them does not count. 1,000,000.
+    /// How many list entries and unknown members are decoded from one message. Schemas and structured content stay
+    /// raw, so their contents do not count. The default is 1,000,000.
     pub entries: usize,
-    /// The pages of one listing. 10,000.
+    /// How many pages one listing may have. The default is 10,000.
     pub pages: usize,
-    /// The size of one listing in all. 256 MiB.
+    /// The total size of one listing. The default is 256 MiB.
     pub listing_bytes: usize,
-    /// The rounds of questions in one call; one that asks nothing does not count. 16.
+    /// How many rounds of questions one call may have. A round that asks nothing does not count. The default is 16.
     pub input_rounds: usize,
-    /// The questions that wait for an answer at one time. 1,024.
+    /// How many questions may wait for an answer at once. The default is 1,024.
     pub open_questions: usize,
-    /// The distinct changes, or the notifications of a stream, that wait for a slow listener. 4,096.
+    /// How many distinct changes, or notifications of a stream, may wait for a slow listener. The default is 4,096.
     pub waiting_changes: usize,
-    /// The size of the results in the cache, as they were sent. 16 MiB; 0 turns the cache off.
+    /// The total size of the cached results, as they were sent. The default is 16 MiB, and 0 turns the cache off.
     pub cache_bytes: usize,
 }
 
@@ -67,19 +67,20 @@ impl Default for Limits {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Config {
-    /// What the client says of itself.
+    /// The name and version that the client reports to the server.
     pub client_info: Implementation,
     /// How the revision is chosen.
     pub mode: Mode,
     /// A saved [`Connection::discovery`](super::Connection), to connect without a round trip.
     pub discovery: Option<DiscoverResult>,
-    /// Bounds on time and memory.
+    /// Limits on time and memory.
     pub limits: Limits,
-    /// Turns each fault and all noise of the server's from a warning into an error.
+    /// Turns the warnings about a server's faults and stray output into errors.
     pub strict: bool,
     /// The host can start the server again: see [`Transmit::Restart`](super::Transmit).
     pub restartable: bool,
-    /// A connection or a session that is lost once it was ready is made anew, without its state. On by default.
+    /// If an established connection or session is lost, the client makes a new one, without the old state. On by
+    /// default.
     pub reconnects: bool,
     /// Reports every frame as an [`Event::Frame`](super::Event).
     pub tap: bool,
@@ -91,7 +92,7 @@ pub struct Config {
     pub urls: bool,
     /// The host answers [`Question::Sampling`](super::Question).
     pub sampling: bool,
-    /// It does so also when the request has tools.
+    /// The host also answers sampling requests that have tools.
     pub sampling_tools: bool,
     /// The host answers [`Question::Roots`](super::Question).
     pub roots: bool,

@@ -24,11 +24,11 @@ impl CallId {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AskId(pub(super) u64);
 
-/// How a client stands with its server.
+/// The state of a client's connection.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Status {
-    /// A revision is being agreed on.
+    /// The handshake is in progress.
     Connecting,
     /// Calls go out at once.
     Ready,
@@ -40,7 +40,7 @@ pub enum Status {
     },
     /// In a group: it is not running, and starts when it is needed.
     Idle,
-    /// It is closed for good, for this reason unless that was asked for.
+    /// The client is closed permanently. It has the reason, unless you closed it yourself.
     Closed(Option<Error>),
 }
 
@@ -57,7 +57,7 @@ pub fn unavailable(status: &Status) -> Error {
     }
 }
 
-/// Something for the application to know.
+/// An event for the application.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event {
@@ -80,8 +80,8 @@ pub enum Event {
         /// How far it has come.
         progress: Progress,
     },
-    /// The server asks something. The calls that may wait on it stop their clocks until the host
-    /// gives its [`answer`](super::ClientState::answer).
+    /// The server asks a question. The timeouts of the calls that may be waiting for it are paused until you
+    /// [`answer`](super::ClientState::answer).
     #[non_exhaustive]
     Ask {
         /// The id to answer with.
@@ -123,15 +123,15 @@ pub enum Event {
     Log(LogMessage),
     /// A notification other than progress or a log message, whether or not a listener got it.
     Notification(Notification),
-    /// Something was wrong, and the client went on.
+    /// Something was wrong, but the client continued.
     Warning(Warning),
     /// A frame was sent or received, if [`Config::tap`](super::Config) is set.
     Frame(Direction, Vec<u8>),
     #[cfg(feature = "recording")]
     #[doc(hidden)]
     Recorded(Box<crate::wire::entry::Entry>),
-    /// The client is closed for good, with the reason if it was not a clean
-    /// [`close`](super::ClientState::close). Every call has ended.
+    /// The client is closed permanently, and every call has ended. It has the reason, unless this was a clean
+    /// [`close`](super::ClientState::close).
     Closed(Option<Error>),
 }
 
@@ -144,9 +144,9 @@ pub enum Transmit {
     /// Start the server again, and send what follows to the new one. Only with
     /// [`Config::restartable`](super::Config).
     Restart,
-    /// End the connection once the frames before this are written, and report nothing more from it.
-    /// This need not be the end of the client, which [`Event::Closed`] is: with
-    /// [`Config::restartable`](super::Config) a `Restart` may follow, at once or for a later call.
+    /// End the connection once the earlier frames are written, and report nothing more from it. The client itself
+    /// ends only with [`Event::Closed`]. With [`Config::restartable`](super::Config), a `Restart` may follow, at
+    /// once or for a later call.
     Disconnect,
 }
 
@@ -159,7 +159,7 @@ pub enum Direction {
     Received,
 }
 
-/// Something that was forgiven or worked around. Its text is safe to print.
+/// A problem that the client tolerated or worked around. Its text is safe to print.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Warning {
     pub(super) call: Option<CallId>,
@@ -171,9 +171,10 @@ pub struct Warning {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum WarningKind {
-    /// A message of the server's breaks the protocol. Strict mode fails for it.
+    /// A message from the server breaks the protocol. In strict mode this is an error.
     Fault,
-    /// The server wrote something that is not a message, such as a line of its log. Strict mode fails for it.
+    /// The server wrote something that is not a message, such as a line of its log. In strict mode this is an
+    /// error.
     Noise,
     /// Something else went wrong and was worked around, such as a subprocess that died.
     Workaround,
@@ -304,17 +305,17 @@ pub enum Answer {
     Extension(Json),
 }
 
-/// What negotiation found out.
+/// What the client learned about the server in the handshake.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Connection {
     /// The agreed revision.
     pub protocol_version: ProtocolVersion,
-    /// What the server says of itself, if it does.
+    /// The server's name and version, if it reported them.
     pub server_info: Option<Implementation>,
-    /// What it offers.
+    /// The capabilities that the server declared.
     pub capabilities: ServerCapabilities,
-    /// How to use it, for a model.
+    /// The server's instructions for a model.
     pub instructions: Option<String>,
     /// A modern server's whole description, to save for [`Config::discovery`](super::Config).
     pub discovery: Option<DiscoverResult>,

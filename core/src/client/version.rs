@@ -17,7 +17,7 @@ pub enum Mode {
     /// Probe with `server/discover`, and fall back to `initialize`.
     #[default]
     Auto,
-    /// Start with `initialize`, for servers that the probe would harm.
+    /// Start with `initialize`. Use this for a server that fails on the probe.
     Legacy,
     /// Speak this revision or fail.
     Pinned(ProtocolVersion),

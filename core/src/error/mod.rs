@@ -26,8 +26,8 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 /// Why a connection or a call failed.
 ///
-/// A tool that fails is no `Error`: it is a result with `is_error` set. The text of an error is
-/// safe to print: what a server wrote is cut short and has its control characters escaped.
+/// A tool's own failure is not an `Error`, but a result with `is_error` set. The text of an error is safe to print:
+/// anything that a server wrote is truncated, and its control characters are escaped.
 ///
 /// ```
 /// use sansmcp_core::{Error, ErrorKind};
@@ -78,7 +78,7 @@ pub enum ErrorKind {
     Negotiation,
     /// The server sent something that cannot be used, or that strict mode refuses.
     Protocol,
-    /// One of the [`Limits`](crate::Limits) was passed.
+    /// One of the [`Limits`](crate::Limits) was exceeded.
     Limit,
     /// The server wants credentials, or refused the ones that it got.
     Unauthorized,
@@ -152,7 +152,7 @@ impl Error {
         self.0.www_authenticate.as_deref()
     }
 
-    /// How long the server asked the client to stay away, by `Retry-After`.
+    /// How long the server asked the client to wait, in the header `Retry-After`.
     pub fn retry_after(&self) -> Option<Duration> {
         self.0.retry_after
     }
@@ -163,12 +163,12 @@ impl Error {
         self.0.fate.may_have_run()
     }
 
-    /// The id of the task that the call was about, by which one that goes on can be resumed.
+    /// The id of the call's task. If the task is still running, you can resume it with this id.
     pub fn task_id(&self) -> Option<&str> {
         self.0.task_id.as_deref()
     }
 
-    /// What would mend a failed sign-in, all of it together. Empty if nothing is known to.
+    /// The changes that, together, would fix a failed sign-in. It is empty if none is known.
     #[cfg(feature = "oauth")]
     pub fn remedies(&self) -> &[Remedy] {
         &self.0.remedies

@@ -2,8 +2,8 @@ use crate::prelude::*;
 
 /// One thing that a failed sign-in lacks; see [`Error::remedies`](super::Error::remedies).
 ///
-/// All but the first are the option of that name of [`OAuth`](crate::auth::OAuth). Their text is
-/// the server's, and has only printable ASCII without quotes or backslashes.
+/// Except for `SignIn`, each stands for the [`OAuth`](crate::auth::OAuth) option of the same name. Their text comes
+/// from the server, and has only printable ASCII without quotes or backslashes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Remedy {
@@ -13,7 +13,7 @@ pub enum Remedy {
     ClientId,
     /// Ask for this scope.
     Scope(String),
-    /// The resource's metadata is at this URL, which only a refusal tells.
+    /// The resource's metadata is at this URL, which the server reveals only when it refuses a request.
     ResourceMetadata(String),
     /// The issuer's metadata has this other name. Accept it only if you trust the provider.
     AcceptIssuer(String),

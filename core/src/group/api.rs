@@ -8,7 +8,7 @@ use crate::schema::adapt::{Rules, adapt};
 use core::str::FromStr;
 use serde_json::{Value, json};
 
-/// A model's API, whose tools, calls and results are plain JSON here.
+/// A model API. Its tools, calls and results are handled as plain JSON.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Api {
@@ -22,13 +22,13 @@ pub enum Api {
     OpenAiResponses,
 }
 
-/// Tools as an API takes them.
+/// Tool definitions in the format of a model API.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Definitions {
     /// The value of a request's member `tools`.
     pub json: Value,
-    /// What their schemas say that this does not.
+    /// What had to be dropped from the schemas.
     pub lost: Vec<Loss>,
 }
 
@@ -69,7 +69,7 @@ impl Api {
         }
     }
 
-    /// Defines `tools`, with their schemas adapted to what the API takes.
+    /// Converts `tools` to the API's format, and adapts their schemas to what it accepts.
     ///
     /// Tools beyond the API's limit are left out, since it would refuse the request. Each is named in `lost`.
     pub fn definitions<'a>(self, tools: impl IntoIterator<Item = &'a GroupTool>) -> Definitions {

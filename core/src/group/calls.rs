@@ -51,7 +51,8 @@ impl Api {
             .collect())
     }
 
-    /// The model's own part of a whole response, which goes into the conversation before the [`results`](Self::results) of its calls.
+    /// The model's own message in a response. Add it to the conversation before the [`results`](Self::results) of
+    /// its calls.
     pub fn turn(self, response: &Value) -> Vec<Value> {
         let messages = match self {
             Self::OpenAiChat => vec![response["choices"][0]["message"].clone()],

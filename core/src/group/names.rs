@@ -84,7 +84,7 @@ pub fn prompt_name(server: &str, prompt: &str) -> String {
     }
 }
 
-/// Whether `name` can be that of a tool of `server`: for starting only the server that a call needs.
+/// Whether `name` could be a tool of `server`. Use it to start only the server that a call needs.
 pub fn is_tool_of(server: &str, name: &str) -> bool {
     let owner = name.split_once("__").map(|(owner, _)| owner);
     owner

@@ -2,8 +2,8 @@ use super::names::name_of;
 use crate::prelude::*;
 use wildmatch::WildMatch;
 
-/// Which tools there are to be. A pattern has `*` and `?`, and stands for `server__tool`, either as
-/// the two are called or as the group has it.
+/// Decides which tools a group offers. A pattern may have `*` and `?`, and is matched against `server__tool`. Both
+/// the original names and the tool's name in the group count.
 #[derive(Debug, Clone, Default)]
 pub struct Policy {
     allowed: Vec<String>,
@@ -11,12 +11,12 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// One that allows every tool.
+    /// Creates a policy that allows every tool.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Allows these tools, and from then on no others than are allowed so.
+    /// Allows the matching tools. Once a policy has any such pattern, it allows only tools that match one.
     #[must_use]
     pub fn allow(mut self, pattern: impl Into<String>) -> Self {
         self.allowed.push(pattern.into());

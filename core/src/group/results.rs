@@ -91,7 +91,8 @@ fn render(
 }
 
 impl Api {
-    /// The messages that answer all the calls of one turn. Each result's text is cut to `max_bytes`, and says so then.
+    /// The messages that answer all the calls of one turn. A result's text is truncated to `max_bytes`, with a note
+    /// that says so.
     ///
     /// Images go along if they are PNG, JPEG, WebP or, except for Gemini, GIF, with at most 5 MB in Base64 and
     /// 8,000 pixels a side. A result may have eight, and a turn twenty or 15 MB. The text says what is left out.

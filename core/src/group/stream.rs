@@ -59,7 +59,7 @@ fn list(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 impl Accumulator {
-    /// One for a single response of `api`.
+    /// Creates an accumulator for one response from `api`.
     pub fn new(api: Api) -> Self {
         Self {
             api,
@@ -70,7 +70,7 @@ impl Accumulator {
         }
     }
 
-    /// Takes the next piece of an HTTP body of server-sent events, and gives the text for the user that it adds.
+    /// Handles the next piece of an HTTP body of server-sent events, and returns any new text for the user.
     ///
     /// Fails if an event is an error, is not JSON, or has over 64 MiB. Gemini sends such a body when its URL has `?alt=sse`.
     pub fn push_bytes(&mut self, mut bytes: &[u8]) -> Result<String> {
@@ -95,7 +95,7 @@ impl Accumulator {
         Ok(text)
     }
 
-    /// Takes the JSON of one event, and gives the text for the user that it adds. Fails if the event is an error.
+    /// Handles the JSON of one event, and returns any new text for the user. Fails if the event is an error.
     pub fn push(&mut self, event: &impl Serialize) -> Result<String> {
         let event = serde_json::to_value(event).map_err(|error| Error::data(error.to_string()))?;
         let error = if event["type"] == "error" && event["error"].is_null() {

@@ -10,8 +10,8 @@ pub(super) const CALL: &str = "call_tool";
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct GroupTool {
-    /// `server__tool`, with a hash in it where that is over 64 characters or not like
-    /// `[A-Za-z][A-Za-z0-9_-]*`. It does not depend on the other servers.
+    /// The name `server__tool`. It contains a hash if it would otherwise have over 64 characters, or would not
+    /// match `[A-Za-z][A-Za-z0-9_-]*`. It does not depend on the other servers.
     pub name: String,
     /// The server's name in the group. Empty for a single client.
     pub server: String,
@@ -20,7 +20,8 @@ pub struct GroupTool {
 }
 
 impl GroupTool {
-    /// What a model is to get of a result. If the tool has an MCP Apps view, the structured content is for that alone.
+    /// The part of a result that is meant for the model. If the tool has an MCP Apps view, the structured content
+    /// is only for that view.
     pub fn result_for_model(&self, mut result: CallToolResult) -> CallToolResult {
         if self.tool.view_uri().is_some() {
             result.structured_content = None;
@@ -51,11 +52,11 @@ impl GroupTool {
     }
 }
 
-/// A model's wish to have a tool called.
+/// A tool call that a model has asked for.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct ToolCall {
-    /// What ties the result to it, if the API has that.
+    /// The id that ties the result to this call, if the API has such ids.
     pub id: Option<String>,
     /// The tool, by the name that the model knows.
     pub name: String,

@@ -14,7 +14,7 @@ use std::sync::OnceLock;
 
 type Ranker = Arc<dyn Fn(&str, &[GroupTool]) -> Vec<usize> + Send + Sync>;
 
-/// The table by which a model's names lead to servers' tools, and a search over them.
+/// A searchable set of tools, which maps the names that a model uses to servers and their tools.
 #[derive(Clone, Default)]
 pub struct Toolbox {
     for_model: Table,
@@ -24,7 +24,7 @@ pub struct Toolbox {
     ranker: Option<Ranker>,
 }
 
-/// What is to be done for a model's call.
+/// What to do with a model's call.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Route<'a> {
@@ -41,7 +41,7 @@ pub enum Route<'a> {
 }
 
 impl Toolbox {
-    /// One without tools.
+    /// Creates an empty toolbox.
     pub fn new() -> Self {
         Self::default()
     }
@@ -53,7 +53,7 @@ impl Toolbox {
         toolbox
     }
 
-    /// Has `ranker` search. It gives the places of the tools that fit a query, the best first.
+    /// Replaces the search with `ranker`, which returns the indexes of the tools that match a query, best first.
     #[must_use]
     pub fn ranked_by(
         self,
@@ -65,7 +65,8 @@ impl Toolbox {
         }
     }
 
-    /// Replaces the tools of `server`, and says whether that changed any. Of two with one name the first counts.
+    /// Replaces the tools of `server`, and returns whether anything changed. If two tools have the same name, the
+    /// first is kept.
     pub fn set(&mut self, server: &str, tools: impl IntoIterator<Item = Tool>) -> bool {
         let mut names = BTreeSet::new();
         let distinct = tools
@@ -79,7 +80,7 @@ impl Toolbox {
         self.for_apps.set(server, for_apps) || has_changed
     }
 
-    /// The tools for a model, by their servers' names and then as those list them.
+    /// The tools for a model, sorted by server, and in each server's own order.
     pub fn tools(&self) -> &[GroupTool] {
         self.for_model.tools()
     }
@@ -94,7 +95,7 @@ impl Toolbox {
         self.for_model.get(name).or_else(|| self.for_apps.get(name))
     }
 
-    /// The tools that fit a query in plain words, the best first. The first search after a change makes the index.
+    /// The tools that match a query in plain words, best first. The first search after a change builds the index.
     pub fn search(&self, query: &str) -> Vec<&GroupTool> {
         let places = match &self.ranker {
             Some(ranker) => ranker(query, self.tools()),

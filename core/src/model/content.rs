@@ -71,7 +71,7 @@ record! {
         Optional "_meta" meta: Option<Json>,
     }
 
-    /// A model's wish to call a tool.
+    /// A tool call that a model has asked for.
     pub struct ToolUseContent {
         /// Ties the result to this use.
         Required "id" id: String,

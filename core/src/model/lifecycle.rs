@@ -73,7 +73,7 @@ impl fmt::Display for ProtocolVersion {
 }
 
 record! {
-    /// What a client or a server says of itself.
+    /// The name and version of a client or a server.
     pub struct Implementation {
         /// A name for programs.
         Required "name" name: String,
@@ -142,7 +142,7 @@ result! {
         Required "protocolVersion" protocol_version: String,
         /// What it offers.
         Expected "capabilities" capabilities: ServerCapabilities,
-        /// What it says of itself.
+        /// Its name and version.
         Optional "serverInfo" server_info: Option<Implementation>,
         /// How to use it, for a model.
         Optional "instructions" instructions: Option<String>,
@@ -176,7 +176,7 @@ impl ServerCapabilities {
 }
 
 impl DiscoverResult {
-    /// What the server says of itself, if it does.
+    /// The server's name and version, if it reported them.
     pub fn server_info(&self) -> Option<Implementation> {
         // Servers written against drafts of the revision put it beside `_meta`.
         let in_meta = self

@@ -169,7 +169,7 @@ pub enum Change {
     Resources,
     /// The contents of the resource with this URI.
     Resource(String),
-    /// Anything may have: the connection was lost and restored. Fetch again what you rely on.
+    /// Anything may have changed, because the connection was lost and restored. Fetch again whatever you rely on.
     Unknown,
 }
 

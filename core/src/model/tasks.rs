@@ -2,7 +2,7 @@ use super::{CallToolResult, Json, JsonObject, RpcError};
 use crate::prelude::*;
 
 open_enum! {
-    /// Where a task stands.
+    /// The state of a task.
     pub enum TaskStatus {
         /// It is running.
         Working = "working",
@@ -24,7 +24,7 @@ result! {
         Required "taskId" task_id: String,
         /// Where it stands.
         Required "status" status: TaskStatus,
-        /// The same for people.
+        /// A description of the state, for people.
         Optional "statusMessage" status_message: Option<String>,
         /// When it began, in ISO 8601.
         Optional "createdAt" created_at: Option<String>,
@@ -43,7 +43,7 @@ result! {
     }
 }
 
-/// What came of starting a tool without following its task. The server decides which.
+/// The outcome of starting a tool without waiting for its task. The server decides whether there is a task.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum ToolOutcome {

@@ -130,7 +130,8 @@ impl Tool {
         self.with_output_schema(generator.into_root_schema_for::<T>().to_value())
     }
 
-    /// Whether a model may be given it. MCP Apps keeps a tool from the model whose `_meta.ui.visibility` lacks `model`.
+    /// Whether you may offer the tool to a model. MCP Apps hides a tool from the model if its `_meta.ui.visibility`
+    /// lacks `model`.
     pub fn is_visible_to_model(&self) -> bool {
         self.is_visible_to("model")
     }
@@ -248,8 +249,9 @@ impl CallToolResult {
 
     /// The whole result as text for a model. It is never empty.
     ///
-    /// Text stands as it is, and each other block as a line in brackets that says what it is. A block
-    /// whose `audience` leaves the assistant out is omitted. The structured content is added, unless the text repeats it.
+    /// Text is kept unchanged, and any other block becomes a line in brackets that says what it is. A block whose
+    /// `audience` does not include the assistant is omitted. The structured content is added, unless the text
+    /// repeats it.
     ///
     /// ```
     /// use sansmcp_core::model::{CallToolResult, Content, MediaContent};
@@ -303,11 +305,11 @@ impl CallToolResult {
         }
     }
 
-    /// Decodes the structured content as a `T`. Fails if the tool did; the data of a failure is in
+    /// Decodes the structured content as a `T`. This fails if the tool failed; you can then read any data from
     /// [`structured_content`](Self::structured_content).
     ///
-    /// Revisions before 2025-06-18 have no structured content, so where there is none, text that
-    /// is the JSON of a `T` serves instead.
+    /// Revisions before 2025-06-18 have no structured content. If there is none, this parses the result's text as
+    /// JSON instead.
     pub fn structured<T: DeserializeOwned>(&self) -> Result<T> {
         self.read(Self::whole)
     }

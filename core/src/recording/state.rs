@@ -17,7 +17,8 @@ use alloc::sync::Arc;
 use core::fmt;
 use serde::Serialize;
 
-/// A [`ClientState`] whose server is a recording, and so has no input and no output. Its methods are that one's.
+/// A [`ClientState`] whose server is a recording, so that it has no frames to send or receive. It has the same
+/// methods otherwise.
 pub struct ReplayState {
     client: ClientState,
     player: Player,

@@ -41,10 +41,10 @@ type Completer = Box<dyn FnMut(&Completing) -> Vec<String> + Send>;
 /// A server made of closures. Hand it to a client, or drive it like a [`ClientState`](crate::ClientState):
 /// `handle_*` says what happened, and `poll_*` what to do.
 ///
-/// A handler is given a [`Context`] and its arguments, decoded as any type; `()` ignores them. An
-/// [`RpcError`] that it returns goes to the client as it is. Any other error of a tool's is a result
-/// with `is_error`, as are bad arguments and an unknown tool; that of another handler is
-/// "Internal server error".
+/// A handler gets a [`Context`] and its arguments, decoded as any type; use `()` to ignore them. If it returns an
+/// [`RpcError`], the client gets that unchanged. Any other error from a tool becomes a result with `is_error`, as
+/// do bad arguments and an unknown tool. Any other error from another kind of handler becomes "Internal server
+/// error".
 pub struct Server {
     info: Implementation,
     instructions: Option<String>,
@@ -132,7 +132,7 @@ impl Server {
         }
     }
 
-    /// Adds a tool. While the server runs, [`Context::add_tool`] does.
+    /// Adds a tool. To add one while the server runs, use [`Context::add_tool`].
     pub fn tool<A: DeserializeOwned>(
         mut self,
         tool: Tool,
@@ -193,13 +193,13 @@ impl Server {
         }
     }
 
-    /// Takes one frame from the client, and runs its handler.
+    /// Handles one frame from the client, and runs its handler.
     pub fn handle_frame(&mut self, now: Instant, frame: &[u8]) {
         self.machine.handle_frame(now, frame);
         self.handle_events(now);
     }
 
-    /// Takes the passing of time, and goes on with the replies that are due.
+    /// Continues the delayed replies that are due.
     pub fn handle_timeout(&mut self, now: Instant) {
         self.handle_events(now);
         self.resume_due(now);
@@ -234,7 +234,7 @@ impl Server {
         self.pending.due()
     }
 
-    /// Whether a reply that was put off is still to come without the client's help.
+    /// Whether a delayed reply is still to come without any input from the client.
     pub fn is_busy(&self) -> bool {
         self.pending.is_busy()
     }

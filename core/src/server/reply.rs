@@ -32,7 +32,8 @@ pub(super) enum Step {
 }
 
 impl Reply {
-    /// Text: a tool's result, a resource's contents or a prompt's one message, as the case may be.
+    /// Replies with text. It becomes a tool's result, a resource's contents or a prompt's only message, depending
+    /// on the request.
     pub fn text(text: impl Into<String>) -> Self {
         Self(Step::Text(text.into()))
     }
@@ -48,7 +49,7 @@ impl Reply {
         .into())
     }
 
-    /// Goes on with `then` after `delay` on the server's clock. A cancellation drops it.
+    /// Continues with `then` after `delay` on the server's clock. A cancellation drops it.
     pub fn after(
         delay: Duration,
         then: impl FnOnce(&mut Context) -> Result<Self, HandlerError> + Send + 'static,
@@ -66,7 +67,8 @@ impl Reply {
         Self::after(Duration::MAX, |_| Ok(Self::never()))
     }
 
-    /// Asks the client, in the way of its era, and goes on with `then`. A refusal fails the request.
+    /// Asks the client a question, in any revision, and continues with `then`. If the client refuses, the request
+    /// fails.
     pub fn ask(
         question: Question,
         then: impl FnOnce(&mut Context, Answer) -> Result<Self, HandlerError> + Send + 'static,
@@ -99,7 +101,7 @@ impl fmt::Debug for Reply {
     }
 }
 
-/// The request that a handler serves, and its way of speaking to the client before it replies.
+/// The request that a handler serves. Use it to send progress, logs and notifications before the reply.
 pub struct Context {
     pub(super) version: ProtocolVersion,
     pub(super) meta: JsonObject,

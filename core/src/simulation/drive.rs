@@ -144,13 +144,15 @@ fn receive(machine: &mut HttpState, server: &SimulatedServer) -> Option<()> {
 }
 
 impl SimulatedServer {
-    /// Plays a subprocess to `client`, and moves the time, until the client has an event. `None` if it never will, unless
-    /// you start a call or answer a question. Use [`now`](Self::now) for that.
+    /// Acts as a subprocess for `client`, and advances the time until the client has an event. Returns `None` if
+    /// there will be none until you start a call or answer a question. Pass [`now`](Self::now) as the time when you
+    /// do so.
     pub fn next_event(&self, client: &mut ClientState) -> Option<Event> {
         self.drive(client, None)
     }
 
-    /// The same over HTTP, at any URL. A client that takes its tokens from the host is given them.
+    /// Like [`next_event`](Self::next_event), over HTTP at any URL. If the client asks its host for tokens, this
+    /// supplies them.
     pub fn next_http_event(&self, client: &mut HttpState) -> Option<Event> {
         self.drive(client, None)
     }

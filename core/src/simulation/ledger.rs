@@ -8,7 +8,7 @@ use crate::time::Instant;
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Ledger {
-    /// Each time that a tool ran, in order. A call that was refused, or that only asked for input, is none.
+    /// Every run of a tool, in order. A call that was refused, or that only asked for input, does not count.
     pub runs: Vec<Run>,
     /// Each fault that it committed, in order.
     pub faults: Vec<Fault>,
@@ -24,7 +24,8 @@ pub struct Run {
     pub tool: String,
     /// Its arguments.
     pub arguments: Json,
-    /// What it gave, with its place in the ledger as `simulation/run` in `_meta`. `None` until it has ended, if it ended with a JSON-RPC error, or if a fault has changed its answer.
+    /// The tool's result, which has its index in the ledger as `simulation/run` in `_meta`. It is `None` while the
+    /// tool runs, if it ended with a JSON-RPC error, or if a fault changed its answer.
     pub result: Option<CallToolResult>,
     /// When the client was handed the whole of that result.
     pub delivered: Option<Instant>,

@@ -17,10 +17,11 @@ const REPLAY: &str = "replay 1 ";
 const MAX_LINES: usize = 1000;
 const MAX_LINE_CHARACTERS: usize = 400;
 
-/// The decisions of one run, from a fuzzer's bytes or from a seed. Clones share it, so several servers can play by one.
+/// The random decisions of one run, taken from a fuzzer's bytes or from a seed. Clones share them, so several
+/// servers can use one scenario.
 ///
-/// It displays as the transcript of the run so far, whose last line [replays](Self::from_transcript) it. As a parameter of
-/// `fuzz_target!` it takes the whole input. An empty input gives the plainest server that there is.
+/// It displays as the transcript of the run so far, whose last line [replays](Self::from_transcript) it. As a
+/// parameter of `fuzz_target!`, it takes the whole input. An empty input gives the simplest possible server.
 #[derive(Clone)]
 pub struct Scenario(Arc<Mutex<State>>);
 
@@ -49,13 +50,13 @@ impl Scenario {
         Self(Arc::new(Mutex::new(state)))
     }
 
-    /// For a test that runs many seeds.
+    /// Creates a scenario from a seed, for a test that runs many seeds.
     pub fn from_seed(seed: u64) -> Self {
         Self::new(format!("seed {seed}"), Choices::from_seed(seed))
     }
 
-    /// For a fuzzer. Most decisions take one byte. The decisions after the last byte are seeded by the input, or are the
-    /// plainest if it ends in 0.
+    /// Creates a scenario from a fuzzer's input. Most decisions use one byte. Once the bytes run out, the input
+    /// seeds the remaining decisions; if its last byte is 0, they all take the simplest choice.
     pub fn from_bytes(bytes: &[u8]) -> Self {
         Self::new(
             format!("bytes {}", BASE64.encode(bytes)),

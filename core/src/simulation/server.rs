@@ -16,11 +16,12 @@ use core::fmt;
 use core::time::Duration;
 use std::sync::Mutex;
 
-/// An MCP server that plays by a [`Scenario`]. Clones are the same server.
+/// An MCP server whose behaviour a [`Scenario`] decides. Clones are the same server.
 ///
-/// It speaks one revision. Without [`faults`](Self::faults) all that it says is valid, but much of it is odd: pages of one entry or
-/// none, questions, tasks, progress, changes, slow answers, and content that is empty, huge or no text. It asks only what the
-/// client has declared. It has the tools `order` and `lookup`, and often more.
+/// It speaks one revision. Without [`faults`](Self::faults), everything that it sends is valid, but much of it is
+/// unusual: pages with one entry or none, questions, tasks, progress, changes, slow answers, and content that is
+/// empty, huge or not text. It asks only the questions that the client has declared support for. It has the tools
+/// `order` and `lookup`, and often more.
 #[derive(Clone)]
 pub struct SimulatedServer(pub(super) Arc<Mutex<Parts>>);
 
@@ -79,7 +80,7 @@ impl SimulatedServer {
         self
     }
 
-    /// The chance, from 0 to 1, that each message meets a [`Fault`](super::Fault).
+    /// Sets the chance, from 0 to 1, that each message suffers a [`Fault`](super::Fault).
     ///
     /// # Panics
     ///
@@ -93,7 +94,7 @@ impl SimulatedServer {
         self.set(|state| state.chance_of_a_fault = chance)
     }
 
-    /// The revisions of which it speaks one.
+    /// Restricts the revisions from which the scenario picks one.
     #[must_use]
     pub fn versions(self, versions: impl IntoIterator<Item = ProtocolVersion>) -> Self {
         let mut versions = Vec::from_iter(versions);
@@ -101,7 +102,8 @@ impl SimulatedServer {
         self.set(|state| state.engine.settings.versions = versions)
     }
 
-    /// Has it list these tools in place of its own. A result's structured content fits its tool's output schema.
+    /// Lists these tools instead of its own. The structured content of each result matches its tool's output
+    /// schema.
     #[must_use]
     pub fn tools(self, tools: impl IntoIterator<Item = Tool>) -> Self {
         self.set_tools(tools);
@@ -114,7 +116,7 @@ impl SimulatedServer {
         self.set(|state| state.engine.settings.page_size = Some(entries))
     }
 
-    /// Gives its lists this `ttlMs`, and has it announce no change of its tools.
+    /// Sets the `ttlMs` of its lists. It then announces no changes to its tools.
     #[must_use]
     pub fn ttl(self, ttl: Duration) -> Self {
         self.set(|state| state.engine.settings.ttl = Some(ttl))

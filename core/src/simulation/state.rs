@@ -9,11 +9,11 @@ use crate::time::Instant;
 use core::time::Duration;
 use serde_json::Value;
 
-/// How a server stands, as a test has [set it](super::SimulatedServer::set_health).
+/// The state of a server, as a test has [set it](super::SimulatedServer::set_health).
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Health {
-    /// It plays by the scenario.
+    /// It follows the scenario.
     #[default]
     Up,
     /// It takes requests, and sends nothing until it is up again.

@@ -8,8 +8,8 @@ use core::time::Duration;
 
 /// What the machine needs of its host, other than HTTP, to get a token.
 ///
-/// Only one is open at a time: the next one, or [`Event::Closed`](crate::Event), voids it.
-/// Answer one that you do not know with an error.
+/// Only one chore is open at a time. The next one, or [`Event::Closed`](crate::Event), cancels it. If you do not
+/// know a chore, answer it with an error.
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Chore {
@@ -35,7 +35,7 @@ pub enum Chore {
         /// keeps other clients and processes from that key.
         lock: bool,
     },
-    /// Store a document, all of it or none. It holds secrets.
+    /// Store a document atomically. It contains secrets.
     #[cfg(feature = "oauth")]
     #[non_exhaustive]
     Save {
@@ -44,7 +44,7 @@ pub enum Chore {
         /// JSON.
         document: String,
     },
-    /// Forget the document under `key`. Let go of the lock first.
+    /// Delete the document under `key`. Release the lock first.
     #[cfg(feature = "oauth")]
     #[non_exhaustive]
     Remove {
@@ -67,8 +67,8 @@ pub enum Chore {
         /// The URL that the client is registered with, to be used again if it can be.
         preferred: Option<String>,
     },
-    /// Send the person to `url`, and give the whole URL that the browser is redirected to.
-    /// Every other clock of the machine stands still meanwhile.
+    /// Open `url` for the user, and return the whole URL that the browser is redirected to. All of the machine's
+    /// other timeouts are paused in the meantime.
     #[cfg(feature = "oauth")]
     #[non_exhaustive]
     Browse {
@@ -82,7 +82,7 @@ pub enum Chore {
         /// The issuer of the authorization server.
         issuer: String,
     },
-    /// Let go of the lock and of the redirect, if they are held. It needs no answer.
+    /// Release the lock and stop listening for the redirect, if you hold either. This needs no answer.
     Release,
 }
 

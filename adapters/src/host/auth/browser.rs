@@ -6,7 +6,7 @@ use std::{fmt, io, thread};
 
 const PAUSE: Duration = Duration::from_millis(20);
 
-/// Sends a person to a sign-in page, and learns where the browser is sent back to.
+/// Opens the sign-in page for the user, and receives the redirect that follows.
 pub trait Browser: Send + 'static {
     /// Gets ready for a redirect, and gives the URL to be redirected to. `preferred` is that of
     /// [`OAuth::redirect_uri`](super::OAuth::redirect_uri), or else the one from the last sign-in; with another, a client that registered itself does so again.
@@ -22,7 +22,7 @@ pub trait Browser: Send + 'static {
 
 type Opener = Box<dyn FnMut(&str) -> Result<(), HandlerError> + Send>;
 
-/// The system's browser, redirected to a port on loopback that is open only during the sign-in.
+/// Uses the system's browser, and receives the redirect on a loopback port that is open only during the sign-in.
 pub struct LoopbackBrowser {
     port: Option<u16>,
     opener: Opener,
@@ -31,7 +31,8 @@ pub struct LoopbackBrowser {
 }
 
 impl LoopbackBrowser {
-    /// Redirects to `http://127.0.0.1:PORT/callback`, on any free port, or to the URL on loopback that is preferred.
+    /// Redirects to `http://127.0.0.1:PORT/callback` on any free port, unless the sign-in prefers a particular
+    /// loopback URL.
     pub fn new() -> Self {
         Self {
             port: None,
@@ -50,7 +51,7 @@ impl LoopbackBrowser {
         }
     }
 
-    /// Shows the page by `opener`, which may print its URL. It must not wait for the redirect.
+    /// Opens the page with `opener`, which may simply print the URL. It must not wait for the redirect.
     #[must_use]
     pub fn opener(
         self,
@@ -62,8 +63,8 @@ impl LoopbackBrowser {
         }
     }
 
-    /// Also takes the redirect's address from `lines`, where a person pastes it whose browser is on
-    /// another machine. Other lines are ignored. The redirect URI then need not be on loopback.
+    /// Also accepts the redirect's address from `lines`, where a user whose browser is on another machine can paste
+    /// it. Other lines are ignored. The redirect URI then need not be on loopback.
     #[must_use]
     pub fn or_pasted(self, lines: Receiver<String>) -> Self {
         Self {

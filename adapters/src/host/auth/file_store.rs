@@ -14,7 +14,7 @@ pub struct FileStore {
 }
 
 impl FileStore {
-    /// The store in `dir`, which is made when there is something to keep.
+    /// Creates a store in `dir`. The folder is created when the first sign-in is saved.
     pub fn new(dir: impl Into<PathBuf>) -> Self {
         Self { dir: dir.into() }
     }

@@ -23,7 +23,7 @@ pub struct KeyringStore {
 impl KeyringStore {
     /// Keeps sign-ins under the name `service`.
     ///
-    /// A keychain has no locks, so the processes that refresh a token take turns by empty files in `lock_dir`.
+    /// A keychain has no locks, so processes that refresh a token take turns by locking empty files in `lock_dir`.
     pub fn new(service: impl Into<String>, lock_dir: impl Into<PathBuf>) -> Self {
         Self {
             service: service.into(),

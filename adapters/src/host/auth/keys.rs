@@ -52,7 +52,7 @@ static CURVES: [(&str, &EcdsaSigningAlgorithm); 2] = [
 ];
 
 impl SigningKey {
-    /// A new ES256 key. Tokens that are bound to it are of no use to the next process.
+    /// Generates an ES256 key. Tokens that are bound to it cannot be used after this process exits.
     pub fn generate() -> Result<Self> {
         let document =
             EcdsaKeyPair::generate_pkcs8(CURVES[0].1, &SystemRandom::new()).map_err(failed)?;

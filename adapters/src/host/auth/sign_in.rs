@@ -20,8 +20,8 @@ use std::sync::{Arc, Mutex};
 type Assertion = Box<dyn FnMut(&str) -> Result<String, HandlerError> + Send>;
 type ShowCode = Box<dyn FnMut(&str, &str) -> Result<(), HandlerError> + Send>;
 
-/// An [`OAuth`] grant with the parts that it needs. They are called in order, apart from the
-/// connection on a thread, and may block.
+/// An [`OAuth`] grant, with the store and the browser that it needs. Those are called one at a time on a separate
+/// thread, so they may block.
 ///
 /// An `OAuth` alone converts into this, with a [`MemoryStore`] and a [`LoopbackBrowser`].
 pub struct SignIn {
@@ -39,7 +39,7 @@ struct Parts {
 }
 
 impl SignIn {
-    /// The grant, with the default parts.
+    /// Creates a sign-in with a [`MemoryStore`] and a [`LoopbackBrowser`].
     pub fn new(oauth: OAuth) -> Self {
         Self {
             oauth,
@@ -53,22 +53,22 @@ impl SignIn {
         }
     }
 
-    /// Where a person's sign-in is kept.
+    /// Sets where the user's sign-in is stored.
     #[must_use]
     pub fn store(mut self, store: impl Store) -> Self {
         self.parts.store = Box::new(store);
         self
     }
 
-    /// How a person is sent to the sign-in page, and comes back.
+    /// Sets how the sign-in page is opened, and how its redirect is received.
     #[must_use]
     pub fn browser(mut self, browser: impl Browser) -> Self {
         self.parts.browser = Box::new(browser);
         self
     }
 
-    /// Signs in by the [device flow](OAuth::device_flow) in place of a browser. `show` is given a URL and a code, and tells
-    /// the person to enter the code at that page. It must not wait for that.
+    /// Signs in with the [device flow](OAuth::device_flow) instead of a browser. `show` gets a URL and a code, and
+    /// should tell the user to enter the code on that page. It must not wait for them to do so.
     ///
     /// ```
     /// use sansmcp::auth::{OAuth, SignIn};
@@ -88,8 +88,8 @@ impl SignIn {
         self
     }
 
-    /// Where the JWT of [`OAuth::jwt_bearer`] or the ID token of [`OAuth::enterprise`] comes from.
-    /// `source` is given the issuer of the authorization server.
+    /// Sets the source of the JWT for [`OAuth::jwt_bearer`], or of the ID token for [`OAuth::enterprise`]. `source`
+    /// gets the issuer of the authorization server.
     #[must_use]
     pub fn assertion(
         mut self,
@@ -101,7 +101,7 @@ impl SignIn {
 }
 
 impl<F: Flavor> Builder<F> {
-    /// Signs in by OAuth when the server asks for it.
+    /// Signs in with OAuth when the server asks for it.
     pub fn oauth(self, sign_in: impl Into<SignIn>) -> Self {
         let SignIn { oauth, parts } = sign_in.into();
         let parts = Mutex::new(parts);
@@ -126,11 +126,11 @@ impl<F: Flavor> Builder<F> {
 }
 
 impl Builder<Blocking> {
-    /// Forgets the sign-in that `sign_in` has stored for this server, and revokes its tokens where the issuer can.
-    /// The server itself is sent nothing. A client that is already connected keeps sending its token.
+    /// Deletes the sign-in that `sign_in` has stored for this server, and revokes its tokens if the issuer supports
+    /// that. Nothing is sent to the MCP server. A client that is already connected keeps sending its token.
     ///
-    /// If the tokens cannot be revoked, this fails, but the sign-in is forgotten all the same. An issuer that has no
-    /// revocation gives a warning.
+    /// If revoking the tokens fails, this returns an error, but the sign-in is still deleted. If the issuer does
+    /// not support revocation, there is only a warning.
     pub fn sign_out(self, sign_in: impl Into<SignIn>) -> Result<()> {
         let client = blocking::start(self.signing_out(sign_in.into())?)?;
         block_on(client.shared().closed())
@@ -139,7 +139,8 @@ impl Builder<Blocking> {
 
 #[cfg(feature = "smol")]
 impl Builder<crate::runtime::smol::Async> {
-    /// Forgets the sign-in that `sign_in` has stored for this server, and revokes its tokens, as the blocking builder does.
+    /// Deletes the sign-in that `sign_in` has stored for this server, and revokes its tokens, as the blocking
+    /// builder does.
     pub async fn sign_out(self, sign_in: impl Into<SignIn>) -> Result<()> {
         let client = crate::runtime::smol::start(self.signing_out(sign_in.into())?)?;
         client.shared().closed().await

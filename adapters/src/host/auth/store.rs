@@ -5,7 +5,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-/// Keeps one document for each server, such as in the system's keychain. Documents hold secrets.
+/// Stores one document for each server, for example in the system's keychain. The documents contain secrets.
 ///
 /// The key is the server's URL and any account's name, as [`OAuth::store_key`](super::OAuth::store_key) gives it.
 pub trait Store: Send + 'static {

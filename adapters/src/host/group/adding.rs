@@ -15,8 +15,8 @@ use std::task::Poll;
 use sansmcp_config::Entry;
 
 impl<F: Runtime> Group<F> {
-    /// Starts a server, unless it has a saved catalog, and does not wait for it. A name that is taken is reloaded: calls that are
-    /// under way end on the old server, and new ones wait for this.
+    /// Adds a server and starts it in the background, unless it has a saved catalog. If the name is already in use,
+    /// the server is replaced: calls in progress finish on the old server, and new calls wait for this one.
     ///
     /// ```
     /// # fn f(group: sansmcp::group::Group<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
@@ -29,8 +29,8 @@ impl<F: Runtime> Group<F> {
         self.add_filtered(name, Ok(builder), Box::new(|_| true));
     }
 
-    /// The same for a server of a config file, with its timeouts and without the tools that are
-    /// turned off. `configure` adds handlers and a sign-in. An entry that is wrong becomes a member that says why.
+    /// Adds a server from a config file, with its timeouts and without the tools that are turned off. Use
+    /// `configure` to add handlers and a sign-in. An invalid entry becomes a member whose status has the error.
     #[cfg(feature = "config")]
     pub fn add_entry(&self, entry: &Entry, configure: impl FnOnce(Builder<F>) -> Builder<F>) {
         let builder = self.builder_of(entry).map(configure);
@@ -85,8 +85,8 @@ fn tools_of(entry: &Entry) -> Allows {
 }
 
 impl Group<Hosted> {
-    /// The future that runs every server that is [added](Self::add), before or after this. The host polls it where it
-    /// likes, and it ends once the group is closed.
+    /// Returns the future that runs every server that you [add](Self::add), before or after this call. Poll it
+    /// wherever you like. It ends once the group is closed.
     ///
     /// `configure` gives each server the host's timer, and its HTTP client and handlers.
     ///
@@ -133,8 +133,8 @@ impl Group<Hosted> {
         })
     }
 
-    /// Adds a server as [`add`](Self::add) does, with a timer or a transport of its own, and gives the future that runs it.
-    /// That ends once the server has left the group and been closed.
+    /// Like [`add`](Self::add), for a server with its own timer or transport. Returns the future that runs the
+    /// server, which ends once the server has left the group and been closed.
     pub fn host(&self, name: &str, builder: hosted::Builder) -> impl Future<Output = ()> + use<> {
         host(
             ServerTask::new(&self.members, name, Box::new(|_| true)),
@@ -142,7 +142,7 @@ impl Group<Hosted> {
         )
     }
 
-    /// The same for a server of a config file. See [`add_entry`](Self::add_entry).
+    /// Like [`host`](Self::host), for a server from a config file. See [`add_entry`](Self::add_entry).
     #[cfg(feature = "config")]
     pub fn host_entry<C>(&self, entry: &Entry, configure: C) -> impl Future<Output = ()> + use<C>
     where

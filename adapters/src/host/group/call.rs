@@ -20,7 +20,8 @@ use std::{fmt, mem};
 /// Makes what the caller gets of a call's outcome. There is a tool if one was called.
 pub(super) type IntoValue<T> = fn(&Members, Option<&GroupTool>, Result<CallToolResult>) -> T;
 
-/// A tool's call through a [`Group`](super::Group). It has the options of a client's [`Call`](crate::Call), and works as that does.
+/// A tool call through a [`Group`](super::Group). It works like a client's [`Call`](crate::Call), and has the same
+/// options.
 ///
 /// Its timeouts also cover the start of its server, but not the wait for approval. Dropping it cancels it.
 ///
@@ -124,12 +125,13 @@ impl<'a, T, F: Flavor> GroupCall<'a, T, F> {
         self.with(Request::with_progress)
     }
 
-    /// A handle by which another thread or task can cancel the call, also while it waits for its server or for approval.
+    /// Returns a handle with which another thread or task can cancel the call, even while it waits for its server
+    /// or for approval.
     pub fn cancel_handle(&self) -> CancelHandle {
         self.cancel_handle.clone()
     }
 
-    /// Sends the call as soon as its server is running and it is approved, and leaves the waiting for later.
+    /// Sends the call as soon as its server is running and the call is approved. You can wait for the result later.
     pub fn start(mut self) -> Self {
         if let Stage::Unsent(unsent) = &self.stage {
             let tool_name = unsent.0.tool_name();

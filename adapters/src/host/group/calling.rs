@@ -12,8 +12,9 @@ use sansmcp_core::{Request, Result};
 use serde::Serialize;
 
 impl<F: Flavor> Group<F> {
-    /// Calls a tool by its name in the group, and starts its server if need be. One that is unknown, denied or not approved fails with
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput), and one of a server that is down with the reason for that.
+    /// Calls a tool by its name in the group, and starts its server if necessary. If the tool is unknown, denied or
+    /// not approved, the call fails with [`InvalidInput`](crate::ErrorKind::InvalidInput). If its server is down,
+    /// the call fails with that server's error.
     ///
     /// ```
     /// # fn f(group: sansmcp::group::Group<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
@@ -29,7 +30,8 @@ impl<F: Flavor> Group<F> {
         GroupCall::new(&self.members, caller, |_, _, outcome| outcome)
     }
 
-    /// The same, where `options` sets any option of a client's call, such as [`repeatable`](Call::repeatable).
+    /// Like [`call_tool`](Self::call_tool), but `options` can set any option of a client's call, such as
+    /// [`repeatable`](Call::repeatable).
     pub fn call_tool_with<'a>(
         &self,
         name: &str,
@@ -52,10 +54,11 @@ impl<F: Flavor> Group<F> {
             .await
     }
 
-    /// Does what a model asks, also of the [`discovery_tools`](super::discovery_tools). Any failure is a result that it can read.
+    /// Runs a tool call that a model has asked for, including calls of the
+    /// [`discovery_tools`](super::discovery_tools). Any failure becomes a result that the model can read.
     ///
-    /// The result is [the model's part](super::GroupTool::result_for_model) of what the tool gave. Its links have their
-    /// [URIs in the group](Self::uri_in_group).
+    /// The result has only [the part that is meant for the model](super::GroupTool::result_for_model). Links in it
+    /// have their [URIs in the group](Self::uri_in_group).
     pub fn dispatch(&self, call: &ToolCall) -> GroupCall<'static, CallToolResult, F> {
         GroupCall::new(
             &self.members,
@@ -71,7 +74,8 @@ impl<F: Flavor> Group<F> {
         )
     }
 
-    /// Dispatches a model's calls side by side. It gives each with its result, in their order, as [`Api::results`](super::Api::results) takes them.
+    /// Dispatches a model's calls concurrently. Returns each call with its result, in the original order, ready for
+    /// [`Api::results`](super::Api::results).
     pub fn dispatch_all(
         &self,
         calls: Vec<ToolCall>,
@@ -79,7 +83,8 @@ impl<F: Flavor> Group<F> {
         self.dispatch_all_with(calls, |_, call| call)
     }
 
-    /// The same, where `options` gives each call a timeout, a callback for progress or the like.
+    /// Like [`dispatch_all`](Self::dispatch_all), but `options` can give each call a timeout, a progress callback
+    /// and so on.
     ///
     /// ```
     /// # fn f(group: sansmcp::group::Group<sansmcp::blocking::Blocking>, calls: Vec<sansmcp::group::ToolCall>) {

@@ -12,7 +12,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs};
 
-/// Keeps what a group knows of its servers between runs. It is a cache: a failure is logged, and the server is asked.
+/// Stores the lists of a group's servers between runs. It is only a cache: if it fails, the error is logged and the
+/// server is asked.
 ///
 /// A key is 64 hex digits, and a document is JSON. Neither holds a secret. The methods should not block for long.
 pub trait CatalogStore: Send + Sync + 'static {
@@ -25,7 +26,8 @@ pub trait CatalogStore: Send + Sync + 'static {
 
 /// A [`CatalogStore`] with one file for each server.
 ///
-/// A file counts for a day after its server last ran, so that new tools of a server that is never called are still found.
+/// A file stays valid for a day after its server last ran, so that new tools are found even on a server that is
+/// never called.
 #[derive(Debug, Clone)]
 pub struct CatalogFolder(PathBuf);
 

@@ -13,9 +13,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-/// What happens in a group: an `Iterator` on the blocking flavor, and a `Stream` on the others.
+/// A group's events. This is an `Iterator` on the blocking flavor, and a `Stream` on the others.
 ///
-/// It begins with how each server stands, and ends once the group has been closed. A reader that falls
+/// It begins with each server's current status, and ends once the group has been closed. A reader that falls
 /// thousands of events behind loses logs, warnings and stderr first, and then the oldest events.
 #[must_use = "dropping it ends the stream"]
 pub struct Events<F: Flavor> {
@@ -45,7 +45,7 @@ impl<F: Flavor> Events<F> {
         }
     }
 
-    /// The next event if there is one, without waiting: for a loop that looks once a frame.
+    /// Returns the next event if there is one, without waiting. Use it in a loop that checks once per frame.
     pub fn try_recv(&mut self) -> Option<Event> {
         match self.poll_event(Waker::noop()) {
             Poll::Ready(event) => event,

@@ -17,9 +17,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Many servers as one. They start side by side, one that is slow or dead holds up no other, and one that fails is tried again.
+/// Runs many servers as one. They start concurrently, a slow or dead server does not hold up the others, and a
+/// server that fails is retried.
 ///
-/// Its servers' clients refuse to call a tool, so the policy cannot be bypassed. Dropping it closes every server.
+/// You cannot call a tool through a member's own client, so the policy cannot be bypassed. Dropping the group
+/// closes every server.
 pub struct Group<F: Flavor> {
     pub(super) members: Arc<Members>,
     /// The two ends of the queue in which a hosted group's new servers wait to be run.
@@ -40,7 +42,7 @@ impl<F: Flavor> Default for Group<F> {
 
 /// The settings. Each holds for every server, whenever that was added, unless it says otherwise.
 impl<F: Flavor> Group<F> {
-    /// One without servers.
+    /// Creates an empty group.
     pub fn new() -> Self {
         Self::default()
     }
@@ -53,17 +55,18 @@ impl<F: Flavor> Group<F> {
         self
     }
 
-    /// A tool that this does not allow is neither listed, found nor called. With several policies, each must allow it.
+    /// Restricts the tools. A tool that the policy does not allow cannot be listed, found or called. If you add
+    /// several policies, each must allow the tool.
     #[must_use]
     pub fn policy(self, policy: Policy) -> Self {
         self.set(|state| state.machine.add_policy(policy))
     }
 
-    /// Asks `approve` before each call, with the tool and its arguments. It gives a `bool` or an [`Approval`].
-    /// A tool whose definition changes meanwhile is not called.
+    /// Asks `approve` before each call, with the tool and its arguments. It returns a `bool` or an [`Approval`]. If
+    /// the tool's definition changes in the meantime, the tool is not called.
     ///
-    /// It runs in the caller's thread or task. For a call that was [started](super::GroupCall::start) it may run
-    /// in its server's, where it must not block.
+    /// The callback runs in the caller's thread or task. For a call that was [started](super::GroupCall::start), it
+    /// may run in the server's instead, where it must not block.
     ///
     /// ```
     /// # fn f(group: sansmcp::group::Group<sansmcp::blocking::Blocking>) {
@@ -88,7 +91,7 @@ impl<F: Flavor> Group<F> {
         })
     }
 
-    /// Tells `observer` the name of each server whose tools have changed, come or gone. It must not block.
+    /// Calls `observer` with a server's name whenever its tools change, appear or disappear. It must not block.
     #[must_use]
     pub fn on_tools_change(self, observer: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.set(|state| state.hooks.on_tools_change = Some(Arc::new(observer)))
@@ -107,7 +110,8 @@ impl<F: Flavor> Group<F> {
         })
     }
 
-    /// Closes a server that has not been used for so long, until it is needed again. It loses its state by that.
+    /// Closes a server that has not been used for this long, and starts it again when it is needed. The server
+    /// loses its state.
     ///
     /// A server that cannot be started again stays open, and so does one whose [`client`](Self::client) is held.
     #[must_use]
@@ -115,7 +119,8 @@ impl<F: Flavor> Group<F> {
         self.set(|state| state.machine.set_idle_timeout(timeout))
     }
 
-    /// Saves the lists of the servers that are added from now on. One that has a saved catalog is not started until it is needed.
+    /// Saves the lists of the servers that you add after this call. A server with a saved catalog is not started
+    /// until it is needed.
     ///
     /// ```
     /// use sansmcp::group::{CatalogFolder, Group};
@@ -135,8 +140,9 @@ impl<F: Flavor> Group<F> {
         self.set(|state| state.machine.follows_all_lists = true)
     }
 
-    /// Fills in the variables of the config entries that are added from now on, such as a token from a keychain.
-    /// Where `lookup` gives none, the environment is asked. It is asked for `${input:id}` by the name `input:id`.
+    /// Supplies variables for the config entries that you add after this call, such as a token from a keychain. If
+    /// `lookup` returns `None`, the environment variable is used. For `${input:id}`, it looks up the name
+    /// `input:id`.
     #[cfg(feature = "config")]
     #[must_use]
     pub fn variables(
@@ -148,7 +154,7 @@ impl<F: Flavor> Group<F> {
 }
 
 impl<F: Flavor> Group<F> {
-    /// Takes a server out, and says whether it was there. It is closed once its calls have ended.
+    /// Removes a server, and returns whether it was in the group. It is closed once its calls have ended.
     pub fn remove(&self, name: &str) -> bool {
         let removed = self.members.change(|state| {
             let id = state.machine.remove(name)?;
@@ -158,15 +164,16 @@ impl<F: Flavor> Group<F> {
         removed.is_some()
     }
 
-    /// Has a server's lists fetched again, and does not wait for that. Says whether the server is there.
+    /// Fetches a server's lists again in the background. Returns whether the server is in the group.
     ///
-    /// One that is idle or has failed is started.
+    /// If the server is idle or has failed, it is started.
     pub fn refresh(&self, name: &str) -> bool {
         let refresh = |state: &mut State| state.update(state.machine.id_of(name)?, Server::refresh);
         self.members.change(refresh).is_some()
     }
 
-    /// Waits until each server has listed its tools, has a saved catalog or has failed. Those that have can be used before.
+    /// Waits until each server has listed its tools, has a saved catalog or has failed. You can use the servers
+    /// that are ready before this ends.
     ///
     /// ```
     /// # fn f(group: sansmcp::group::Group<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
@@ -180,7 +187,8 @@ impl<F: Flavor> Group<F> {
         Pending::new(async { _ = self.settle(Goal::Settled, None).await })
     }
 
-    /// The same for at most `timeout`. Says whether all were in time; the others go on starting.
+    /// Like [`ready`](Self::ready), but waits at most `timeout`. Returns whether all servers were in time. The
+    /// others continue to start.
     pub fn ready_within(&self, timeout: Duration) -> Pending<'_, bool, F> {
         Pending::new(self.settle(Goal::Settled, Some(timeout)))
     }
@@ -215,7 +223,7 @@ impl<F: Flavor> Group<F> {
         }
     }
 
-    /// What happens to the servers from now on, with their logs, warnings and stderr.
+    /// Subscribes to the servers' events, including their logs, warnings and stderr.
     ///
     /// ```
     /// # fn f(group: sansmcp::group::Group<sansmcp::blocking::Blocking>) {
@@ -243,7 +251,7 @@ impl<F: Flavor> Group<F> {
         })
     }
 
-    /// The tools as they are now, to be listed, searched or given to a model.
+    /// A snapshot of the tools, to list, to search or to give to a model.
     ///
     /// ```
     /// # fn f(group: sansmcp::group::Group<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
@@ -293,7 +301,8 @@ impl<F: Flavor> Group<F> {
         servers.into_iter().map(start).collect()
     }
 
-    /// The resources of each server that has connected and has any. All are asked at once, and each answers in its own time.
+    /// Lists the resources of each connected server that has any. All servers are asked at once, and you can wait
+    /// for each answer separately.
     ///
     /// The URIs are each server's own. An idle server is started only if its catalog lacks the list.
     pub fn list_all_resources(&self) -> Listings<Resource, F> {
@@ -302,12 +311,12 @@ impl<F: Flavor> Group<F> {
         })
     }
 
-    /// The same for prompts.
+    /// Like [`list_all_resources`](Self::list_all_resources), for prompts.
     pub fn list_all_prompts(&self) -> Listings<Prompt, F> {
         self.each(Topic::Prompts, |catalog| catalog.prompts.clone())
     }
 
-    /// One server's client, for any verb but a tool's call. The server is started if need be.
+    /// Returns one server's client, for any request except a tool call. The server is started if necessary.
     ///
     /// The client is closed when the server leaves the group or is lost for good, so ask for it each time.
     ///
@@ -326,12 +335,12 @@ impl<F: Flavor> Group<F> {
         })
     }
 
-    /// Closes all servers side by side, with their calls. That begins at once, and what is given
-    /// waits for the slowest. A closed group stays closed.
+    /// Closes all servers concurrently, and cancels their calls. Closing begins at once, and you can wait for the
+    /// returned value to know when it has finished. A closed group cannot be reopened.
     ///
-    /// Fails with the first thing that went wrong in closing a server, now or when it was removed, such as
-    /// a recording that could not be written. A server that was lost before does not count:
-    /// [`members`](Self::members) tells of that until the group is closed.
+    /// Fails with the first error from closing a server, now or when it was removed, such as a recording that could
+    /// not be written. A server that was lost earlier does not cause an error; [`members`](Self::members) reports
+    /// that until the group is closed.
     pub fn close(&self) -> Pending<'_, Result<()>, F> {
         self.members.change(|state| {
             state.machine.close();

@@ -23,23 +23,24 @@ use std::sync::{Arc, Mutex};
 use std::task::Waker;
 use std::time::Duration;
 
-/// How one server of a group stands.
+/// The state of one server in a group.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Member {
     /// Its name in the group.
     pub name: String,
-    /// It is `Connecting` until its tools are known, and `Closed` with the reason for as long as it cannot be reached.
+    /// This is `Connecting` until the server's tools are known, and `Closed` with the reason while it cannot be
+    /// reached.
     pub status: Status,
-    /// Why its tools could not be listed the last time. Those from before are still offered.
+    /// Why the last listing of its tools failed. The tools from the listing before are still offered.
     pub listing_error: Option<Error>,
     /// The revision that was agreed on, once one is.
     pub protocol_version: Option<ProtocolVersion>,
-    /// What it says of itself.
+    /// The name and version that the server reported.
     pub server_info: Option<Implementation>,
-    /// What it offers.
+    /// The capabilities that the server declared.
     pub capabilities: ServerCapabilities,
-    /// How to use it, for a model.
+    /// The server's instructions for a model.
     pub instructions: Option<String>,
 }
 

@@ -94,7 +94,8 @@ impl<F: Flavor> Group<F> {
 
     /// The resources of every server that has connected, each under its [URI in the group](Self::uri_in_group).
     ///
-    /// It waits at most 5 s for a server. One that is slower or fails has its earlier list in this, if any, and causes an event.
+    /// It waits at most 5 s for each server. For one that is slower or fails, it uses the earlier list if there is
+    /// one, and sends an event.
     ///
     /// ```
     /// # fn f(group: sansmcp::group::Group<sansmcp::blocking::Blocking>) -> sansmcp::Result<()> {
@@ -107,12 +108,12 @@ impl<F: Flavor> Group<F> {
         self.merged(Topic::Resources, GroupState::resources)
     }
 
-    /// The same for resource templates.
+    /// Like [`resources`](Self::resources), for resource templates.
     pub fn resource_templates(&self) -> Pending<'_, Vec<ResourceTemplate>, F> {
         self.merged(Topic::Resources, GroupState::resource_templates)
     }
 
-    /// The same for prompts, which are called `server__prompt`.
+    /// Like [`resources`](Self::resources), for prompts. Each is called `server__prompt`.
     pub fn prompts(&self) -> Pending<'_, Vec<Prompt>, F> {
         self.merged(Topic::Prompts, |machine| machine.prompts())
     }
@@ -200,7 +201,7 @@ impl<F: Flavor> Group<F> {
         })
     }
 
-    /// Fills in one of the [`prompts`](Self::prompts).
+    /// Gets one of the [`prompts`](Self::prompts), with its arguments filled in.
     pub fn get_prompt<'a>(
         &'a self,
         name: &'a str,

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-/// What a [`Group`](super::Group) is yet to do: a future, which on the blocking flavor can also be waited for.
+/// An operation of a [`Group`](super::Group). It is a future, and on the blocking flavor you can also wait for it.
 ///
 /// Dropping it cancels its call.
 #[must_use = "it is of no use unless it is waited for or awaited"]

@@ -25,5 +25,6 @@ mod sink;
 pub use recorder::Recorder;
 pub use replay::Replay;
 
-/// What a recording has in the place of a secret. A test that replays without its keys gives this in their place.
+/// The text that replaces a secret in a recording. A test that replays without its keys passes this instead of
+/// them.
 pub const MASK: &str = sansmcp_core::internal::MASK;

@@ -12,7 +12,8 @@ type OnFailure = Box<dyn FnOnce(&io::Error) + Send>;
 
 /// Writes a recording of one client; see [`Builder::record`](crate::Builder::record).
 ///
-/// No header and no variable is written. Where a message quotes a secret, the recording has a [mask](super::MASK).
+/// Headers and environment variables are never written. If a message quotes a secret, the recording has a
+/// [mask](super::MASK) in its place.
 #[must_use = "a recorder does nothing until it is given to a builder"]
 pub struct Recorder {
     output: Output,
@@ -26,8 +27,8 @@ enum Output {
 }
 
 impl Recorder {
-    /// Writes to a file. A new one can be read only by its owner, and is written as things happen.
-    /// One that exists is replaced when the client closes, if it had connected and all was written.
+    /// Records to a file. A new file is readable only by its owner, and is written as messages arrive. An existing
+    /// file is replaced when the client closes, provided that the client connected and everything was written.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let file = Replacement::new(path, 0o600)
@@ -39,7 +40,8 @@ impl Recorder {
         })
     }
 
-    /// Gives `writer` one line at a time, and flushes it, on a thread of the recorder's. A call's result waits up to a second for that.
+    /// Records to `writer`, one line at a time, and flushes each. This runs on the recorder's own thread, and a
+    /// call's result waits up to a second for it.
     pub fn new(writer: impl Write + Send + 'static) -> Self {
         Self {
             output: Output::Stream(Box::new(writer)),
@@ -48,8 +50,8 @@ impl Recorder {
         }
     }
 
-    /// Masks more. `hook` is given each string of each message, after the name of its member, and
-    /// may give another. In a request, a [`MASK`](super::MASK) that it puts in matches any text.
+    /// Masks further secrets. `hook` gets the key and the value of each string in each message, and may return a
+    /// replacement. In a request, a [`MASK`](super::MASK) that it inserts matches any text on replay.
     ///
     /// ```
     /// use sansmcp::recording::{MASK, Recorder};

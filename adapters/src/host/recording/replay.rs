@@ -12,13 +12,14 @@ use std::task::Context;
 
 /// A recording as a [`Target`], for any flavor. Each client that connects to a clone starts from the beginning.
 ///
-/// A request gets what the server sent for an equal one, at once. One that was not recorded fails with
-/// [`InvalidInput`](crate::ErrorKind::InvalidInput), and the error shows the nearest.
+/// Each request is answered at once with what the server sent for an equal request. A request that was not recorded
+/// fails with [`InvalidInput`](crate::ErrorKind::InvalidInput), and the error shows the closest one that was.
 #[derive(Clone)]
 pub struct Replay(Arc<Recording>);
 
 impl Replay {
-    /// Reads a file. One that is cut short replays up to the cut, and a damaged line is named by its number.
+    /// Reads a recording from a file. A truncated file replays up to the cut. For a damaged line, the error has its
+    /// number.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let failed =
             |why: &dyn fmt::Display| invalid(format!("{}: {why}", path.as_ref().display()));
@@ -26,7 +27,7 @@ impl Replay {
         Self::from_bytes(&bytes).map_err(|error| failed(&error))
     }
 
-    /// The same for a file's contents, as `include_bytes!` gives them.
+    /// Reads a recording from memory, for example from `include_bytes!`.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         Recording::parse(bytes).map(Arc::new).map(Self)
     }

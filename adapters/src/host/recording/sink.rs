@@ -18,8 +18,8 @@ use std::{io, thread};
 const MAX_BACKLOG_BYTES: usize = 256 << 20;
 
 impl<F: Flavor> Builder<F> {
-    /// Records the connection, for a [`Replay`](super::Replay). That turns the cache off, so that each
-    /// request is in the recording. If writing fails the recording ends there, and `close` says so.
+    /// Records the connection, for a [`Replay`](super::Replay). This turns the cache off, so that every request is
+    /// in the recording. If writing fails, the recording ends there, and `close` returns the error.
     pub fn record(self, recorder: Recorder) -> Self {
         self.set(|settings| {
             settings.config.records = true;

@@ -25,7 +25,7 @@ use std::time::Duration;
 const MAX_POLLS: usize = 100_000;
 const MAX_SPAN: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// The executor, the clock and the network for hosted clients and groups whose servers are simulated. Clones are the same.
+/// An executor, a clock and a network for hosted clients and groups whose servers are simulated. Clones share them.
 ///
 /// While one exists, a panic on its thread prints its scenario's transcript.
 #[derive(Clone)]
@@ -56,7 +56,7 @@ impl Timer for SimulatedTime {
 }
 
 impl Simulation {
-    /// A simulation at the time 0.
+    /// Creates a simulation that starts at time 0.
     pub fn new(scenario: &Scenario) -> Self {
         Self(Rc::new(Parts {
             clock: ManualClock::new(),
@@ -67,7 +67,8 @@ impl Simulation {
         }))
     }
 
-    /// `server` as a subprocess, which is started again when it dies. It serves one client at a time.
+    /// Returns a target that acts like `server` in a subprocess, and is restarted when it dies. It serves one
+    /// client at a time.
     pub fn subprocess(&self, server: &SimulatedServer) -> Target {
         let network = self.0.network.clone();
         let index = network.add(server);
@@ -87,12 +88,13 @@ impl Simulation {
         })))
     }
 
-    /// The URL of `server` behind HTTP, with sessions, replicas and a balancer.
+    /// Returns a URL that reaches `server` over simulated HTTP, with sessions, replicas and a load balancer.
     pub fn url(&self, server: &SimulatedServer) -> String {
         Network::url(self.0.network.add(server))
     }
 
-    /// Gives a builder this simulation's time and network, and goes on to its handlers. For a group, call this in the closure of `Group::run`.
+    /// Gives a builder this simulation's clock and network, so that you can go on to add handlers. For a group,
+    /// call this in the closure of `Group::run`.
     pub fn configure(&self, builder: Builder<Hosted>) -> hosted::Builder {
         let builder = builder
             .clock(&self.0.clock)
@@ -107,7 +109,8 @@ impl Simulation {
         Ok(client)
     }
 
-    /// Has `task` polled during every [`run`](Self::run), such as a client's connection or a group's future.
+    /// Adds a task that is polled during every [`run`](Self::run), such as a client's connection or a group's
+    /// future.
     ///
     /// A task that holds a clone of this simulation keeps it alive until the task ends.
     pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
@@ -124,11 +127,12 @@ impl Simulation {
         SimulatedTime(self.0.clock.clone()).sleep(span)
     }
 
-    /// Runs `future` to its end. Whenever it and every task wait, the time jumps to the next thing that is due.
+    /// Runs `future` to completion. Whenever it and every task are waiting, the clock jumps to the next deadline.
     ///
     /// # Panics
     ///
-    /// If it hangs: it waits for something that nothing will bring, keeps waking itself, or takes a simulated week.
+    /// Panics if `future` hangs: it waits for something that will never happen, keeps waking itself, or takes a
+    /// simulated week.
     pub fn run<T>(&self, future: impl Future<Output = T>) -> T {
         let is_woken = Arc::new(AtomicBool::new(false));
         let flag = is_woken.clone();

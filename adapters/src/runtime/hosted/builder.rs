@@ -34,10 +34,10 @@ use {
     sansmcp_core::http::{Chore, HttpState},
 };
 
-/// The second half of a hosted client's settings, from [`timer`](crate::Builder::timer) on.
+/// The settings that only a hosted client has. [`timer`](crate::Builder::timer) returns this builder.
 ///
-/// Handlers and observers are those of [`crate::Builder`], but run inside the [`Connection`]: one
-/// that blocks holds the client up. A handler's future is dropped if its question is withdrawn.
+/// Handlers and observers work as on [`crate::Builder`], but they run inside the [`Connection`], so one that blocks
+/// stalls the client. A handler's future is dropped if its question is withdrawn.
 #[must_use = "a builder does nothing until it builds"]
 pub struct Builder {
     pub(crate) settings: Settings,
@@ -78,7 +78,7 @@ impl Timer for AnyTimer {
 }
 
 impl crate::client::Builder<Hosted> {
-    /// Takes the host's timer, and goes on to the settings that only a hosted client has.
+    /// Sets your timer, and returns the builder for the settings that only a hosted client has.
     pub fn timer(mut self, timer: impl Timer) -> Builder {
         let observers = mem::take(&mut self.settings.observers);
         let handlers = mem::take(&mut self.settings.handlers);
@@ -130,7 +130,7 @@ impl Builder {
         })
     }
 
-    /// What carries the frames of [`Target::hosted`](crate::Target::hosted). It is already open.
+    /// Sets the transport for [`Target::hosted`](crate::Target::hosted). It must already be open.
     pub fn transport(self, transport: impl Transport) -> Self {
         self.set(|builder| builder.transport = Some(Box::new(transport)))
     }
@@ -147,7 +147,8 @@ impl Builder {
         })
     }
 
-    /// Handles a server's wish to have a form filled in. Fields that are left out get their defaults.
+    /// Handles form elicitation, in which the server asks the user to fill in a form. Fields that you leave out get
+    /// their defaults.
     pub fn on_form<T>(self, handler: impl Fn(Client, FormElicitation) -> T + 'static) -> Self
     where
         T: Future<Output = Result<ElicitResult, HandlerError>> + 'static,
@@ -155,7 +156,7 @@ impl Builder {
         self.on(handler)
     }
 
-    /// Handles a server's wish to have a page visited.
+    /// Handles URL elicitation, in which the server asks the user to visit a page.
     pub fn on_url<T>(self, handler: impl Fn(Client, UrlElicitation) -> T + 'static) -> Self
     where
         T: Future<Output = Result<ElicitResult, HandlerError>> + 'static,
@@ -163,7 +164,7 @@ impl Builder {
         self.on(handler)
     }
 
-    /// Handles a server's wish to have a model continue a conversation.
+    /// Handles sampling, in which the server asks your model to continue a conversation.
     pub fn on_sampling<T>(self, handler: impl Fn(Client, SamplingRequest) -> T + 'static) -> Self
     where
         T: Future<Output = Result<SamplingResult, HandlerError>> + 'static,
@@ -171,7 +172,7 @@ impl Builder {
         self.on(handler)
     }
 
-    /// Handles a server's question for the folders that it may work in.
+    /// Handles the server's request for roots, the folders that it may work in.
     pub fn on_roots<T>(self, handler: impl Fn(Client) -> T + 'static) -> Self
     where
         T: Future<Output = Result<Vec<Root>, HandlerError>> + 'static,
@@ -233,7 +234,7 @@ impl Builder {
         self.set(|builder| observer!(builder.observers, Rc, Stderr(line) => observer(&line)))
     }
 
-    /// Gives the client and its connection, which begins to negotiate when it is first polled.
+    /// Returns the client and its connection, which starts the handshake when it is first polled.
     ///
     /// Fails if a setting is wrong or missing, or if a subprocess cannot be started.
     pub fn build(mut self) -> Result<(Client, Connection)> {
@@ -336,7 +337,7 @@ impl Builder {
 
 #[cfg(feature = "http")]
 impl Builder {
-    /// What makes the requests to a URL, and those of a sign-in.
+    /// Sets the HTTP client for the requests to a URL, including those of a sign-in.
     pub fn http(self, client: impl Http) -> Self {
         let client = Arc::new(client);
         let link: MakeHttpLink = Rc::new(move |machine, shared| {
@@ -345,8 +346,8 @@ impl Builder {
         self.set(|builder| builder.http_link = Some(link))
     }
 
-    /// Gets the bearer token from `source`: before the first request, and with `true` after the
-    /// server has refused the last one.
+    /// Gets the bearer token from `source`. It is called with `false` before the first request, and with `true`
+    /// after the server has refused the last token.
     pub fn token_source<T>(mut self, source: impl Fn(bool) -> T + 'static) -> Self
     where
         T: Future<Output = Result<String, HandlerError>> + 'static,
@@ -358,7 +359,8 @@ impl Builder {
         self
     }
 
-    /// Gets further headers from `source`: before the first request, and with `true` after a 401.
+    /// Gets additional headers from `source`. It is called with `false` before the first request, and with `true`
+    /// after a 401.
     pub fn header_source<T>(mut self, source: impl Fn(bool) -> T + 'static) -> Self
     where
         T: Future<Output = Result<Vec<(String, String)>, HandlerError>> + 'static,
@@ -370,11 +372,11 @@ impl Builder {
         self
     }
 
-    /// Signs in by OAuth when the server asks for it, with the host in place of a store and a browser.
+    /// Signs in with OAuth when the server asks for it. Your code does the work of the store and the browser.
     ///
-    /// `perform` is given one [`Chore`] at a time, each of which says what it is to give. Its future
-    /// is dropped when the chore is no longer wanted, except that of a save. `environment` is
-    /// `auth::System`, or in a browser `web::System`.
+    /// `perform` gets one [`Chore`] at a time, and each kind of chore documents what to return. Its future is
+    /// dropped when the chore is no longer needed, unless the chore is a save. For `environment`, pass
+    /// `auth::System`, or `web::System` in a browser.
     #[cfg(feature = "oauth")]
     pub fn sign_in<T>(
         mut self,

@@ -12,12 +12,12 @@ use std::task::{Context, Poll, Wake, Waker};
 
 /// A hosted client's connection. Nothing happens unless it is polled, not even a timeout.
 ///
-/// Polling it never blocks. A panic of a handler or an observer is caught; one of the host's timer,
-/// transport or HTTP client is not.
+/// Polling it never blocks. It catches a panic in a handler or an observer, but not one in your timer, transport or
+/// HTTP client.
 ///
-/// It ends once the client is closed or lost, its session or subprocess has ended, and the observers
-/// have seen the last. It may be polled on after that. How it ended is told by
-/// [`close`](super::Client::close) and [`status`](crate::Client::status).
+/// It completes once the client is closed or lost, its session or subprocess has ended, and the observers have seen
+/// everything. Polling it after that is harmless. [`close`](super::Client::close) and
+/// [`status`](crate::Client::status) tell you how it ended.
 ///
 /// Dropping it closes the client at once: calls fail with [`Closed`](crate::ErrorKind::Closed), and
 /// neither the server nor the observers are told.

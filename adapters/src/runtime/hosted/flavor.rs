@@ -6,7 +6,7 @@ use sansmcp_core::model::Progress;
 use std::future::poll_fn;
 use std::task::{Context, Poll};
 
-/// The hosted client. Its verbs are those of [`crate::Client`], and their calls are futures.
+/// The hosted client. Its request methods are documented on [`crate::Client`], and their calls are futures.
 pub type Client = crate::client::Client<Hosted>;
 
 /// The [`Flavor`] of the hosted client.
@@ -17,19 +17,20 @@ impl Flavor for Hosted {}
 impl Sealed for Hosted {}
 
 impl Client {
-    /// Waits for the end of the first negotiation, and says how that went.
+    /// Waits for the first handshake, and returns its error if it fails.
     ///
-    /// Calls need not wait for this, but [`server_info`](Self::server_info) and its like know nothing before.
+    /// Calls need not wait for this, but methods such as [`server_info`](Self::server_info) have nothing to return
+    /// before it.
     pub fn connected(&self) -> impl Future<Output = Result<()>> + Send + use<> {
         let shared = self.shared().clone();
         async move { shared.connected().await }
     }
 
-    /// Cancels the calls of every clone, and ends the session or the subprocess. That begins at
-    /// once; the future waits for it, and may be dropped.
+    /// Cancels the calls of every clone, and ends the session or the subprocess. Closing begins at once. The future
+    /// waits until it is done, and you may drop it.
     ///
-    /// Fails if that went wrong, or if the connection had already been lost for good. Dropping the
-    /// last clone does the same, without telling. Either way the connection must still be polled.
+    /// Fails if closing went wrong, or if the connection had already been lost permanently. Dropping the last clone
+    /// also closes the client, but cannot report an error. Either way, you must keep polling the connection.
     pub fn close(&self) -> impl Future<Output = Result<()>> + Send + use<> {
         let shared = self.shared().clone();
         shared.close();
@@ -38,8 +39,8 @@ impl Client {
 }
 
 impl<T> Call<'_, T, Hosted> {
-    /// Makes the call, with a callback for its progress that need not be `Send`. It takes the place
-    /// of [`on_progress`](Self::on_progress), and like that is an error once the call is started.
+    /// Makes the call with a progress callback that need not be `Send`. It replaces
+    /// [`on_progress`](Self::on_progress), and like that option it fails if the call has already started.
     pub async fn run_with_progress(self, mut report: impl FnMut(Progress)) -> Result<T> {
         let mut call = self.on_progress(drop);
         poll_fn(|cx| call.poll_result(cx.waker(), Some(&mut report))).await
@@ -47,12 +48,12 @@ impl<T> Call<'_, T, Hosted> {
 }
 
 impl<T> Listener<Hosted, T> {
-    /// The next item; `None` once the listener has ended. Dropping the future loses none.
+    /// Returns the next item, or `None` once the listener has ended. Dropping the future loses no item.
     pub async fn next(&mut self) -> Option<Result<T>> {
         poll_fn(|cx| self.poll_next(cx)).await
     }
 
-    /// The same as a `Stream` has it, and for a loop that looks once a frame.
+    /// Polls for the next item, as a `Stream` does. You can also call it from a loop that checks once per frame.
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<T>>> {
         self.poll_item(cx.waker())
     }

@@ -16,12 +16,13 @@ const NO_RESPONSE: &str =
 const REDIRECTED: &str =
     "the server redirects, and browsers hide the new address; connect to the final URL directly";
 
-/// HTTP by the browser's `fetch`.
+/// An HTTP client that uses the browser's `fetch`.
 ///
-/// A server at another origin must allow the page's by CORS, with the `Mcp-*` headers and
-/// `Authorization`, and must expose `Mcp-Session-Id` and `WWW-Authenticate`. A browser hides why a
-/// request failed and where a redirect leads: a tool call that fails so may have run, and a redirect
-/// is an error. Cookies are the browser's, and go to the page's own origin.
+/// A server at another origin must allow the page's origin through CORS, along with the `Mcp-*` headers and
+/// `Authorization`. It must also expose `Mcp-Session-Id` and `WWW-Authenticate`.
+///
+/// Browsers hide why a request failed, so a failed tool call may always have run. They also hide where a redirect
+/// leads, so a redirect is an error. The browser manages cookies, and sends them only to the page's own origin.
 ///
 /// Chromium itself resends a request when a reused connection closes before any byte of the response.
 /// A page can neither see nor prevent that, so a tool may then run twice.

@@ -171,7 +171,7 @@ impl Request {
         list_skills list_all_skills Skills "skills";
     }
 
-    /// Runs a tool to its end, through any questions and task: a [`Response::CallTool`](super::Response).
+    /// Calls a tool, including any questions and task, and ends with a [`Response::CallTool`](super::Response).
     /// `arguments` is an object, or `()` for none.
     #[inline]
     pub fn call_tool(name: impl Into<String>, arguments: impl Serialize) -> Self {
@@ -241,7 +241,7 @@ impl Request {
         request
     }
 
-    /// Asks for log messages of this level and above from now on, in the way of the server's era.
+    /// Asks for log messages of this level and above from now on, in any revision.
     pub fn set_log_level(level: LogLevel) -> Self {
         let known = level
             .severity()

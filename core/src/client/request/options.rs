@@ -12,25 +12,25 @@ use core::time::Duration;
 use serde::Serialize;
 
 impl Request {
-    /// How long the call may go without progress, in place of [`Limits::call_timeout`](crate::Limits).
+    /// Sets how long this call may go without progress. It overrides [`Limits::call_timeout`](crate::Limits).
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.options_mut().timeout = Some(timeout);
         self
     }
 
-    /// How long it may take in all, in place of [`Limits::total_timeout`](crate::Limits).
+    /// Sets how long this call may take in total. It overrides [`Limits::total_timeout`](crate::Limits).
     pub fn total_timeout(mut self, timeout: Duration) -> Self {
         self.options_mut().total_timeout = Some(timeout);
         self
     }
 
-    /// The page that a listing starts at.
+    /// Starts a listing at this page.
     pub fn cursor(mut self, cursor: impl Into<String>) -> Self {
         self.options_mut().cursor = Some(cursor.into());
         self
     }
 
-    /// The arguments that are already filled in, for a completion.
+    /// For a completion, sets the arguments that are already filled in.
     pub fn filled(mut self, arguments: impl Serialize) -> Self {
         match strings(&arguments) {
             Ok(arguments) => self.options_mut().filled = Some(arguments),
@@ -39,8 +39,8 @@ impl Request {
         self
     }
 
-    /// Adds the members of an object to the request's `_meta`, such as `traceparent`.
-    /// With any but the trace keys there, the call bypasses the cache.
+    /// Adds the members of an object to the request's `_meta`, such as `traceparent`. Any member other than the
+    /// tracing keys makes the call bypass the cache.
     pub fn meta(mut self, meta: impl Serialize) -> Self {
         let options = self.options_mut();
         match members(&meta, "`_meta`") {
@@ -50,9 +50,9 @@ impl Request {
         self
     }
 
-    /// Adds the members of an object to the request's parameters: those of a later revision or
-    /// of one server. Any that the verb may write itself, such as `name`, is left out, so they
-    /// can be passed on from elsewhere. With any, the call bypasses the cache.
+    /// Adds the members of an object to the request's parameters, for a later revision or a particular server.
+    /// Members that the client writes itself, such as `name`, are ignored, so you can pass on parameters from
+    /// elsewhere. A call with extra parameters bypasses the cache.
     pub fn extra(mut self, extra: impl Serialize) -> Self {
         match members(&extra, "the extra parameters") {
             Ok(mut extra) => {
@@ -86,8 +86,8 @@ impl Request {
         }
     }
 
-    /// Says that running this twice does no harm, so that it is sent again after a failure that
-    /// leaves its fate unknown. Reads always are.
+    /// Declares that running this call twice does no harm, so that the client may retry it even if it may have run.
+    /// Calls that only read are always repeatable.
     pub fn repeatable(self) -> Self {
         Self {
             repeatable: true,
@@ -95,7 +95,7 @@ impl Request {
         }
     }
 
-    /// How the call uses the cache.
+    /// Sets how the call uses the cache.
     pub fn cache(self, cache: CachePolicy) -> Self {
         Self { cache, ..self }
     }
@@ -124,8 +124,8 @@ impl Request {
         self
     }
 
-    /// Sets an HTTP header for every request of this call, in place of the client's of that name. Other
-    /// transports ignore it. With any, the call bypasses the cache.
+    /// Sets an HTTP header for every request of this call. It replaces the client's header of the same name, and
+    /// other transports ignore it. A call with its own headers bypasses the cache.
     pub fn header(mut self, name: &str, value: &str) -> Self {
         let headers = &mut self.options_mut().headers;
         headers.retain(|(known, _)| !known.eq_ignore_ascii_case(name));

@@ -41,9 +41,9 @@ use serde::Serialize;
 /// 3. What to do: [`poll_transmit`](Self::poll_transmit), [`poll_event`](Self::poll_event),
 ///    [`poll_timeout`](Self::poll_timeout).
 ///
-/// After any method of the first two groups, those of the third may have something new. Output is
-/// queued, so it can be polled at any time and in any order; it is kept until it is. `now` must
-/// never go back. Every method may be called in every state, with any input, and none panics.
+/// After you call a method of the first two groups, those of the third may have new output. Output is queued until
+/// you poll it, at any time and in any order. `now` must never go backwards. You may call every method in every
+/// state and with any input, and none panics.
 ///
 /// Negotiation begins at once, and calls that are started before it ends wait for it. Every call
 /// ends with exactly one [`Event::Done`].
@@ -106,12 +106,12 @@ impl ClientState {
         }
     }
 
-    /// What negotiation found out, from the first [`Event::Ready`] on.
+    /// What the client learned in the handshake. It is available from the first [`Event::Ready`] on.
     pub fn connection(&self) -> Option<&Connection> {
         self.negotiator.connection()
     }
 
-    /// How the client stands with its server just now.
+    /// The current state of the connection.
     pub fn status(&self) -> Status {
         let mut status = self.negotiator.status();
         if let Some(error) = status.error_mut() {
@@ -127,8 +127,8 @@ impl ClientState {
         call
     }
 
-    /// Ends a call with [`ErrorKind::Cancelled`], and tells the server in the way of its era and
-    /// transport. Does nothing if the call has ended.
+    /// Ends a call with [`ErrorKind::Cancelled`], and tells the server in the way that its revision and transport
+    /// require. Does nothing if the call has already ended.
     pub fn cancel(&mut self, now: Instant, call: CallId) {
         self.calls.give_up(
             call,
@@ -160,25 +160,25 @@ impl ClientState {
         Ok(())
     }
 
-    /// Tells a legacy server that the roots have changed. A modern one asks anew in each call.
+    /// Tells a legacy server that the roots have changed. A modern server asks again in each call.
     pub fn notify_roots_changed(&mut self, _now: Instant) {
         if self.config.roots && self.negotiator.is_connected() && !self.negotiator.is_modern() {
             self.send_notification(method::ROOTS_CHANGED, b"", None);
         }
     }
 
-    /// Cancels every call and disconnects, for good.
+    /// Cancels every call and disconnects permanently.
     pub fn close(&mut self, now: Instant) {
         self.negotiator.close();
         self.settle(now);
     }
 
-    /// Takes one whole frame from the server.
+    /// Handles one whole frame from the server.
     pub fn handle_frame(&mut self, now: Instant, frame: &[u8]) {
         self.on_frame(now, frame, Channel::Shared);
     }
 
-    /// Takes the next bytes of a stream that has one frame on each line.
+    /// Handles the next bytes of a stream that has one frame per line.
     pub fn handle_bytes(&mut self, now: Instant, mut bytes: &[u8]) {
         if let Some(frame) = self.lines.take_large(&mut bytes) {
             self.on_large_frame(now, frame);
@@ -188,11 +188,10 @@ impl ClientState {
         self.lines = lines;
     }
 
-    /// Takes the end of the connection: the server exited, the stream broke, or a
-    /// [`Transmit::Restart`] failed.
+    /// Handles the end of the connection: the server exited, the stream broke, or a [`Transmit::Restart`] failed.
     ///
-    /// `unsent` counts the last frames that [`poll_transmit`](Self::poll_transmit) gave and that
-    /// provably never reached the server; 0 is always safe. A tool call among them may be sent again.
+    /// `unsent` is how many of the last frames from [`poll_transmit`](Self::poll_transmit) provably never reached
+    /// the server. A tool call among them may be sent again. Passing 0 is always safe.
     pub fn handle_end(&mut self, now: Instant, why: Error, unsent: usize) {
         let mut lines = mem::replace(
             &mut self.lines,
@@ -206,7 +205,7 @@ impl ClientState {
         }
     }
 
-    /// Takes the passing of time. Calling it early or often does no harm.
+    /// Fires the timers that are due. Calling it early or often does no harm.
     pub fn handle_timeout(&mut self, now: Instant) {
         // A call that has waited for the handshake is to end with the handshake's error.
         self.negotiator.handle_timeout(now);
@@ -221,19 +220,20 @@ impl ClientState {
         self.next_transmit(Rpc::poll_outgoing)
     }
 
-    /// Takes the place of [`poll_transmit`](Self::poll_transmit) while the transport is full.
+    /// Call this instead of [`poll_transmit`](Self::poll_transmit) while the transport is full.
     ///
-    /// Requests wait for `poll_transmit`, unless a notification or the end of the connection follows
-    /// them. One whose call ends before then is never sent, and its error says that it did not run.
+    /// Requests keep waiting for `poll_transmit`, unless a notification or the end of the connection is queued
+    /// behind them. If a call ends while its request waits, the request is never sent, and the error says that it
+    /// did not run.
     pub fn poll_urgent_transmit(&mut self) -> Option<Transmit> {
         self.next_transmit(Rpc::poll_urgent)
     }
 
-    /// Takes back the last frame that was given, of which the transport has written no byte. Several
-    /// are taken back last first.
+    /// Returns the most recent frame to the machine, if the transport has written none of it. To return several,
+    /// begin with the last.
     ///
-    /// Only a request can be, and it then counts as never sent. Any other frame is returned, and is
-    /// still to be written, as are those before it.
+    /// Only a request can be taken back, and it then counts as never sent. You get any other frame back, and must
+    /// still write it, along with the frames before it.
     pub fn take_back(&mut self, frame: Vec<u8>) -> Result<(), Vec<u8>> {
         self.rpc.take_back(frame)
     }
@@ -262,7 +262,7 @@ impl ClientState {
         }
     }
 
-    /// The next thing for the application to know.
+    /// The next event for the application.
     #[inline]
     pub fn poll_event(&mut self) -> Option<Event> {
         let mut event = self.events.pop_front()?;
@@ -272,7 +272,7 @@ impl ClientState {
         Some(event)
     }
 
-    /// When to call [`handle_timeout`](Self::handle_timeout) next; `None` while nothing is waited for.
+    /// When to call [`handle_timeout`](Self::handle_timeout) next, or `None` if no timer is running.
     #[inline]
     pub fn poll_timeout(&self) -> Option<Instant> {
         earliest(self.calls.due(), self.negotiator.due(self.calls.len() > 0))?.if_reachable()

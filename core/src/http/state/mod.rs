@@ -36,10 +36,9 @@ use serde::Serialize;
 /// [`handle_body`](Self::handle_body) for each piece as it comes, and then
 /// [`handle_end`](Self::handle_end). Several exchanges run at once.
 ///
-/// The host's HTTP client must follow no redirect, retry nothing, and take no status for an error.
-/// It needs no timeouts: the machine aborts what it no longer waits for. It need not keep cookies
-/// or decompress bodies, though it may. After [`close`](Self::close), keep serving until
-/// [`Event::Closed`], so that the session is ended.
+/// The host's HTTP client must not follow redirects, retry, or treat any status as an error. It needs no timeouts,
+/// because the machine aborts what it no longer waits for. It may keep cookies and decompress bodies, but need not.
+/// After [`close`](Self::close), keep driving the machine until [`Event::Closed`], so that the session is ended.
 pub struct HttpState {
     client: ClientState,
     limits: Limits,
@@ -80,7 +79,7 @@ pub enum Transmit {
     },
     /// Stop this exchange, and close its connection. Nothing more need be reported of it.
     Abort(ExchangeId),
-    /// Do this for the sake of a token, and report it to [`HttpState::handle_chore`].
+    /// Do this to get a token, and report the outcome to [`HttpState::handle_chore`].
     Chore(ChoreId, Chore),
 }
 
@@ -92,7 +91,7 @@ pub enum End {
     Complete,
     /// No connection could be made, so the server provably never saw the request.
     Unsent(Error),
-    /// Anything else. This is always safe to say.
+    /// Any other failure. This variant is always safe to report.
     Broken(Error),
 }
 
@@ -171,23 +170,24 @@ impl HttpState {
 
     /// Cancels every call and ends the session, within [`Limits::close_timeout`](crate::Limits).
     ///
-    /// A refresh that is under way has up to 10 s to be finished and stored, since the sign-in would else be lost.
+    /// A token refresh that is in progress gets up to 10 s to finish and be stored, because the sign-in would
+    /// otherwise be lost.
     pub fn close(&mut self, now: Instant) {
         self.clock.resume(now);
         self.step(now, |machine, now| machine.client.close(now));
     }
 
-    /// Takes the status and headers of a response.
+    /// Handles the status and headers of a response.
     pub fn handle_head(&mut self, now: Instant, exchange: ExchangeId, head: http::Response<()>) {
         self.step(now, |machine, now| machine.on_head(now, exchange, head));
     }
 
-    /// Takes the next piece of a response's body, without its transfer coding.
+    /// Handles the next piece of a response's body, without its transfer coding.
     pub fn handle_body(&mut self, now: Instant, exchange: ExchangeId, bytes: &[u8]) {
         self.step(now, |machine, now| machine.on_body(now, exchange, bytes));
     }
 
-    /// Takes the end of an exchange.
+    /// Handles the end of an exchange.
     pub fn handle_end(&mut self, now: Instant, exchange: ExchangeId, end: End) {
         // The pause after a poll of the device flow counts from here.
         let is_sign_in = |exchange: &Exchange| matches!(exchange.outbound.purpose, Purpose::SignIn);
@@ -197,7 +197,7 @@ impl HttpState {
         self.step(now, |machine, now| machine.on_end(now, exchange, end));
     }
 
-    /// Takes what came of a [`Chore`]; each says what it gives.
+    /// Handles the outcome of a [`Chore`]. Each kind of chore documents what to pass.
     pub fn handle_chore(&mut self, now: Instant, chore: ChoreId, outcome: Result<Option<String>>) {
         if self.credentials.awaits(chore) {
             self.clock.resume(now);
@@ -207,7 +207,7 @@ impl HttpState {
         }
     }
 
-    /// Takes the passing of time. Calling it early or often does no harm.
+    /// Fires the timers that are due. Calling it early or often does no harm.
     pub fn handle_timeout(&mut self, now: Instant) {
         let chore_due = self.credentials.due();
         let chore_is_late = chore_due.is_some_and(|due| self.clock.host_time(due) <= now);
@@ -244,7 +244,7 @@ impl HttpState {
         self.transmits.pop_front()
     }
 
-    /// The next thing for the application to know.
+    /// The next event for the application.
     #[inline]
     pub fn poll_event(&mut self) -> Option<Event> {
         match self.next_event() {
@@ -278,7 +278,7 @@ impl HttpState {
         Some(Event::Closed(why.or_else(|| shutdown.take_failure())))
     }
 
-    /// When to call [`handle_timeout`](Self::handle_timeout) next; `None` while nothing is waited for.
+    /// When to call [`handle_timeout`](Self::handle_timeout) next, or `None` if no timer is running.
     #[inline]
     pub fn poll_timeout(&self) -> Option<Instant> {
         let mut due = self.credentials.due();
