@@ -24,7 +24,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         // The loop polls anyway, so nothing need wake it.
         .timer(|_| pending::<()>())
         .on_form(move |_, form| {
-            let (frame, opened) = (shown.clone(), shown.get());
+            let frame = shown.clone();
+            let opened = shown.get();
             println!("frame {opened}: a dialog asks \"{}\"", form.message);
             poll_fn(move |_| match frame.get() < opened + 30 {
                 true => Poll::Pending,

@@ -105,7 +105,8 @@ pub fn group(job: &Job) -> Duration {
 
 /// The bare machine, with the canned server in its own process and no I/O. The server's work is counted too.
 pub fn machine(job: &Job) -> Duration {
-    let (server, now) = (Canned::new(crate::SMALL), machine::Instant::ZERO);
+    let server = Canned::new(crate::SMALL);
+    let now = machine::Instant::ZERO;
     let mut client = machine::ClientState::new(now, machine::Config::default());
     let mut response = Vec::new();
     let start = Instant::now();
@@ -216,8 +217,9 @@ pub fn rmcp(job: &Job) -> Duration {
                 .await
             }
         };
-        let (client, lists, repeats) =
-            (std::sync::Arc::new(client.unwrap()), job.lists, job.repeats);
+        let client = std::sync::Arc::new(client.unwrap());
+        let lists = job.lists;
+        let repeats = job.repeats;
         let start = Instant::now();
         let worker = |client: std::sync::Arc<rmcp::service::RunningService<_, ()>>| async move {
             for _ in 0..repeats {
@@ -262,7 +264,8 @@ pub fn floor(job: &Job) -> Duration {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let (mut input, mut output) = (server.stdin.take().unwrap(), server.stdout.take().unwrap());
+        let mut input = server.stdin.take().unwrap();
+        let mut output = server.stdout.take().unwrap();
         // The first answer waits for the server to start.
         input
             .write_all(b"{\"id\":0,}\n")
@@ -299,7 +302,8 @@ fn exchange<S: Read>(
     mut send: impl FnMut(&mut S, &[u8]) -> std::io::Result<()>,
     count: fn(&[u8]) -> usize,
 ) -> Duration {
-    let (requests, mut buffer) = (request.repeat(job.in_flight), vec![0; 1 << 16]);
+    let requests = request.repeat(job.in_flight);
+    let mut buffer = vec![0; 1 << 16];
     let start = Instant::now();
     for _ in 0..job.repeats {
         send(&mut stream, requests.as_bytes()).unwrap();

@@ -28,10 +28,8 @@ fn tool(number: usize) -> String {
             r#""field_{n}":{{"type":"string","description":"The value of field {n}, as the catalog has it.","maxLength":200}}"#
         )
     };
-    let (properties, about) = (
-        (0..6).map(property).collect::<Vec<_>>().join(","),
-        "Looks a thing up in the catalog. ".repeat(5),
-    );
+    let properties = (0..6).map(property).collect::<Vec<_>>().join(",");
+    let about = "Looks a thing up in the catalog. ".repeat(5);
     format!(
         r#"{{"name":"tool_{number}","title":"Tool {number}","description":"{about}","inputSchema":{{"type":"object","properties":{{{properties}}},"required":["field_0"]}},"annotations":{{"readOnlyHint":true}}}}"#
     )
@@ -99,7 +97,8 @@ pub fn on_stdio(stock: Stock) -> io::Result<()> {
         BufReader::with_capacity(1 << 16, pipe(std::os::fd::AsFd::as_fd(&io::stdin()))?);
     let mut output =
         io::BufWriter::with_capacity(1 << 16, pipe(std::os::fd::AsFd::as_fd(&io::stdout()))?);
-    let (canned, mut line) = (Canned::new(stock), Vec::new());
+    let canned = Canned::new(stock);
+    let mut line = Vec::new();
     while input.read_until(b'\n', &mut line)? > 0 {
         if canned.answer(&line, &mut output)? {
             output.write_all(b"\n")?;
@@ -117,15 +116,14 @@ pub fn on_http<S: Read + Write + Send + 'static>(
     stock: Stock,
     wrap: impl Fn(TcpStream) -> S + Send + 'static,
 ) -> io::Result<std::net::SocketAddr> {
-    let (listener, canned) = (
-        TcpListener::bind("127.0.0.1:0")?,
-        Arc::new(Canned::new(stock)),
-    );
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let canned = Arc::new(Canned::new(stock));
     let address = listener.local_addr();
     std::thread::spawn(move || {
         for socket in listener.incoming().flatten() {
             socket.set_nodelay(true).unwrap();
-            let (canned, stream) = (canned.clone(), wrap(socket));
+            let canned = canned.clone();
+            let stream = wrap(socket);
             std::thread::spawn(move || serve(&canned, stream));
         }
     });

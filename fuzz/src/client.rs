@@ -78,7 +78,8 @@ fn play(settings: u8, input: &[u8], split: u8) -> Vec<String> {
     let mut unfinished_line = Vec::new();
     for (marker, (letter, choice, payload)) in operations(input).enumerate() {
         run.drain();
-        let (now, sent) = (run.now, run.ledger.recent(choice));
+        let now = run.now;
+        let sent = run.ledger.recent(choice);
         let id = sent.id;
         let mut bytes = Vec::new();
         match letter {

@@ -14,7 +14,8 @@ pub fn lines(input: &[u8]) {
     let [limit, split, stream @ ..] = input else {
         return;
     };
-    let (limit, mut found) = (usize::from(*limit), Vec::new());
+    let limit = usize::from(*limit);
+    let mut found = Vec::new();
     let mut note = |line: Line<'_>| {
         found.push(if let Line::Whole(bytes) = line {
             Some(bytes.to_vec())

@@ -169,7 +169,8 @@ fn document(path: &str, changes: &[u8]) -> Value {
 
 impl Run {
     fn check_request(&self, request: &types::Request<sansmcp_core::http::Bytes>) {
-        let (uri, host) = (request.uri(), request.uri().host().unwrap());
+        let uri = request.uri();
+        let host = request.uri().host().unwrap();
         let is_own = host.eq_ignore_ascii_case("shop.example")
             && uri.port_u16().is_none_or(|port| port == 443);
         let has_token = request
@@ -345,7 +346,8 @@ fn play(endpoint: Endpoint, signs_in: bool, settings: u8, input: &[u8], split: u
         config(settings.wrapping_sub(b'0').into()),
         endpoint,
     );
-    let (ledger, now) = (Ledger::default(), Instant::ZERO);
+    let ledger = Ledger::default();
+    let now = Instant::ZERO;
     let first = machine.start(now, request(20, 0));
     let mut run = Run {
         machine,

@@ -183,7 +183,8 @@ pub fn in_process(input: &[u8]) {
     };
     run.settle();
     for (letter, choice, payload) in operations(input) {
-        let (now, text) = (run.now, String::from_utf8_lossy(payload));
+        let now = run.now;
+        let text = String::from_utf8_lossy(payload);
         match letter {
             b'a' => run
                 .ledger

@@ -23,7 +23,9 @@ pub fn config(choice: usize) -> Config {
     let mut config = Config::default();
     let bit = |n: usize| choice >> n & 1 == 1;
     config.mode = if bit(0) { Mode::Legacy } else { Mode::Auto };
-    (config.restartable, config.strict, config.validate_output) = (!bit(1), bit(2), bit(3));
+    config.restartable = !bit(1);
+    config.strict = bit(2);
+    config.validate_output = bit(3);
     (
         config.forms,
         config.urls,

@@ -45,7 +45,8 @@ pub fn recording(input: &[u8]) {
     let Ok(recording) = parsed else {
         return;
     };
-    let (mut config, mut now) = (Config::default(), Instant::ZERO);
+    let mut config = Config::default();
+    let mut now = Instant::ZERO;
     config.forms = true;
     let mut replay = ReplayState::new(now, config, Arc::new(recording));
     let mut open = BTreeSet::from_iter(

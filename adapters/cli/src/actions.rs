@@ -57,10 +57,10 @@ pub fn run(ask: Ask, options: &Options, place: &Place) -> Outcome {
 
 /// What the user typed is checked before anything is started.
 pub fn run_by(ask: Ask, options: &Options, way: &dyn Way) -> Outcome {
-    let (json, meta) = (options.json, &arguments::flat(&options.meta)?);
-    let (rules, connected) = (way.rules(), |work: &dyn Fn(&Client) -> Outcome| {
-        way.connected(work)
-    });
+    let json = options.json;
+    let meta = &arguments::flat(&options.meta)?;
+    let rules = way.rules();
+    let connected = |work: &dyn Fn(&Client) -> Outcome| way.connected(work);
     match ask {
         Ask::Info => connected(&|client| show(json, &way.info(client)?, Info::render)),
         Ask::Tools(wanted) => connected(&|client| {
@@ -173,8 +173,8 @@ pub fn run_by(ask: Ask, options: &Options, way: &dyn Way) -> Outcome {
         } => {
             let all = uris.is_empty() && !(tools || prompts || resources);
             let mut filter = uris.into_iter().fold(Filter::new(), Filter::resource);
-            (filter.tools_list_changed, filter.prompts_list_changed) =
-                (all || tools, all || prompts);
+            filter.tools_list_changed = all || tools;
+            filter.prompts_list_changed = all || prompts;
             filter.resources_list_changed = all || resources;
             connected(&|client| {
                 listen(

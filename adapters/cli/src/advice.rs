@@ -73,12 +73,11 @@ pub fn target(options: &Options) -> String {
 /// The options of this run that a sign-in needs, with `remedies` in the place of what they mend.
 fn arguments(options: &Options, remedies: &[Remedy]) -> Option<Vec<String>> {
     let given = &options.sign_in;
-    let (mut scopes, mut issuer, mut metadata) = (
-        given.scope.clone(),
-        given.accept_issuer.clone(),
-        given.resource_metadata.clone(),
-    );
-    let (mut assume_pkce, mut no_resource) = (given.assume_pkce, given.no_resource);
+    let mut scopes = given.scope.clone();
+    let mut issuer = given.accept_issuer.clone();
+    let mut metadata = given.resource_metadata.clone();
+    let mut assume_pkce = given.assume_pkce;
+    let mut no_resource = given.no_resource;
     for remedy in remedies {
         match remedy {
             Remedy::SignIn => {}

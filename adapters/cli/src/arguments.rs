@@ -60,7 +60,8 @@ pub fn read_object(file: &Path) -> Result<JsonObject, Failure> {
 
 /// For prompts, templates and `_meta`, which have no schema, and in whose names a dot is a dot.
 pub fn flat(words: &[String]) -> Result<JsonObject, Failure> {
-    let (arguments, schema) = (Arguments::read(words, None)?, Schema::silent());
+    let arguments = Arguments::read(words, None)?;
+    let schema = Schema::silent();
     let mut object = JsonObject::new();
     for key in arguments.pairs.keys() {
         let value = arguments.get(key, &schema.whole());
@@ -159,7 +160,11 @@ impl Arguments {
 fn read_pair(word: &str) -> Result<(&str, Given), Failure> {
     let pair = word.split_once('=');
     let Some((key, text)) = pair.filter(|(key, _)| !matches!(*key, "" | ":" | "@")) else {
-        let why = format!("`{word}` is neither key=text nor key:=json");
+        let hint = match word.starts_with('{') {
+            true => "; `call --input -` reads a whole JSON object from stdin",
+            false => "",
+        };
+        let why = format!("`{word}` is neither key=text nor key:=json{hint}");
         return Err(Failure::Usage(why));
     };
     if key.matches('.').count() > MAX_DOTS {
@@ -231,7 +236,8 @@ impl<'a> Part<'a> {
         let Some((rest, _)) = self.inner.first() else {
             return Ok(whole.unwrap_or_default());
         };
-        let (whole, within) = (whole.filter(|old| !old.is_null()), format!("{path}."));
+        let whole = whole.filter(|old| !old.is_null());
+        let within = format!("{path}.");
         let refusal = |kind: &str| format!("`{path}` is {kind}, so it has no member `{rest}`");
         let is_list = match &whole {
             Some(whole) => whole.as_str().starts_with('['),

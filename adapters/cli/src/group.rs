@@ -105,7 +105,8 @@ pub fn show(
             "with `--all`, only `call` takes `--meta`".into(),
         ));
     }
-    let (json, mut survey) = (options.json, survey(topic)?);
+    let json = options.json;
+    let mut survey = survey(topic)?;
     let shown = match ask {
         _ if interrupt::has_happened() => Ok(()),
         Ask::Tools(wanted) => {

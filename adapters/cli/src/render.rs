@@ -43,13 +43,15 @@ pub fn parameter(name: &str, shape: &Shape<'_>, is_required: bool) -> String {
     let default = shape.keyword("default").filter(|value| !value.is_null());
     let default = default.map(|default| format!(" = {}", brief(default)));
     let mark = if is_required { "" } else { "?" };
-    let (kind, default) = (shape.describe(), default.unwrap_or_default());
+    let kind = shape.describe();
+    let default = default.unwrap_or_default();
     line(&format!("{name}{mark}: {kind}{default}"))
 }
 
 /// The names of an object's members, the required ones first and marked.
 pub fn members<'a>(object: &Shape<'a>) -> Vec<(&'a str, bool)> {
-    let (required, names) = (object.required(), object.names().into_iter());
+    let required = object.required();
+    let names = object.names().into_iter();
     let mut members = Vec::from_iter(names.map(|name| (name, required.contains(name))));
     members.sort_by_key(|(_, is_required)| !is_required);
     members
@@ -90,7 +92,8 @@ pub fn tool_note(tool: &Tool) -> Option<String> {
 
 pub fn tool(tool: &Tool) -> String {
     let schema = Schema::new(&tool.input_schema);
-    let (whole, mut descriptions) = (schema.whole(), Descriptions::default());
+    let whole = schema.whole();
+    let mut descriptions = Descriptions::default();
     let notes = whole.names().into_iter();
     let notes = notes.map(|name| explained(name, descriptions.of(&whole.property(name))));
     entry(

@@ -9,29 +9,26 @@ use sansmcp::json;
 pub fn list(options: &Options) -> Outcome {
     let servers = place::servers(options)?;
     servers.problems().iter().for_each(output::warn);
-    let (mut text, mut rows) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut rows = Vec::new();
     for entry in servers.entries() {
-        let (name, file, summary) = (
-            entry.name(),
-            entry.file().to_string_lossy(),
-            entry.summary(),
-        );
+        let name = entry.name();
+        let file = entry.file().to_string_lossy();
+        let summary = entry.summary();
         let problem = summary
             .as_ref()
             .err()
             .cloned()
             .or(servers.get(name).err())
             .map(|error| error.to_string());
-        let (summary, state) = (
-            summary.ok(),
-            if entry.is_disabled() {
-                " (turned off)"
-            } else if !entry.is_approved() {
-                " (not approved)"
-            } else {
-                ""
-            },
-        );
+        let summary = summary.ok();
+        let state = if entry.is_disabled() {
+            " (turned off)"
+        } else if !entry.is_approved() {
+            " (not approved)"
+        } else {
+            ""
+        };
         text += &format!(
             "{}  {}{state}  {}{}\n",
             styled(NAME, name),

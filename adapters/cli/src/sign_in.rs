@@ -216,7 +216,8 @@ pub fn login(options: &Options, place: &Place, way: Way) -> Result<(), Failure> 
         return Err(Error::new(ErrorKind::Unauthorized, why).into());
     }
     let cannot_store = |error| Failure::Usage(format!("cannot store the sign-in: {error}"));
-    let (fresh, before) = (MemoryStore::new(), without_tokens(&store, &key));
+    let fresh = MemoryStore::new();
+    let before = without_tokens(&store, &key);
     before
         .iter()
         .try_for_each(|document| fresh.save(&key, document))

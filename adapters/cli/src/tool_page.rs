@@ -42,13 +42,11 @@ struct Outline {
 impl Outline {
     fn of(heading: &str, schema: &Json) -> String {
         let max_bytes = 20 * schema.as_str().len() + 100_000;
-        let (schema, mut outline) = (
-            Schema::new(schema),
-            Self {
-                max_bytes,
-                ..Self::default()
-            },
-        );
+        let schema = Schema::new(schema);
+        let mut outline = Self {
+            max_bytes,
+            ..Self::default()
+        };
         let whole = schema.whole();
         outline.members("", &whole, 1);
         if outline.text.is_empty() {
@@ -86,7 +84,8 @@ impl Outline {
             if self.text.len() > self.max_bytes {
                 return self.row(depth, &styled(FAINT, MORE));
             }
-            let (key, member) = (format!("{path}{name}"), object.property(name));
+            let key = format!("{path}{name}");
+            let member = object.property(name);
             self.member(&key, &member, is_required, depth);
             self.members(&format!("{key:.100}."), &member, depth + 1);
         }
@@ -176,7 +175,8 @@ fn command_line(tool: &Tool) -> String {
 }
 
 pub fn render(tool: &Tool, options: &Options) -> String {
-    let (note, description) = (render::tool_note(tool), tool.description.as_deref());
+    let note = render::tool_note(tool);
+    let description = tool.description.as_deref();
     let output = tool.output_schema.as_ref();
     let command = format!("sansmcp {} {}", command_line(tool), advice::target(options));
     [

@@ -33,6 +33,7 @@ Exit status:
   130  interrupted";
 
 const SERVER_OPTIONS: [&str; 5] = ["-s", "--server", "--all", "--session", "--replay"];
+const PAIRS_TIP: &str = "write the arguments of a tool or a prompt as key=text, without dashes";
 const DASHES_TIP: &str =
     "to start a server, put `--` before its program, as in `sansmcp tools -- python server.py`";
 
@@ -332,7 +333,7 @@ pub struct SignInOptions {
     /// Sign in as this registered client; its secret, if any, is read from SANSMCP_CLIENT_SECRET
     #[arg(long, global = true, value_name = "ID", env = "SANSMCP_CLIENT_ID")]
     pub client_id: Option<String>,
-    /// Ask for this scope when signing in
+    /// Ask for this scope when signing in, in addition to those that the server asks for. Repeat it for several
     #[arg(long, global = true)]
     pub scope: Vec<String>,
     /// The port on 127.0.0.1 that the sign-in redirects to
@@ -368,24 +369,9 @@ impl Usage {
     pub fn read(mut args: Vec<OsString>) -> Self {
         let dashes = args.iter().position(|arg| arg == "--");
         let program = dashes.map(|dashes| args.split_off(dashes).split_off(1));
-        let mut usage = Self::try_parse_from(&args).unwrap_or_else(|mut error| {
-            let names_a_server = |arg: &OsString| {
-                SERVER_OPTIONS
-                    .iter()
-                    .any(|option| arg.to_string_lossy().starts_with(option))
-            };
-            if error.kind() == ErrorKind::UnknownArgument
-                && program.is_none()
-                && !args.iter().any(names_a_server)
-            {
-                // This replaces clap's own tip, which gives `--` another meaning.
-                error.insert(
-                    ContextKind::Suggested,
-                    ContextValue::StyledStrs(vec![DASHES_TIP.into()]),
-                );
-            }
-            error.exit()
-        });
+        let parsed = Self::try_parse_from(&args);
+        let mut usage =
+            parsed.unwrap_or_else(|error| with_tips(error, &args, program.is_some()).exit());
         usage.options.program = program;
         usage.options.all |= usage
             .options
@@ -394,6 +380,27 @@ impl Usage {
             .is_some_and(|path| path.is_dir());
         usage
     }
+}
+
+/// Replaces clap's tip for an unknown argument, which gives `--` another meaning than it has here.
+fn with_tips(mut error: clap::Error, args: &[OsString], has_program: bool) -> clap::Error {
+    if error.kind() != ErrorKind::UnknownArgument {
+        return error;
+    }
+    let names_a_server = |arg: &OsString| {
+        SERVER_OPTIONS
+            .iter()
+            .any(|option| arg.to_string_lossy().starts_with(option))
+    };
+    let takes_pairs = args.iter().any(|arg| arg == "call" || arg == "prompt");
+    let lacks_a_server = !has_program && !args.iter().any(names_a_server);
+    let tips = [
+        takes_pairs.then_some(PAIRS_TIP),
+        lacks_a_server.then_some(DASHES_TIP),
+    ];
+    let tips = tips.into_iter().flatten().map(Into::into).collect();
+    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(tips));
+    error
 }
 
 impl Options {

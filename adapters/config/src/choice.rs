@@ -68,7 +68,8 @@ pub(super) fn choose(named: &[&Entry], blind: Option<&Error>) -> Option<Result<E
             }
             _ => "choose a file with `--config` or `Servers::load`".into(),
         };
-        let (first, other) = (first.file().display(), other.file().display());
+        let first = first.file().display();
+        let other = other.file().display();
         return Some(Err(invalid(format!(
             "the server `{name}` is defined differently in {first} and in {other}; {way_out}"
         ))));

@@ -4,7 +4,10 @@ use std::path::Path;
 
 /// Splits at spaces outside quotes and variables. A backslash is a part of a path.
 pub(super) fn split(line: &str) -> Vec<String> {
-    let (mut words, mut word, mut quote, mut braces) = (Vec::new(), None::<String>, None, 0_usize);
+    let mut words = Vec::new();
+    let mut word = None::<String>;
+    let mut quote = None;
+    let mut braces = 0_usize;
     for character in line.chars() {
         match character {
             _ if quote == Some(character) => quote = None,

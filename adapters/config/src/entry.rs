@@ -118,7 +118,8 @@ impl Entry {
         oauth: sansmcp_core::auth::OAuth,
     ) -> Result<Option<sansmcp_core::auth::OAuth>> {
         self.check_allowed()?;
-        let (origin, shell) = (&self.origin, &mut |name: &str| env::var(name).ok());
+        let origin = &self.origin;
+        let shell = &mut |name: &str| env::var(name).ok();
         let own = &self
             .definition()?
             .own_variables(origin, shell)

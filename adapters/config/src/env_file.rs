@@ -14,7 +14,8 @@ pub(super) fn read(file: &Path) -> Result<Option<Pairs>, String> {
 
 /// Where `line` first has one of `wanted` outside quotes, or else whether it ends inside them.
 fn find_unquoted(line: &str, wanted: &[char]) -> Result<usize, Option<char>> {
-    let (mut open, mut last) = (None, ' ');
+    let mut open = None;
+    let mut last = ' ';
     for (at, character) in line.char_indices() {
         match open {
             Some(quote) if character == quote && last != '\\' => open = None,
@@ -28,7 +29,8 @@ fn find_unquoted(line: &str, wanted: &[char]) -> Result<usize, Option<char>> {
 }
 
 fn parse(text: &str) -> Pairs {
-    let (text, mut pairs) = (text.replace("\r\n", "\n").replace('\r', "\n"), Pairs::new());
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let mut pairs = Pairs::new();
     let mut rest = &*text;
     while !rest.is_empty() {
         let (line, after) = rest.split_once('\n').unwrap_or((rest, ""));

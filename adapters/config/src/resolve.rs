@@ -136,10 +136,8 @@ impl Program {
                 .transpose();
             path.map(|path| path.map(|path| origin.workspace.join(from_home(&path))))
         };
-        let (dir, env_file) = (
-            path(&self.cwd)?.unwrap_or(origin.workspace.clone()),
-            path(&self.env_file)?,
-        );
+        let dir = path(&self.cwd)?.unwrap_or(origin.workspace.clone());
+        let env_file = path(&self.env_file)?;
         let (program, args) = self.words(&dir, &mut variables)?;
         // Another host leaves `~` to the program, for which it may be on another machine.
         let expands_tilde = origin.host.expansion.tilde_in_arguments;
@@ -191,10 +189,8 @@ impl Program {
             let words = words.iter().map(|word| variables.expand(word, Field::Word));
             words.collect::<Result<Vec<_>, _>>()
         };
-        let (whole, args) = (
-            expand(std::slice::from_ref(&self.command))?.concat(),
-            expand(&self.args)?,
-        );
+        let whole = expand(std::slice::from_ref(&self.command))?.concat();
+        let args = expand(&self.args)?;
         let is_file = |path: &str| dir.join(from_home(path)).is_file();
         if !self.may_be_a_line || is_file(&whole) {
             return Ok((whole, args));

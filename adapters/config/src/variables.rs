@@ -79,7 +79,8 @@ pub(super) fn from_home(path: &str) -> PathBuf {
 impl Variables<'_> {
     /// What a variable holds is not expanded in turn.
     pub(super) fn expand(&mut self, text: &str, field: Field<'_>) -> Result<String, String> {
-        let (mut expanded, mut rest) = (String::new(), text);
+        let mut expanded = String::new();
+        let mut rest = text;
 
         while let Some(start) = rest.find(['$', '{']) {
             expanded += &rest[..start];

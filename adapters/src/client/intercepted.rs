@@ -216,7 +216,9 @@ impl Intercepted {
         let shared = &self.sender.shared;
         let mut state = lock(&self.sender.state);
         register(&mut state.waker, waker);
-        let (is_sending, is_over, last) = (!state.running.is_empty(), state.is_over, state.last);
+        let is_sending = !state.running.is_empty();
+        let is_over = state.is_over;
+        let last = state.last;
         let wait = state.attempts.wait(shared.now());
         drop(state);
         // Each wait has its own time, so one from before the last request is over.

@@ -56,7 +56,8 @@ impl Challenge {
 
 /// The string whose opening quote has been read, and what follows it.
 fn unquote(text: &str) -> (String, &str) {
-    let (mut value, mut chars) = (String::new(), text.chars());
+    let mut value = String::new();
+    let mut chars = text.chars();
     loop {
         match chars.next() {
             Some('"') | None => return (value, chars.as_str()),

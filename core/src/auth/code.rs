@@ -2,29 +2,15 @@
 
 use super::discovery::Authority;
 use super::guard::{self, denied};
-use super::host::{self, Host};
+use super::host::Host;
 use super::obstacles::blame_resource;
 use super::options::Options;
 use super::saved::{Registration, Saved, Tokens};
 use super::{grants, jwt, registration};
-use crate::error::{Error, Remedy, Result};
+use crate::error::Result;
 use crate::prelude::*;
 use crate::text::excerpt;
 use crate::web::Chore;
-
-/// The error for a client that may not ask a person. It says to sign in unless that is known to be useless.
-pub(super) async fn decline(host: &Host, authority: &Authority) -> Error {
-    let probe = async {
-        let page = authority.endpoint("authorization_endpoint")?;
-        host.fetch(host::request(&page, None)?).await
-    };
-    if authority.is_guessed && probe.await.is_ok_and(|page| page.status() == 404) {
-        return denied(
-            "the server offers no OAuth sign-in; send it a token or an API key with `Builder::header` or `--header`",
-        );
-    }
-    denied("a person has to sign in").with_remedies([Remedy::SignIn])
-}
 
 /// Gets ready for the redirect, and gives its URI. `last` is the one that was used before.
 pub(super) async fn listen(
@@ -73,11 +59,10 @@ pub(super) async fn sign_in(
     terms: Tokens,
 ) -> Result<Tokens> {
     let mut page = authority.endpoint("authorization_endpoint")?;
-    let (verifier, state) = (host.random()?, host.random()?);
-    let (options, redirect_uri) = (
-        &client.options,
-        client.redirect_uri.clone().unwrap_or_default(),
-    );
+    let verifier = host.random()?;
+    let state = host.random()?;
+    let options = &client.options;
+    let redirect_uri = client.redirect_uri.clone().unwrap_or_default();
     page.query_pairs_mut()
         .extend_pairs([
             ("response_type", "code"),

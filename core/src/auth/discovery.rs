@@ -282,3 +282,17 @@ pub(super) fn wrong_issuer(named: &str, bound: &str) -> Error {
         excerpt(bound)
     ))
 }
+
+/// Gives `error`, unless the server turns out to have no OAuth at all. Its remedies would then mislead.
+pub(super) async fn unless_no_sign_in(host: &Host, authority: &Authority, error: Error) -> Error {
+    let probe = async {
+        let page = authority.endpoint("authorization_endpoint")?;
+        host.fetch(host::request(&page, None)?).await
+    };
+    match authority.is_guessed && probe.await.is_ok_and(|page| page.status() == 404) {
+        true => denied(
+            "the server offers no OAuth sign-in, so it needs a valid token or API key in a header (`Builder::header` or `--header`)",
+        ),
+        false => error,
+    }
+}

@@ -2,6 +2,7 @@
 
 use super::challenge::Challenge;
 use super::config::Grant;
+use super::discovery::unless_no_sign_in;
 use super::discovery::{Authority, Resource, find_authority, find_resource};
 use super::guard::{denied, is_plain, is_same_issuer};
 use super::host::Host;
@@ -126,7 +127,8 @@ impl Flow<'_> {
     }
 
     async fn at(&self, issuer: &str) -> Result<Option<Held>, Setback> {
-        let (host, earlier) = (self.host, self.earlier(issuer));
+        let host = self.host;
+        let earlier = self.earlier(issuer);
         let authority = match find_authority(host, self.resource.source.as_ref(), issuer).await {
             Ok(authority) if authority.is_guessed && self.cause == Cause::Eager => return Ok(None),
             Ok(authority) => authority,
@@ -162,8 +164,10 @@ impl Flow<'_> {
             self.challenge.scopes.clone(),
         ];
         let scopes = self.scopes(&authority, wanted.concat());
-        let unasked = self.scopes(&authority, options.scopes.clone());
-        let complete = |error| self.complete(error, if scopes == unasked { &[] } else { &scopes });
+        // After a 403, a fresh sign-in would get only the narrower scopes of the first 401 again.
+        let are_default =
+            self.cause != Cause::Scope && scopes == self.scopes(&authority, options.scopes.clone());
+        let complete = |error| self.complete(error, if are_default { &[] } else { &scopes });
         match self.grant(&authority, options, scopes.clone()).await {
             Ok(tokens) => Ok(Some(Held {
                 tokens,
@@ -213,7 +217,8 @@ impl Flow<'_> {
         options: Options,
         scopes: Vec<String>,
     ) -> Result<Tokens, Setback> {
-        let (host, saved) = (self.host, &self.saved);
+        let host = self.host;
+        let saved = &self.saved;
         let beforehand = registration::beforehand(host, authority, saved);
         obstacles::check(host, authority, &options, beforehand.is_some())
             .map_err(Setback::Unusable)?;
@@ -231,7 +236,12 @@ impl Flow<'_> {
             .iter()
             .try_for_each(|client| registration::check_proof(host, client))?;
         if !host.config.interactive {
-            return Err(code::decline(host, authority).await.into());
+            let why = match self.cause {
+                Cause::Scope => "the token lacks a scope, so a person has to sign in again",
+                _ => "a person has to sign in",
+            };
+            let error = denied(why).with_remedies([Remedy::SignIn]);
+            return Err(unless_no_sign_in(host, authority, error).await.into());
         }
         if host.config.on_another_device {
             let client = match beforehand {

@@ -7,7 +7,7 @@ use super::host::{self, Host};
 use super::jwt;
 use super::obstacles::blame_resource;
 use super::refusal::{self, Refusal};
-use super::registration::secret_of;
+use super::registration::{NONE, secret_of};
 use super::saved::{BASIC, POST, Registration, SIGNED, Tokens};
 use crate::error::Result;
 use crate::model::BASE64;
@@ -47,7 +47,8 @@ fn authenticate(
     form: &Form,
     id_beside_basic: bool,
 ) -> Result<(Form, Option<HeaderValue>)> {
-    let (mut form, mut basic) = (form.clone(), None);
+    let mut form = form.clone();
+    let mut basic = None;
     let escaped = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
     match (
         &*client.method,
@@ -81,7 +82,9 @@ pub(super) async fn post(
     form: &Form,
     prove: bool,
 ) -> Result<Value, Refusal> {
-    let (mut nonce, mut id_beside_basic, mut trying) = (None, false, client.clone());
+    let mut nonce = None;
+    let mut id_beside_basic = false;
+    let mut trying = client.clone();
     let mut untried = client.other_method.clone();
     loop {
         let (form, basic) = authenticate(host, &trying, form, id_beside_basic)?;
@@ -135,6 +138,10 @@ pub(super) async fn post(
             id_beside_basic = true;
         } else if let Some(other) = untried.take() {
             trying.other_method = Some(mem::replace(&mut trying.method, other));
+        } else if trying.method == NONE && !trying.dynamic && refusal.code == "invalid_client" {
+            let way_out = "if the client has a secret, pass it with `OAuth::client_secret` or in SANSMCP_CLIENT_SECRET";
+            let error = refusal.error.reworded(|text| format!("{text} ({way_out})"));
+            return Err(Refusal { error, ..refusal });
         } else {
             return Err(refusal);
         }

@@ -127,7 +127,8 @@ impl Host {
     pub(super) fn newest(&self, loaded: Option<String>) -> Option<String> {
         let mut shared = self.shared();
         if shared.loaded != loaded {
-            (shared.loaded, shared.unsaved) = (loaded, None);
+            shared.loaded = loaded;
+            shared.unsaved = None;
         }
         shared.unsaved.clone().or(shared.loaded.clone())
     }

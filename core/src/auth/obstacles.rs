@@ -25,7 +25,8 @@ pub(super) fn check(
     options: &Options,
     has_an_id: bool,
 ) -> Result<()> {
-    let (issuer, mut found) = (excerpt(&authority.issuer), Vec::new());
+    let issuer = excerpt(&authority.issuer);
+    let mut found = Vec::new();
     if is_misnamed(authority, options) {
         let name = &authority.own_name;
         let fault = format!(

@@ -50,7 +50,8 @@ impl Options {
 
     /// These, and of `stored` what they leave open.
     pub(super) fn over(&self, stored: Option<&Self>) -> Self {
-        let (mut all, given) = (stored.cloned().unwrap_or_default(), self.clone());
+        let mut all = stored.cloned().unwrap_or_default();
+        let given = self.clone();
         all.auth_params
             .retain(|old| !self.parameters().any(|(key, _)| key == split(old).0));
         all.auth_params.extend(given.auth_params);

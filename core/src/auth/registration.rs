@@ -1,6 +1,6 @@
 //! Gets the client an id: one given beforehand, its metadata document, or by dynamic registration.
 
-use super::discovery::{Authority, wrong_issuer};
+use super::discovery::{Authority, unless_no_sign_in, wrong_issuer};
 use super::guard::denied;
 use super::host::{self, Host};
 use super::jwt;
@@ -13,7 +13,7 @@ use crate::text::excerpt;
 use serde_json::json;
 
 pub(super) const DEVICE_CODE: &str = "urn:ietf:params:oauth:grant-type:device_code";
-const NONE: &str = "none";
+pub(super) const NONE: &str = "none";
 const METHODS: &str = "token_endpoint_auth_methods_supported";
 
 /// The first of `methods` that the server supports. One that lists none takes Basic, by RFC 8414.
@@ -141,16 +141,19 @@ pub(super) async fn register(
     }
     let write = |url: &_| host::request(url, Some(("application/json", metadata.to_string())));
     let response = host.post(&mut endpoint, write).await?;
-    let answer =
-        refusal::read(&endpoint, &response, &[]).map_err(|Refusal { error, .. }| {
+    let answer = match refusal::read(&endpoint, &response, &[]) {
+        Ok(answer) => answer,
+        Err(Refusal { error, .. }) => {
             let error = error.context("cannot register the client");
-            match error.kind() {
-                ErrorKind::Transport => error,
-                _ => error
-                    .reworded(|text| format!("{text} ({NEEDS_AN_ID})"))
-                    .with_remedies([Remedy::ClientId]),
+            if error.kind() == ErrorKind::Transport {
+                return Err(error);
             }
-        })?;
+            let error = error
+                .reworded(|text| format!("{text} ({NEEDS_AN_ID})"))
+                .with_remedies([Remedy::ClientId]);
+            return Err(unless_no_sign_in(host, authority, error).await);
+        }
+    };
     let text = |name: &str| {
         answer[name]
             .as_str()

@@ -156,7 +156,8 @@ impl Saved {
         self.clients.retain(|known| known.issuer != client.issuer);
         self.clients.push(client);
         self.tokens = Some(tokens);
-        let (key, document) = (host.key(), Json::of(&*self).to_string());
+        let key = host.key();
+        let document = Json::of(&*self).to_string();
         let saved = host
             .chore(Chore::Save {
                 key,

@@ -135,7 +135,9 @@ impl Catalog {
         // Tools that are gone are never taken out one by one, so start afresh now and then.
         self.bytes += bytes;
         if self.bytes > self.max_bytes {
-            (self.tools, self.bytes, self.has_listed) = (BTreeMap::new(), bytes, false);
+            self.tools = BTreeMap::new();
+            self.bytes = bytes;
+            self.has_listed = false;
         }
         tools.retain(|tool| match self.entry_for(tool, is_current) {
             Ok(entry) => {

@@ -485,8 +485,11 @@ impl Handshake {
     }
 
     fn restart(&mut self, version: ProtocolVersion) -> Verdict {
-        (self.restart, self.has_probed, self.probes_out) = (Restart::Done, false, 0);
-        (self.has_returned, self.late_discovery) = (false, None);
+        self.restart = Restart::Done;
+        self.has_probed = false;
+        self.probes_out = 0;
+        self.has_returned = false;
+        self.late_discovery = None;
         self.step = Step::Initializing {
             version,
             give_up: None,

@@ -309,7 +309,8 @@ impl Listeners {
             },
             false => Event::Listening { call, honoured },
         };
-        (listener.state, listener.is_announced) = (state, true);
+        listener.state = state;
+        listener.is_announced = true;
         self.effects.push_back(Effect::Established(call));
         self.effects.push_back(Effect::Event(event));
     }

@@ -529,7 +529,9 @@ impl Negotiator {
     }
 
     fn become_ready(&mut self, now: Instant) {
-        (self.phase, self.ready_since, self.was_ever_ready) = (Phase::Ready, Some(now), true);
+        self.phase = Phase::Ready;
+        self.ready_since = Some(now);
+        self.was_ever_ready = true;
         self.last_loss = None;
         self.effects.push_back(Effect::Ready);
     }

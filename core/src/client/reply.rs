@@ -60,7 +60,8 @@ impl Reply {
             return Err(frame.into());
         };
         // What stands in for it is longer than any other string can be.
-        let (start, end) = (contents.range.start, contents.range.end);
+        let start = contents.range.start;
+        let end = contents.range.end;
         let stand_in = "x".repeat(frame.len() - (end - start));
         let rest = [&frame[..start], &stand_in, &frame[end..]].concat();
         let decoded = scan::plain_response(rest.trim_ascii()).and_then(|(request, result)| {

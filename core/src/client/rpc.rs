@@ -139,7 +139,8 @@ impl Rpc {
         if let Delivery::Taken(_, before) =
             mem::replace(&mut awaited.delivery, Delivery::Queued(frame, None))
         {
-            (self.taken, self.last_taken) = (self.taken - 1, before);
+            self.taken = self.taken - 1;
+            self.last_taken = before;
         }
         self.queue.push_front(Queued::Request(id));
         self.passed_over += 1;

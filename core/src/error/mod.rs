@@ -180,7 +180,7 @@ impl Error {
         self
     }
 
-    #[cfg(feature = "oauth")]
+    #[cfg(feature = "http")]
     pub(crate) fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
         self.0.message = reword(&self.0.message);
         self

@@ -32,7 +32,8 @@ impl Table {
             let is_anothers =
                 |name: &String| self.by_name.get(name).is_some_and(|at| !old.contains(at));
             // Only a name that imitates a hash can be taken.
-            let (mut name, mut tries) = (name_of(server, &tool.name), 0);
+            let mut name = name_of(server, &tool.name);
+            let mut tries = 0;
             while is_anothers(&name) || !names.insert(name.clone()) {
                 tries += 1;
                 name = name_of(server, &format!("{} {tries}", tool.name));

@@ -24,7 +24,8 @@ fn parts(word: &str) -> Vec<&str> {
             .get(at)
             .is_some_and(|(_, letter)| letter.is_lowercase())
     };
-    let (mut parts, mut start) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
     for (at, &(offset, letter)) in letters.iter().enumerate().skip(1) {
         let begins =
             letter.is_uppercase() && (is_lower(at - 1) || (is_lower(at + 1) && is_lower(at + 2)));

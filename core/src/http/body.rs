@@ -152,7 +152,8 @@ impl Framing {
         }
         match self {
             Self::Whole(body) => {
-                let (bytes, room) = (input.chunk(), limit - body.len());
+                let bytes = input.chunk();
+                let room = limit - body.len();
                 let is_too_large = bytes.len() > room;
                 body.extend_from_slice(&bytes[..bytes.len().min(room)]);
                 input.advance(input.remaining());

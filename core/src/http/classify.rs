@@ -64,7 +64,8 @@ pub(super) enum Reason {
 }
 
 pub(super) fn classify(sent: Sent, received: Received<'_>) -> Verdict {
-    let (status, headers) = (received.head.status().as_u16(), received.head.headers());
+    let status = received.head.status().as_u16();
+    let headers = received.head.headers();
     let (author, rpc) = match read_body(received, sent.request) {
         Content::Result(frame) => return Verdict::Result(frame),
         Content::Error(author, rpc) => (author, rpc),

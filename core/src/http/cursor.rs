@@ -35,7 +35,8 @@ impl Cursor {
             (1..=MAX_ID_BYTES).contains(&id.len()) && HeaderValue::from_bytes(id.as_bytes()).is_ok()
         });
         if id != self.last_event {
-            (self.last_event, self.failures) = (id, 0);
+            self.last_event = id;
+            self.failures = 0;
         }
     }
 

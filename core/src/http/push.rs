@@ -77,7 +77,8 @@ impl PushStream {
     }
 
     fn begin(&mut self, now: Instant) {
-        (self.state, self.head_wait) = (State::Opening, Some(now + HEAD_WAIT));
+        self.state = State::Opening;
+        self.head_wait = Some(now + HEAD_WAIT);
         self.effects
             .push_back(Effect::Get(Duration::ZERO, Cursor::default()));
     }
@@ -89,8 +90,10 @@ impl PushStream {
         } else {
             PushStatus::Open
         };
-        (self.state, self.has_opened) = (State::Open { since: now }, true);
-        (self.head_wait, self.head_start) = (None, None);
+        self.state = State::Open { since: now };
+        self.has_opened = true;
+        self.head_wait = None;
+        self.head_start = None;
         self.effects.push_back(Effect::Status(status));
     }
 
@@ -129,8 +132,9 @@ impl PushStream {
     }
 
     fn give_up(&mut self, why: Error, unreachable: bool) {
-        (self.state, self.head_wait, self.head_start) =
-            (State::GivenUp { unreachable }, None, None);
+        self.state = State::GivenUp { unreachable };
+        self.head_wait = None;
+        self.head_start = None;
         self.effects
             .push_back(Effect::Status(PushStatus::GivenUp(why)));
     }

@@ -214,10 +214,8 @@ impl Member {
         let Some(raw) = map.next_value::<Option<&RawValue>>()? else {
             return Ok(None);
         };
-        let (name, droppable) = (
-            self.name,
-            matches!(self.need, Need::Optional | Need::Nullable),
-        );
+        let name = self.name;
+        let droppable = matches!(self.need, Need::Optional | Need::Nullable);
         notes
             .salvage(format_args!(".{name}"), raw.get(), droppable, place)
             .map(Some)
@@ -302,7 +300,8 @@ impl<'de, T: Decode> Visitor<'de> for Entries<'_, T> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
-        let (notes, mut entries) = (self.0, Vec::new());
+        let notes = self.0;
+        let mut entries = Vec::new();
         if notes.careful {
             salvage_entries(list, notes, &mut EndOf(&mut entries))?;
             return Ok(entries);

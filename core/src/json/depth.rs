@@ -13,7 +13,8 @@ pub(crate) fn nests_deeper(json: &[u8], limit: usize) -> bool {
 }
 
 fn measures_deeper(json: &[u8], limit: usize) -> bool {
-    let (mut at, mut depth) = (0, 0_usize);
+    let mut at = 0;
+    let mut depth = 0_usize;
     while let Some(byte) = json.get(at) {
         at += 1;
         match byte {

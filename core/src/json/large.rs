@@ -26,14 +26,16 @@ pub(crate) fn dominant_string(json: &str) -> Option<Contents> {
 
 /// `None` if the string has no end, or a bad escape.
 fn contents_from(json: &[u8], start: usize) -> Option<Contents> {
-    let (mut at, mut has_escapes) = (start, false);
+    let mut at = start;
+    let mut has_escapes = false;
     loop {
         at += memchr2(b'"', b'\\', &json[at..])?;
         if json[at] == b'"' {
             let range = start..at;
             return Some(Contents { range, has_escapes });
         }
-        (at, has_escapes) = (at + escape(&json[at..])?.1, true);
+        at = at + escape(&json[at..])?.1;
+        has_escapes = true;
     }
 }
 

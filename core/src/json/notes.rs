@@ -128,7 +128,8 @@ impl Notes {
     ) -> Result<bool, String> {
         let outer = self.path.len();
         let _ = self.path.write_fmt(step);
-        let (noted, entries) = (self.found.len(), self.entries);
+        let noted = self.found.len();
+        let entries = self.entries;
         let salvaged = place.take(raw, self, Way::Decode).or_else(|error| {
             let why = reason(&error);
             if self.is_too_dense() {

@@ -5,8 +5,11 @@ use crate::prelude::*;
 /// `text` as JSON that serde_json reads, with what was wrong; `None` if nothing that is known was.
 pub(crate) fn mend(text: &str) -> Option<(String, &'static str)> {
     let bytes = text.as_bytes();
-    let (mut mended, mut fault) = (String::new(), None);
-    let (mut at, mut copied, mut in_string) = (0, 0, false);
+    let mut mended = String::new();
+    let mut fault = None;
+    let mut at = 0;
+    let mut copied = 0;
+    let mut in_string = false;
     while let Some(&byte) = bytes.get(at) {
         let rest = &bytes[at..];
         let (length, fix): (usize, Option<(Cow<'_, str>, _)>) = match (byte, in_string) {

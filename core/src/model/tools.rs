@@ -322,7 +322,12 @@ impl CallToolResult {
 
     fn whole<T: DeserializeOwned>(&self) -> Result<T> {
         match &self.structured_content {
-            Some(json) => json.parse(),
+            Some(json) => json.parse().map_err(|error| match json.get("result") {
+                Some(_) => {
+                    error.context("the content has a member `result`, which `value` would unwrap")
+                }
+                None => error,
+            }),
             None => self
                 .text()
                 .parse::<Json>()

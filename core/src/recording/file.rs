@@ -82,11 +82,10 @@ pub(super) fn key_of_answer(answer: Option<&Json>) -> String {
 
 impl Line {
     fn read(number: usize, mut line: JsonObject) -> Option<Self> {
-        let (id, params) = (line.remove("id"), line.remove("params").unwrap_or_default());
-        let (own_id, their_id) = (
-            id.as_ref().and_then(|id| id.parse().ok()),
-            id.map(|id| id.to_string()),
-        );
+        let id = line.remove("id");
+        let params = line.remove("params").unwrap_or_default();
+        let own_id = id.as_ref().and_then(|id| id.parse().ok());
+        let their_id = id.map(|id| id.to_string());
         let kinds = [
             "connected",
             "request",
@@ -123,7 +122,8 @@ impl Line {
                 } else {
                     None
                 };
-                let (id, during) = (their_id.as_ref().map(|_| number), member(&line, "during"));
+                let id = their_id.as_ref().map(|_| number);
+                let during = member(&line, "during");
                 Self::Message(
                     their_id,
                     Message {
@@ -145,7 +145,8 @@ fn damaged(number: usize, why: &str) -> Error {
 /// Each line with its number. A last one that a crash has cut short is left out.
 fn read_lines(bytes: &[u8]) -> Result<Vec<(usize, Line)>> {
     let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
-    let (mut lines, mut has_header) = (Vec::new(), false);
+    let mut lines = Vec::new();
+    let mut has_header = false;
     for (number, text) in (1..).zip(bytes.split_inclusive(|byte| *byte == b'\n')) {
         let parsed = str::from_utf8(text)
             .map_err(|_| "is not UTF-8".into())
@@ -202,7 +203,8 @@ struct Sorter {
 
 impl Sorter {
     fn survey(lines: &[(usize, Line)]) -> Result<Self> {
-        let (mut sorter, mut asked) = (Self::default(), BTreeMap::new());
+        let mut sorter = Self::default();
+        let mut asked = BTreeMap::new();
         sorter.scripts.push(Script::default());
         for &(line, ref entry) in lines {
             match entry {

@@ -89,7 +89,8 @@ impl Player {
     /// Answers a request of the client's own, in the revision of the recording.
     pub(super) fn on_opening(&mut self, id: RequestId, name: &str) {
         let handshake = &self.recording.handshake;
-        let (version, mut result) = (handshake.version, handshake.server.clone());
+        let version = handshake.version;
+        let mut result = handshake.server.clone();
         match (name, version.is_modern()) {
             (method::INITIALIZE, false) => {
                 result.insert("protocolVersion", json!(version.as_str()))
@@ -116,7 +117,8 @@ impl Player {
 
     /// A legacy listener has no `id`.
     pub(super) fn on_request(&mut self, id: Option<RequestId>, name: &str, params: &Json) {
-        let (recording, key) = (self.recording.clone(), key_of(name, params));
+        let recording = self.recording.clone();
+        let key = key_of(name, params);
         let scripts = match (self.recorded_key(&key), id) {
             (Ok(recorded), _) => recording.by_key.get(recorded),
             (Err(why), Some(id)) => return self.refuse(id, why),

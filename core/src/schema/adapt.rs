@@ -204,7 +204,8 @@ impl<'a> Adapter<'a> {
         let Some(members) = source.as_object() else {
             return (*source != false).then(Schema::new);
         };
-        let (mut schema, mut remarks) = (Schema::new(), Vec::new());
+        let mut schema = Schema::new();
+        let mut remarks = Vec::new();
         if depth > MAX_DEPTH {
             self.lose("what is nested too deeply");
             return Some(schema);
@@ -398,10 +399,8 @@ impl<'a> Adapter<'a> {
     /// A plain object.
     fn as_root(&mut self, mut schema: Schema) -> Schema {
         self.flatten(&mut schema);
-        let (mut properties, mut required) = (
-            take_object(&mut schema, "properties"),
-            take_list(&mut schema, "required"),
-        );
+        let mut properties = take_object(&mut schema, "properties");
+        let mut required = take_list(&mut schema, "required");
         if let Some(other_key) = self.rules.other_key {
             let rename = |(name, property): (String, Value)| {
                 let Some(other) = other_key(&name) else {

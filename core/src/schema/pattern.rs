@@ -37,7 +37,9 @@ pub(super) fn respell_all(schema: &mut Value) {
 }
 
 pub(super) fn respell(pattern: &str) -> String {
-    let (mut spelt, mut rest, mut in_class) = (String::new(), pattern, false);
+    let mut spelt = String::new();
+    let mut rest = pattern;
+    let mut in_class = false;
     let mut after_class_escape = false;
     while !rest.is_empty() {
         let atom = &rest[..atom_length(rest, in_class)];

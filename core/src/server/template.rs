@@ -7,7 +7,8 @@ use iri_string::percent_encode::decode::decode_whatwg_bytes;
 /// The variables with which `template` expands to `uri`.
 pub(super) fn match_uri(template: &str, uri: &str) -> Option<JsonObject> {
     let escaped = (escape_non_ascii(template), escape_non_ascii(uri));
-    let (mut template, mut uri) = (escaped.0.as_str(), escaped.1.as_str());
+    let mut template = escaped.0.as_str();
+    let mut uri = escaped.1.as_str();
     let mut variables = JsonObject::new();
     while let Some((literal, rest)) = template.split_once('{') {
         let (expression, rest) = rest.split_once('}')?;

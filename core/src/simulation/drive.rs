@@ -180,7 +180,8 @@ impl SimulatedServer {
                 continue;
             }
             let now = self.now();
-            let (own, clients) = (self.next_time(), client.poll_timeout());
+            let own = self.next_time();
+            let clients = client.poll_timeout();
             if own.is_some_and(|due| due <= now) {
                 self.advance(now);
             } else if clients.is_some_and(|due| due <= now) {

@@ -88,7 +88,8 @@ pub(crate) fn within_origin(base: &Uri, reference: &str, what: &str) -> Result<U
     if same_origin(&uri, base) {
         return Ok(uri);
     }
-    let (to, from) = (shown(&uri), shown(base));
+    let to = shown(&uri);
+    let from = shown(base);
     Err(transport(format!(
         "refused the {what} to {to}, which is not the origin of {from}; if you trust it, connect to that URL"
     )))

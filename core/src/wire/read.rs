@@ -183,7 +183,8 @@ fn garbled_id(text: &str) -> Option<RequestId> {
 fn classify<'a>(envelope: Envelope<'a>, text: &'a str, flaw: Option<&'static str>) -> Found<'a> {
     let [id, result, error] =
         [envelope.id, envelope.result, envelope.error].map(|raw| raw.map(RawValue::get));
-    let (tagged, params) = (envelope.tagged, envelope.params());
+    let tagged = envelope.tagged;
+    let params = envelope.params();
     let respond = |outcome| {
         Found::Response(Response {
             text,

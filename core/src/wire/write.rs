@@ -7,7 +7,8 @@ use crate::text::reason;
 use serde::Serialize;
 
 static NEEDS_NO_ESCAPE: [bool; 256] = {
-    let (mut table, mut byte) = ([true; 256], 0);
+    let mut table = [true; 256];
+    let mut byte = 0;
     while byte < b' ' as usize {
         (table[byte], byte) = (false, byte + 1);
     }

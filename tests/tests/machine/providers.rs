@@ -358,13 +358,44 @@ fn an_error_has_all_that_a_sign_in_by_itself_would_not_find() {
         assert_fails!(world.call(), Unauthorized).remedies(),
         expected
     );
+}
 
+#[test]
+fn a_missing_scope_is_a_remedy_even_if_the_resource_lists_it() {
+    let mut world = World::signed_in().next_run(person().unattended());
+    world.document(RESOURCE_DOCUMENT)["scopes_supported"] = json!(["read", "write"]);
+    world.quirk = |sent| {
+        let challenge = r#"www-authenticate: Bearer error=insufficient_scope, scope="write""#;
+        has(sent, "tools/call").then(|| (403, challenge.into(), String::new()))
+    };
+    let error = assert_fails!(world.call(), Unauthorized, "lacks a scope");
+    assert!(error.remedies().contains(&Remedy::Scope("write".into())));
+}
+
+#[test]
+fn a_server_without_oauth_is_named_as_one_and_quoted() {
+    for oauth in [person().unattended(), person()] {
+        let mut world = World::new(oauth);
+        world.quirk = |sent| match sent.request.uri() == URL {
+            true => Some((401, String::new(), "wrong X-Key".into())),
+            false => Some((404, String::new(), String::new())),
+        };
+        let error = assert_fails!(world.refusal(), Unauthorized, "--header", "wrong X-Key");
+        assert_eq!(error.remedies(), []);
+    }
     let mut world = World::new(person().unattended());
     world.quirk = |sent| (sent.request.uri() != URL).then(|| (404, String::new(), String::new()));
     assert_eq!(
         assert_fails!(world.refusal(), Unauthorized, "--header").remedies(),
         []
     );
+}
+
+#[test]
+fn a_refused_client_without_a_secret_is_told_how_to_give_one() {
+    let mut world = World::new(person().client_id("app"));
+    world.quirk = |sent| refusal("invalid_client", "").filter(|_| has(sent, "code="));
+    assert_fails!(world.refusal(), Unauthorized, "SANSMCP_CLIENT_SECRET");
 }
 
 #[test]

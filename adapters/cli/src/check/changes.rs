@@ -36,7 +36,8 @@ fn note(
     old: &impl Serialize,
     new: &impl Serialize,
 ) {
-    let (old, new) = (value(old), value(new));
+    let old = value(old);
+    let new = value(new);
     if old != new {
         findings.add(kind, place, contrast(&old, &new));
     }
@@ -237,10 +238,8 @@ fn compare_prompts(findings: &mut Findings, place: &str, old: &Prompt, new: &Pro
             .map(|argument| (&argument.name, argument)),
     );
     for argument in &new.arguments {
-        let (place, old) = (
-            format!("{place}, argument {}", argument.name),
-            before.remove(&argument.name),
-        );
+        let place = format!("{place}, argument {}", argument.name);
+        let old = before.remove(&argument.name);
         match (old, argument.required) {
             (None, true) => findings.add(ARGUMENT_REQUIRED, place, "it is new and required"),
             (None, false) => findings.add(ADDED, place, "it is new"),

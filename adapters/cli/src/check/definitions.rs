@@ -132,10 +132,13 @@ pub fn check(findings: &mut Findings, interface: &Interface, version: ProtocolVe
             "it has no description",
         );
     }
-    let (count, bytes) = (tools.len(), tools.iter().map(size).sum::<usize>());
+    let count = tools.len();
+    let bytes = tools.iter().map(size).sum::<usize>();
     let largest = tools.iter().max_by_key(|tool| size(tool));
     if let Some(largest) = largest.filter(|_| bytes > LARGE_BYTES || count > MOST_TOOLS) {
-        let (tokens, name, own) = (bytes / 4, &largest.name, size(largest));
+        let tokens = bytes / 4;
+        let name = &largest.name;
+        let own = size(largest);
         let message = format!(
             "{count} tools take {bytes} bytes, about {tokens} tokens; the largest is {name}, with {own}"
         );

@@ -106,7 +106,8 @@ struct Examination<'a> {
 
 impl Examination<'_> {
     fn ask(&mut self, client: &Client, calls: &[(&str, JsonObject)]) -> Outcome {
-        (self.version, self.report.server_info) = (client.protocol_version(), client.server_info());
+        self.version = client.protocol_version();
+        self.report.server_info = client.server_info();
         let mut probe = Probe {
             client,
             findings: &mut self.report.findings,
@@ -140,14 +141,10 @@ impl Examination<'_> {
 
     fn connect_and_ask(&mut self, calls: &[(&str, JsonObject)]) -> Outcome {
         let is_subprocess = matches!(self.place.reach, Reach::Program(_));
-        let (options, warned) = (
-            self.options.clone(),
-            Arc::new(Mutex::new(Findings::default())),
-        );
-        let (sign_in, own) = (
-            sign_in::stored(&options, self.place, forms::has_terminal()),
-            warned.clone(),
-        );
+        let options = self.options.clone();
+        let warned = Arc::new(Mutex::new(Findings::default()));
+        let sign_in = sign_in::stored(&options, self.place, forms::has_terminal());
+        let own = warned.clone();
         let crashes = warned.clone();
         let builder = connect::builder(&options, self.place, sign_in)?
             .on_status(move |status| {
@@ -196,7 +193,8 @@ impl Examination<'_> {
             sign_in::stored(&options, self.place, false),
         )
         .ok()?;
-        let (since, mut start) = (Instant::now(), None);
+        let since = Instant::now();
+        let mut start = None;
         let connected = connect::with_client(builder.on_warning(drop), |_| {
             start = Some(since.elapsed());
             Ok(())
@@ -293,11 +291,10 @@ pub fn run(wanted: &CheckOptions, options: &Options, place: &Place) -> Outcome {
         Some(file) => masked.save(file)?,
         None => {}
     }
-    (report.protocol_version, report.start_ms) = (version.as_str(), start.as_millis());
-    (report.tools, report.definition_bytes) = (
-        interface.tools.len(),
-        interface.tools.iter().map(definitions::size).sum(),
-    );
+    report.protocol_version = version.as_str();
+    report.start_ms = start.as_millis();
+    report.tools = interface.tools.len();
+    report.definition_bytes = interface.tools.iter().map(definitions::size).sum();
     crate::failure::tool_outcome(
         !report.sound,
         output::show(options.json, &report, Report::render),

@@ -34,9 +34,13 @@ impl Probe<'_> {
         ask: fn(&Client) -> Call<'static, P, Blocking>,
         open: fn(P) -> (Vec<T>, Option<String>),
     ) -> Result<Vec<T>> {
-        let (limits, hasher) = (Limits::default(), RandomState::new());
-        let (mut all, mut cursors, mut pages) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
-        let (mut call, mut bytes) = (ask(self.client), 0);
+        let limits = Limits::default();
+        let hasher = RandomState::new();
+        let mut all = Vec::new();
+        let mut cursors = BTreeSet::new();
+        let mut pages = BTreeSet::new();
+        let mut call = ask(self.client);
+        let mut bytes = 0;
         for number in 1..=limits.pages {
             let (entries, cursor) = open(call.wait()?);
             let text = serde_json::to_string(&entries).unwrap_or_default();
@@ -87,10 +91,8 @@ impl Probe<'_> {
     }
 
     pub fn interface(&mut self) -> Result<Interface> {
-        let (capabilities, instructions) = (
-            self.client.server_capabilities(),
-            self.client.instructions(),
-        );
+        let capabilities = self.client.server_capabilities();
+        let instructions = self.client.instructions();
         let mut found = Interface {
             capabilities,
             instructions,
@@ -133,7 +135,8 @@ impl Probe<'_> {
 
     /// The capabilities that are no lists. A refusal of what was asked shows that the method is there.
     pub fn other_capabilities(&mut self, interface: &Interface) -> Result<()> {
-        let (client, declared) = (self.client, &interface.capabilities);
+        let client = self.client;
+        let declared = &interface.capabilities;
         let is_modern = client.protocol_version().is_modern();
         let mut outcomes = Vec::new();
         if declared.logging.is_some() && !is_modern {

@@ -166,7 +166,8 @@ impl<'s, 'a> Campaign<'s, 'a> {
 
     fn show_progress(&self, number: usize, count: usize) {
         let mut progress = Progress::default();
-        (progress.progress, progress.total) = (number as f64, Some(count as f64));
+        progress.progress = number as f64;
+        progress.total = Some(count as f64);
         progress.message = Some(format!(
             "{}, findings: {}",
             self.tool.name,
@@ -182,6 +183,7 @@ impl<'s, 'a> Campaign<'s, 'a> {
         self.tried.calls += 1;
         self.tried.tool_errors +=
             usize::from(self.subject.has_tool_failed && self.is_valid(arguments));
+        self.tried.refusals += usize::from(self.subject.was_refused && self.is_valid(arguments));
         self.hangs += usize::from(symptom.as_ref().is_some_and(|symptom| symptom.is_slow));
         Ok(symptom)
     }
@@ -252,9 +254,21 @@ impl<'s, 'a> Campaign<'s, 'a> {
                 has_shrunk = true;
             }
         }
-        Ok(has_shrunk
-            || self
-                .call(arguments)?
-                .is_some_and(|again| again.kind == symptom.kind))
+        let is_crash = symptom.kind == Kind::Crash;
+        if has_shrunk && !is_crash {
+            return Ok(true);
+        }
+        // A crash is shown with the end of stderr, which only on a fresh server is all about this call.
+        if is_crash {
+            self.subject.close();
+        }
+        let again = self
+            .call(arguments)?
+            .filter(|again| again.kind == symptom.kind);
+        let repeats = again.is_some();
+        if let Some(again) = again {
+            *symptom = again;
+        }
+        Ok(repeats)
     }
 }

@@ -29,6 +29,8 @@ pub struct Tried {
     pub calls: usize,
     /// The valid calls whose result had `isError`. Some SDKs report a tool's uncaught exception in that way.
     pub tool_errors: usize,
+    /// The valid calls that got an error instead of a result, so that the tool may never have run.
+    pub refusals: usize,
 }
 
 #[derive(Serialize)]
@@ -51,17 +53,21 @@ impl Tried {
             name: name.into(),
             calls: 0,
             tool_errors: 0,
+            refusals: 0,
         }
     }
 
-    fn render(&self) -> Option<String> {
-        let (
-            name,
-            Self {
-                calls, tool_errors, ..
-            },
-        ) = (output::line(&self.name), self);
-        (*tool_errors > 0).then(|| format!("note: {name} returned isError for valid arguments in {tool_errors} of {calls} calls\n"))
+    fn render(&self) -> String {
+        let name = output::line(&self.name);
+        let note = |count: usize, what: &str| match count {
+            0 => String::new(),
+            _ => format!(
+                "note: {name} {what} for valid arguments in {count} of {} calls\n",
+                self.calls
+            ),
+        };
+        note(self.tool_errors, "returned isError")
+            + &note(self.refusals, "gave a JSON-RPC error or needed a form")
     }
 }
 
@@ -191,7 +197,7 @@ impl Report {
         format!(
             "{}{}{}tools: {}, calls: {}, findings: {}, seed: {}\n",
             String::from_iter(self.findings.iter().map(Finding::render)),
-            String::from_iter(self.tools.iter().filter_map(Tried::render)),
+            String::from_iter(self.tools.iter().map(Tried::render)),
             String::from_iter(stopped),
             self.tools.len(),
             self.tools.iter().map(|tool| tool.calls).sum::<usize>(),

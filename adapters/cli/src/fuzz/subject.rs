@@ -89,6 +89,8 @@ pub struct Subject<'a> {
     pub timeout: Duration,
     /// The last call had a result with `isError`.
     pub has_tool_failed: bool,
+    /// The last call ended in an error that is no finding, such as the need for a form.
+    pub was_refused: bool,
     place: &'a Place,
     meta: JsonObject,
     client: Option<Client>,
@@ -117,6 +119,7 @@ impl<'a> Subject<'a> {
             timeout: options.timeout.unwrap_or(TIMEOUT),
             meta: arguments::flat(&options.meta)?,
             has_tool_failed: false,
+            was_refused: false,
             place,
             client: None,
             tools: Vec::new(),
@@ -178,10 +181,12 @@ impl<'a> Subject<'a> {
             .total_timeout(self.timeout.saturating_mul(TIMEOUTS_IN_ALL))
             .wait();
         self.has_tool_failed = outcome.as_ref().is_ok_and(|result| result.is_error);
+        let has_error = outcome.is_err();
         let mut symptom = match outcome {
             Ok(result) => Symptom::of_result(&result, output),
             Err(error) => Symptom::of_error(error)?,
         };
+        self.was_refused = has_error && symptom.is_none();
         let needs_a_restart = |symptom: &Option<Symptom>| {
             symptom
                 .as_ref()
@@ -213,7 +218,8 @@ impl<'a> Subject<'a> {
         Ok(symptom)
     }
 
-    fn close(&mut self) {
+    /// The next call starts the server again.
+    pub fn close(&mut self) {
         // What has gone wrong is known already.
         drop(self.client.take().map(|client| client.close()));
     }

@@ -109,7 +109,8 @@ impl Source {
             && !self.has_opened_browser.load(Relaxed);
         let mut sign_in = sign_in::stored(options, place, may_open_browser);
         if server.is_none() {
-            let (board, has_opened) = (board.clone(), self.has_opened_browser.clone());
+            let board = board.clone();
+            let has_opened = self.has_opened_browser.clone();
             let browser = sign_in::opening_browser(move || {
                 has_opened.store(true, Relaxed);
                 board.set_signing_in(true);

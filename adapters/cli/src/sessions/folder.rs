@@ -128,7 +128,8 @@ impl Folder {
 
     /// A socket's path may have only about a hundred bytes, so it is named from within the folder.
     fn at_socket<T>(&self, name: &str, act: impl FnOnce(&str) -> io::Result<T>) -> io::Result<T> {
-        let (before, opened) = (env::current_dir(), File::open("."));
+        let before = env::current_dir();
+        let opened = File::open(".");
         env::set_current_dir(&self.0)?;
         let outcome = act(&format!("{name}.sock"));
         // A folder that is deleted has no path, and one that cannot be read cannot be opened.
@@ -223,7 +224,8 @@ impl Folder {
                 let listener = UnixListener::bind(path)?;
                 fs::set_permissions(path, Permissions::from_mode(0o600)).map(|()| listener)
             })?;
-            let (folder, name) = (self.clone(), name.into());
+            let folder = self.clone();
+            let name = name.into();
             Ok((Claim { folder, name, file }, listener, news))
         };
         make().inspect_err(|_| self.remove(name)).map_err(trouble)

@@ -206,7 +206,8 @@ impl Keeper {
     }
 
     fn receive(&self, socket: UnixStream) -> io::Result<()> {
-        let (socket, mut greeting) = (Socket(Arc::new(socket)), [0]);
+        let socket = Socket(Arc::new(socket));
+        let mut greeting = [0];
         let mut reader = BufReader::new(&*socket.0);
         reader.read_exact(&mut greeting)?;
         let (audience, grace) = match greeting[0] {
@@ -223,7 +224,8 @@ impl Keeper {
         self.visits().under_way += 1;
         let attended = self.relay.attend(audience, reader, socket.clone(), grace);
         let mut visits = self.visits();
-        (visits.under_way, visits.last_ended) = (visits.under_way - 1, Instant::now());
+        visits.under_way = visits.under_way - 1;
+        visits.last_ended = Instant::now();
         self.visit_ended.notify_all();
         attended
     }

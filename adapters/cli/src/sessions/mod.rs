@@ -105,7 +105,8 @@ struct Listed {
 }
 
 fn list_all(options: &Options) -> Outcome {
-    let (folder, mut all) = (Folder::open()?, Vec::new());
+    let folder = Folder::open()?;
+    let mut all = Vec::new();
     for name in folder.names().map_err(trouble)? {
         match folder.find(&name) {
             Ok(Found::Open(

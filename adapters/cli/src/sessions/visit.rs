@@ -209,7 +209,8 @@ pub fn ask(ask: Ask, options: &Options, name: &str) -> Outcome {
         Ask::Listen { .. } => ProtocolVersion::V2026_07_28,
         _ => ProtocolVersion::V2025_11_25,
     };
-    let (session, rules) = (Session::find(name)?, Rules::default());
+    let session = Session::find(name)?;
+    let rules = Rules::default();
     let visit = Visit {
         session,
         options,

@@ -125,6 +125,9 @@ fn each_exit_status_has_its_cause() {
     shell
         .run("call mirror where:={")
         .fails(2, &["`where` is not JSON"]);
+    let dashed = shell.run("call echo --text a").fails(2, &["key=text"]);
+    assert!(!dashed.stderr.contains("-- --text"));
+    shell.run("call echo {}").fails(2, &["--input"]);
     shell.run("tools --timeout 0").fails(2, &["seconds"]);
     Shell::new(&[]).run("tools").fails(2, &["--server"]);
     for without_dashes in ["tools npx -y a", "call a python a.py"] {

@@ -92,6 +92,16 @@ fn a_sound_server_has_no_finding() {
 }
 
 #[test]
+fn a_tool_that_never_ran_is_pointed_out() {
+    let shell = Shell::with_lab();
+    assert!(shell.run("fuzz form").text().contains("needed a form"));
+    assert_ne!(
+        shell.run("fuzz form --json").json()["tools"][0]["refusals"],
+        0
+    );
+}
+
+#[test]
 fn only_the_named_tools_are_called_and_the_seed_decides_how() {
     let [first, again, other] = [1, 1, 2].map(|seed| {
         let shell = faulty("sound");

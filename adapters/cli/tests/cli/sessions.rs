@@ -147,7 +147,7 @@ fn the_server_stays_until_the_connection_is_closed() {
     open.run("tools --mode legacy")
         .fails(2, &["`--mode` cannot be used with `--session`"]);
     open.run("tools --assume-pkce")
-        .fails(2, &["`--assume-pkce` goes with `open`"]);
+        .fails(2, &["`--assume-pkce` cannot be used with `--session`"]);
     assert_eq!(
         open.plain("close a --json").json(),
         json!({"name": "a", "open": false})

@@ -139,7 +139,8 @@ impl Simulation {
         let waker = waker_fn::waker_fn(move || flag.store(true, SeqCst));
         let cx = &mut Context::from_waker(&waker);
         let mut future = pin!(future);
-        let (start, mut polls) = (self.now(), 0);
+        let start = self.now();
+        let mut polls = 0;
         // A test may have changed a server since the last run.
         self.0.network.advance(start);
         loop {

@@ -125,9 +125,9 @@ impl Deadline {
     /// The error for having passed it.
     pub(super) fn error(&self, method: &str, Timeouts { idle, total }: Timeouts) -> Error {
         let why = match self.total < self.idle {
-            true => format!("it had not finished after {total:?} (see `Limits::total_timeout`)"),
+            true => format!("it had not finished after {total:?} (set by `total_timeout`)"),
             false => format!(
-                "the server sent no answer and no progress for {idle:?} (see `Limits::call_timeout`)"
+                "the server sent no answer and no progress for {idle:?} (set by `timeout` or `Limits::call_timeout`)"
             ),
         };
         Error::new(ErrorKind::Timeout, format!("{method} timed out: {why}"))

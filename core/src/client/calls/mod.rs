@@ -174,7 +174,8 @@ impl Calls {
 
     pub(super) fn on_failure(&mut self, now: Instant, id: CallId, failure: Failure) {
         self.update(now, id, |entry, cx| {
-            (entry.stage, entry.has_awaited_tools) = (Stage::Queued, false);
+            entry.stage = Stage::Queued;
+            entry.has_awaited_tools = false;
             Some(entry.call.on_failure(cx, failure))
         });
     }
@@ -288,7 +289,8 @@ impl Calls {
                 .due()
                 .filter(|_| can_do_without)
                 .map(|due| now + (due - now) / 2);
-            (entry.stage, entry.has_awaited_tools) = (Stage::AwaitingTools { until }, true);
+            entry.stage = Stage::AwaitingTools { until };
+            entry.has_awaited_tools = true;
             None
         });
     }

@@ -77,7 +77,8 @@ impl Pages {
                 ));
             }
             Some(cursor) => {
-                (self.so_far, self.next) = (Some(listing), Some(cursor));
+                self.so_far = Some(listing);
+                self.next = Some(cursor);
                 return Ok(Turn::Next);
             }
             None => {}

@@ -128,7 +128,9 @@ impl Rounds {
         let requests: Vec<_> = requests
             .take(limits.open_questions.saturating_add(1))
             .collect();
-        (self.responses, self.state, self.url_error) = (JsonObject::new(), None, None);
+        self.responses = JsonObject::new();
+        self.state = None;
+        self.url_error = None;
         self.open = requests.len();
         if requests.is_empty() {
             self.waiting = self.waiting.saturating_add(1);
@@ -136,7 +138,8 @@ impl Rounds {
                 backoff(FIRST_PAUSE, self.waiting).min(LONGEST_PAUSE),
             ));
         }
-        (self.asking, self.waiting) = (self.asking + 1, 0);
+        self.asking = self.asking + 1;
+        self.waiting = 0;
         match self.asking <= limits.input_rounds {
             true => Ok(Round::Ask(requests)),
             false => Err(Error::limit(

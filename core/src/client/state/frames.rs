@@ -250,7 +250,8 @@ impl ClientState {
 
     /// Takes a request of the server's, or a notification.
     fn on_request(&mut self, now: Instant, request: &read::Request<'_>, channel: Channel) {
-        let (method, within) = (&*request.method, channel.request());
+        let method = &*request.method;
+        let within = channel.request();
         let call = within.and_then(|request| self.call_of(request));
         let outcome = match (check_depth(request.text, &self.config.limits), request.id) {
             (Ok(()), Some(id)) => {

@@ -25,7 +25,8 @@ impl ClientState {
 
     /// One that makes the requests that the recorded client made, and never waits between them.
     pub(crate) fn replaying(now: Instant, mut config: Config, was_http: bool) -> Self {
-        (config.limits.cache_bytes, config.discovery) = (0, None);
+        config.limits.cache_bytes = 0;
+        config.discovery = None;
         let mut client = Self::assemble(now, config, false);
         client.has_headers = was_http;
         client.calls.skip_waits();

@@ -47,10 +47,8 @@ impl ClientState {
             if let Some(need) = self.catalog.need(request).filter(|_| !has_awaited_tools) {
                 return self.await_tools(now, id, need);
             }
-            (terms.mirrored, terms.as_task) = (
-                self.catalog.mirrored(request),
-                self.catalog.runs_as_task(request),
-            );
+            terms.mirrored = self.catalog.mirrored(request);
+            terms.as_task = self.catalog.runs_as_task(request);
         }
         self.send_request(now, id, terms);
     }
@@ -66,7 +64,8 @@ impl ClientState {
         else {
             return true;
         };
-        let (request, is_modern) = (call.request(), version.is_modern());
+        let request = call.request();
+        let is_modern = version.is_modern();
         let result = match request.verb {
             Verb::Listen => {
                 #[cfg(feature = "recording")]
@@ -175,11 +174,9 @@ impl ClientState {
         version: Option<ProtocolVersion>,
         params: &Json,
     ) {
-        let (id, sender, params) = (
-            self.rpc.next_id(),
-            Sender::Negotiator(opening),
-            write::json(params),
-        );
+        let id = self.rpc.next_id();
+        let sender = Sender::Negotiator(opening);
+        let params = write::json(params);
         let mut frame = Frame::request(id.0, opening.method(), params.len());
         frame.members(&params);
         let frame = frame.finish();

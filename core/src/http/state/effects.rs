@@ -102,7 +102,8 @@ impl HttpState {
                 "a message was dropped, because the server accepts messages too slowly".into(),
             );
         }
-        let (version, about) = (notice.version, notice.about);
+        let version = notice.version;
+        let about = notice.about;
         let mut outbound = Outbound::new(Purpose::Notice(notice), frame);
         // It belongs to the session of the request that it is about. In another, its id would mean
         // something else.
@@ -171,7 +172,11 @@ impl HttpState {
                         .as_ref()
                         .filter(|_| error.kind() == ErrorKind::Unauthorized);
                     let challenge = denial.and_then(Error::www_authenticate);
-                    let error = error.clone().with_challenge(challenge.map(Into::into));
+                    let mut error = error.clone().with_challenge(challenge.map(Into::into));
+                    // Without a challenge, only the server's own words can say what it wants.
+                    if let Some(denial) = denial.filter(|_| challenge.is_none()) {
+                        error = error.reworded(|text| format!("{text}; {denial}"));
+                    }
                     self.fail(
                         now,
                         outbound,

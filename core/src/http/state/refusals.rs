@@ -44,7 +44,9 @@ impl HttpState {
             Verdict::Result(frame) => return self.on_whole(now, outbound, head, frame.as_bytes()),
             Verdict::Refusal(refusal) => refusal,
         };
-        let (reason, fate, suggests_sse) = (refusal.reason, refusal.fate, refusal.suggests_sse);
+        let reason = refusal.reason;
+        let fate = refusal.fate;
+        let suggests_sse = refusal.suggests_sse;
         let undecodable = broken
             .filter(|broken| broken.cause == Cause::Permanent)
             .map(|broken| broken.error.to_string());

@@ -34,11 +34,9 @@ impl HttpState {
         else {
             return;
         };
-        let (headers, purpose, is_success) = (
-            head.headers(),
-            &outbound.purpose,
-            head.status().is_success(),
-        );
+        let headers = head.headers();
+        let purpose = &outbound.purpose;
+        let is_success = head.status().is_success();
         self.target
             .store_cookies(now, outbound, self.sse.endpoint(), headers);
         if !matches!(purpose, Purpose::SignIn) && !outbound.has_own_token() {

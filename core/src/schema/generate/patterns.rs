@@ -30,7 +30,9 @@ fn compile(pattern: &str) -> Option<Regex> {
 
 /// The length of the group that `text` begins with.
 fn group_length(text: &str) -> Option<usize> {
-    let (mut depth, mut in_class, mut is_escaped) = (0_usize, false, false);
+    let mut depth = 0_usize;
+    let mut in_class = false;
+    let mut is_escaped = false;
     for (at, character) in text.char_indices() {
         match character {
             _ if is_escaped => {}

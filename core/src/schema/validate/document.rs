@@ -33,7 +33,9 @@ impl<'a> Document<'a> {
     pub(super) fn new(text: &'a str) -> Option<Self> {
         u32::try_from(text.len()).ok()?;
         let bytes = text.as_bytes();
-        let (mut tokens, mut open, mut at) = (Vec::<Token>::new(), Vec::new(), 0);
+        let mut tokens = Vec::<Token>::new();
+        let mut open = Vec::new();
+        let mut at = 0;
         while let Some(byte) = bytes.get(at) {
             let start = at as u32;
             at += 1;
@@ -306,7 +308,8 @@ impl<'a> json::Object<'a, Indexed> for Children<'a> {
     }
 
     fn get(&self, key: &String) -> Option<Node<'a>> {
-        let (mut children, mut found) = (self.clone(), None);
+        let mut children = self.clone();
+        let mut found = None;
         while let Some((name, value)) = children.next().zip(children.next()) {
             // An escape has at most six bytes for each byte that it stands for.
             let may_match = (key.len()..=6 * key.len()).contains(&(name.scalar().len() - 2));

@@ -106,7 +106,7 @@ impl ServerState {
                 _ if lacking.is_some() => Err(RpcError::new(
                     RpcError::METHOD_NOT_FOUND,
                     format!(
-                        "the client has not declared support for {}",
+                        "this client has no handler for {}",
                         open.question.describe()
                     ),
                 )),

@@ -126,7 +126,8 @@ impl Engine {
         let id = self.next_number();
         json["jsonrpc"] = "2.0".into();
         json["id"] = id.into();
-        let (peer, within) = (job.request.peer, job.request.id.clone());
+        let peer = job.request.peer;
+        let within = job.request.id.clone();
         self.outbox.plan(
             self.now,
             Message {

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 impl Engine {
     pub(super) fn read(&mut self, request: &Request) -> Outcome {
-        let (scenario, params) = (&self.scenario, &request.params);
+        let scenario = &self.scenario;
+        let params = &request.params;
         let is_legacy = !self.version().is_modern();
         let uri = params["uri"].as_str().unwrap_or_default();
         let peer = self.peers.entry(request.peer).or_default();

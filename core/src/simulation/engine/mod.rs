@@ -92,7 +92,8 @@ impl Engine {
     pub(super) fn receive(&mut self, now: Instant, peer: PeerId, message: &Value) {
         self.now = now;
         let declared = self.peers.entry(peer).or_default().capabilities.clone();
-        let (id, params) = (&message["id"], &message["params"]);
+        let id = &message["id"];
+        let params = &message["params"];
         match message["method"].as_str() {
             None => self.on_answer(id),
             Some(method::CANCELLED) => self.cancel(peer, &params["requestId"]),

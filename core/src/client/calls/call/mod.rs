@@ -120,7 +120,8 @@ impl Call {
     /// Its current request, in the modern era or the legacy one.
     #[inline]
     pub(in crate::client) fn params(&self, is_modern: bool) -> Params<'_> {
-        let (request, task) = (&self.request, self.task());
+        let request = &self.request;
+        let task = self.task();
         let signature = match task {
             Some(task) => task.signature(),
             // The modern era has no `ping`.
@@ -198,10 +199,8 @@ impl Call {
     ) -> Next {
         self.failures = 0;
         self.record(Fate::Answered);
-        let (verb, as_task) = (
-            self.request.verb,
-            self.terms.as_ref().is_some_and(|terms| terms.as_task),
-        );
+        let verb = self.request.verb;
+        let as_task = self.terms.as_ref().is_some_and(|terms| terms.as_task);
         if self.task().is_some() || verb == Verb::GetTask {
             return self.on_reply_about_task(cx, reply);
         }
