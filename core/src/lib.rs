@@ -107,7 +107,7 @@ pub use time::Instant;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::client::attempts::{Attempt, Attempts};
-    pub use crate::client::event::unavailable;
+    pub use crate::client::event::{NO_HANDLER, unavailable};
     pub use crate::client::request::CallIds;
     #[cfg(feature = "std")]
     pub use crate::command::Command;

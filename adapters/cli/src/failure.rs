@@ -2,6 +2,7 @@
 
 use crate::secrets;
 use crate::sync::lock;
+use sansmcp::machine::internal::NO_HANDLER;
 use sansmcp::model::RpcError;
 use sansmcp::{Error, ErrorKind};
 use std::sync::Mutex;
@@ -24,6 +25,17 @@ pub enum Failure {
     /// It happened in an open connection's process.
     Relayed(Fault),
     Output(std::io::Error),
+}
+
+impl Failure {
+    /// Whether a server has only passed back our own refusal, which `cause` reports better.
+    pub fn echoes(&self, cause: &Fault) -> bool {
+        let Self::Client(error, _) = self else {
+            return false;
+        };
+        let said = error.rpc().map(|rpc| &*rpc.message);
+        said.is_some_and(|said| !said.is_empty() && cause.message.ends_with(said))
+    }
 }
 
 impl From<Error> for Failure {
@@ -93,7 +105,11 @@ pub fn needs_answer(error: &Error) -> bool {
             .get("requiredCapabilities")?
             .get("elicitation")
     });
-    error.kind() == ErrorKind::Unanswered || lacks_forms.is_some()
+    let refusal = format!("{NO_HANDLER} elicitation");
+    let quotes_refusal = error
+        .rpc()
+        .is_some_and(|rpc| rpc.message.contains(&refusal));
+    error.kind() == ErrorKind::Unanswered || lacks_forms.is_some() || quotes_refusal
 }
 
 pub fn needs_sign_in(error: &Error) -> bool {
@@ -113,5 +129,25 @@ pub fn exit_status(error: &Error) -> u8 {
         ErrorKind::Rpc => 3,
         ErrorKind::Timeout => 5,
         _ => 4,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn answered(message: &str) -> Error {
+        RpcError::new(RpcError::INTERNAL_ERROR, message).into()
+    }
+
+    #[test]
+    fn our_own_refusal_is_recognised_in_a_servers_error() {
+        let quoted = answered(&format!("{NO_HANDLER} elicitation (the form)"));
+        assert_eq!(exit_status(&quoted), 2);
+        assert_eq!(exit_status(&answered("the disk is full")), 3);
+
+        let cause = Fault::of_usage("a form was refused: no answer");
+        assert!(Failure::from(answered("no answer")).echoes(&cause));
+        assert!(!Failure::from(answered("the disk is full")).echoes(&cause));
     }
 }

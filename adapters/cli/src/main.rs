@@ -57,9 +57,13 @@ fn main() -> ExitCode {
     if interrupt::has_happened() {
         interrupt::exit();
     }
-    let mut status = outcome.err().map_or(0, |failure| report(failure.into()));
+    let deferred = failure::take_deferred();
+    let is_an_echo =
+        |failure: &Failure| deferred.as_ref().is_some_and(|cause| failure.echoes(cause));
+    let failure = outcome.err().filter(|failure| !is_an_echo(failure));
+    let mut status = failure.map_or(0, |failure| report(failure.into()));
     // The same status means that the same thing has been said.
-    if let Some(fault) = failure::take_deferred().filter(|fault| fault.status != status) {
+    if let Some(fault) = deferred.filter(|fault| fault.status != status) {
         status = report(fault);
     }
     // A mistyped name also gets an error from the server, and must not cost an earlier recording.

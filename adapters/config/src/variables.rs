@@ -268,7 +268,7 @@ impl Variables<'_> {
             (Some(value), ..) => Ok(Some(value)),
             (None, Some(default), _) => self.expand(default, field).map(Some),
             (.., Unset::Fails) if name.starts_with("input:") => Err(format!(
-                "`${{{name}}}` has no default, and only its editor can ask for it"
+                "`${{{name}}}` has no default, and only its editor can ask for it; give the input a `default`, or write `${{env:NAME}}` in its place"
             )),
             (.., Unset::Fails) => Err(format!("the variable `{name}` is not set")),
             _ if name.starts_with("user_config.") => Err(format!(

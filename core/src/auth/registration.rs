@@ -148,8 +148,14 @@ pub(super) async fn register(
             if error.kind() == ErrorKind::Transport {
                 return Err(error);
             }
+            let other_way = match authority.is_guessed {
+                true => {
+                    "; the server publishes no OAuth metadata, so it may need a token in a header instead, from `Builder::header` or `--header`"
+                }
+                false => "",
+            };
             let error = error
-                .reworded(|text| format!("{text} ({NEEDS_AN_ID})"))
+                .reworded(|text| format!("{text} ({NEEDS_AN_ID}{other_way})"))
                 .with_remedies([Remedy::ClientId]);
             return Err(unless_no_sign_in(host, authority, error).await);
         }

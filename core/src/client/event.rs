@@ -253,6 +253,9 @@ pub enum Question {
     },
 }
 
+/// How the refusal of a question begins. A legacy server may quote it in its own error.
+pub const NO_HANDLER: &str = "this client has no handler for";
+
 impl Question {
     /// Names it in a message that says why it has no answer.
     pub(crate) fn describe(&self) -> String {

@@ -4,7 +4,7 @@
 //! or a task (modern). Each is reported once, and then answered or withdrawn once.
 
 use super::config::Config;
-use super::event::{Answer, AskId, CallId, InputRequest, Question};
+use super::event::{Answer, AskId, CallId, InputRequest, NO_HANDLER, Question};
 use crate::error::{Error, Result, RpcError};
 use crate::id_map::IdMap;
 use crate::json::decode::{Decode, generously};
@@ -363,7 +363,7 @@ fn require(is_offered: bool, code: i64, what: &str) -> Result<(), RpcError> {
 }
 
 fn no_handler(code: i64, what: &str) -> RpcError {
-    RpcError::new(code, format!("this client has no handler for {what}"))
+    RpcError::new(code, format!("{NO_HANDLER} {what}"))
 }
 
 fn malformed(method: &str, why: impl core::fmt::Display) -> RpcError {

@@ -71,6 +71,16 @@ fn once_initialize_is_out_its_answer_decides() {
 }
 
 #[test]
+fn a_call_that_times_out_during_the_handshake_says_so() {
+    let mut script = Script::new(Config::default());
+    let call =
+        script.start(Request::call_tool("a", ()).timeout(std::time::Duration::from_millis(100)));
+    script.wait(100);
+    let error = assert_fails!(script.events().done(call), Timeout, "still connecting");
+    assert!(!error.may_have_run());
+}
+
+#[test]
 fn a_silent_server_times_out_and_ends_the_calls_that_waited() {
     let (mut script, ..) = after_silence();
     let call = script.start(Request::list_tools());

@@ -383,6 +383,9 @@ fn a_server_without_oauth_is_named_as_one_and_quoted() {
         let error = assert_fails!(world.refusal(), Unauthorized, "--header", "wrong X-Key");
         assert_eq!(error.remedies(), []);
     }
+    let mut world = World::new(person());
+    world.quirk = |_| Some((401, "www-authenticate: Bearer".into(), String::new()));
+    assert_fails!(world.refusal(), Unauthorized, "--header");
     let mut world = World::new(person().unattended());
     world.quirk = |sent| (sent.request.uri() != URL).then(|| (404, String::new(), String::new()));
     assert_eq!(

@@ -168,7 +168,9 @@ impl Simulation {
                 .chain(self.0.clock.next_timer())
                 .min();
             let Some(next) = next.filter(|next| *next - start <= MAX_SPAN) else {
-                panic!("the host hangs: it waits for something that does not come");
+                panic!(
+                    "the host hangs: it waits for something that does not come, such as a real timer or real I/O; use `Simulation::sleep` to wait"
+                );
             };
             self.0.clock.advance(next - now);
             self.0.network.advance(next);

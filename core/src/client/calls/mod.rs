@@ -492,6 +492,10 @@ impl Calls {
             entry.timer = None;
             let has_passed = |due: Option<Instant>| due.is_some_and(|due| due <= now);
             let next = match entry.stage {
+                Stage::Queued if has_passed(entry.call.deadline().due()) => {
+                    let error = entry.call.timeout_error(&self.limits);
+                    Next::GiveUp(error.context("the client was still connecting"))
+                }
                 _ if has_passed(entry.call.deadline().due()) => {
                     Next::GiveUp(entry.call.timeout_error(&self.limits))
                 }

@@ -5,6 +5,7 @@ use super::message::{self, internal, invalid, map, object, raw};
 use super::outbox::Kind;
 use super::questions::{AskId, Asker, Sent};
 use super::{Event, ServerState, key_of};
+use crate::client::event::NO_HANDLER;
 use crate::client::{Answer, Question};
 use crate::error::Result;
 use crate::model::{Json, JsonObject, RpcError, method};
@@ -105,10 +106,7 @@ impl ServerState {
                 Some((_, job)) if job.addressee().is_none() => continue,
                 _ if lacking.is_some() => Err(RpcError::new(
                     RpcError::METHOD_NOT_FOUND,
-                    format!(
-                        "this client has no handler for {}",
-                        open.question.describe()
-                    ),
+                    format!("{NO_HANDLER} {}", open.question.describe()),
                 )),
                 _ => self.revision(terms.version).question(
                     &open.question,
