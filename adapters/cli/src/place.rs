@@ -209,9 +209,9 @@ impl Place {
 
     fn named(options: &Options, name: &str) -> Result<Entry, Failure> {
         let servers = servers(options)?;
-        let hint = name
-            .contains([':', '/'])
-            .then(|| "A URL begins with http:// or https://.".into());
+        let hint = name.contains([':', '/', ' ']).then(|| {
+            "A URL begins with http:// or https://. To start a program, put it after `--`.".into()
+        });
         let entry = servers
             .get(name)
             .map_err(|error| Failure::Client(error, hint))?;

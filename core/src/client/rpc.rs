@@ -139,7 +139,7 @@ impl Rpc {
         if let Delivery::Taken(_, before) =
             mem::replace(&mut awaited.delivery, Delivery::Queued(frame, None))
         {
-            self.taken = self.taken - 1;
+            self.taken -= 1;
             self.last_taken = before;
         }
         self.queue.push_front(Queued::Request(id));

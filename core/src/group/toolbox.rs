@@ -194,7 +194,7 @@ impl Toolbox {
             .find(|one| one.is_refused)
         {
             return Err(format!(
-                "`{name}` has no argument `{}`{}.",
+                "`{name}` has no argument `{}`{}",
                 one.key, one.hint
             ));
         }

@@ -195,9 +195,12 @@ impl Player {
                 contrast("", key)[1]
             );
         };
-        let advice = match nearest.contains(OPENING) {
-            true => "; if only a secret differs, pass `[masked]` in its place",
-            false => "",
+        let advice = if nearest.contains(OPENING) {
+            "; if only a secret differs, pass `[masked]` in its place"
+        } else if key.contains("\"inputResponses\"") {
+            "; the answers to the server's questions must be the same as in the recording"
+        } else {
+            ""
         };
         let ([nearest, key], line) = (
             contrast(nearest, key),

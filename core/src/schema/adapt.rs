@@ -218,7 +218,7 @@ impl<'a> Adapter<'a> {
             match self.use_of(keyword, value) {
                 Use::Keep => drop(schema.insert(keyword.into(), value.clone())),
                 Use::Describe => {
-                    self.lose(format!("`{keyword}` is only described"));
+                    self.lose(format!("`{keyword}`, which was moved into the description"));
                     remarks.push(format!("{keyword}: {value}"));
                 }
                 Use::Lose => self.lose(format!("`{keyword}`")),

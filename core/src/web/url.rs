@@ -20,7 +20,9 @@ pub(crate) fn parse(url: &str) -> Result<(Uri, Option<String>)> {
         .split_once("://")
         .map(|(scheme, _)| scheme.to_ascii_lowercase());
     let Some(scheme @ ("http" | "https")) = scheme.as_deref() else {
-        return Err(invalid("it must begin with http:// or https://"));
+        return Err(invalid(
+            "it must begin with http:// or https:// (to start a program, connect to a `Command`)",
+        ));
     };
     // Text outside ASCII is escaped. What RFC 3986 forbids but servers take, such as `[` in a query, stays.
     let encoded =

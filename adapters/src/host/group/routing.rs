@@ -7,6 +7,7 @@ use crate::error::invalid;
 use futures_lite::FutureExt;
 use sansmcp_core::group::{GroupTool, Route, ToolCall, Toolbox};
 use sansmcp_core::internal::group::{Goal, Topic, Use, Waited, tool_to_run};
+use sansmcp_core::internal::schema::is_slip;
 use sansmcp_core::model::{CallToolResult, Json};
 use sansmcp_core::{Error, ErrorKind, Request, Result};
 use std::sync::Arc;
@@ -160,11 +161,13 @@ impl Router {
 
     fn unknown(&self, toolbox: &Toolbox) -> Error {
         let found = toolbox.search(&self.name);
+        // A tool that is merely related must not be offered in the place of one that is turned off.
         let nearest = found
-            .first()
+            .iter()
+            .find(|tool| is_slip(&self.name, &tool.name))
             .map(|tool| format!("; did you mean `{}`?", tool.name));
         invalid(format!(
-            "the group has no tool `{:.200}`, or it is turned off{}",
+            "the group has no tool `{:.200}`, or a policy or a config file turns it off{}",
             self.name,
             nearest.unwrap_or_default()
         ))

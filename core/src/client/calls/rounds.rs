@@ -138,7 +138,7 @@ impl Rounds {
                 backoff(FIRST_PAUSE, self.waiting).min(LONGEST_PAUSE),
             ));
         }
-        self.asking = self.asking + 1;
+        self.asking += 1;
         self.waiting = 0;
         match self.asking <= limits.input_rounds {
             true => Ok(Round::Ask(requests)),
