@@ -224,7 +224,7 @@ impl Keeper {
         self.visits().under_way += 1;
         let attended = self.relay.attend(audience, reader, socket.clone(), grace);
         let mut visits = self.visits();
-        visits.under_way = visits.under_way - 1;
+        visits.under_way -= 1;
         visits.last_ended = Instant::now();
         self.visit_ended.notify_all();
         attended
