@@ -9,8 +9,9 @@ use crate::usage::Options;
 use crate::{forms, recordings, secrets};
 use sansmcp::auth::SignIn;
 use sansmcp::blocking::{Blocking, Client};
+use sansmcp::machine::internal::NO_HANDLER;
 use sansmcp::model::LogMessage;
-use sansmcp::{Builder, Direction, Flavor, Target};
+use sansmcp::{Builder, Direction, Error, Flavor, Target};
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::Mutex;
@@ -205,8 +206,11 @@ pub fn with_client(
 pub fn advise_on_forms(failure: Failure) -> Failure {
     const ADVICE: &str =
         "To answer a form, run this on a terminal, or give `--answer FIELD=TEXT` for each field.";
+    // A handler's own refusal already says what to give.
+    let had_no_handler =
+        |error: &Error| error.rpc().is_some() || error.to_string().contains(NO_HANDLER);
     match failure {
-        Failure::Client(error, None) if needs_answer(&error) => {
+        Failure::Client(error, None) if needs_answer(&error) && had_no_handler(&error) => {
             Failure::Client(error, Some(ADVICE.into()))
         }
         other => other,

@@ -175,5 +175,5 @@ pub fn run(ask: Ask, options: &Options) -> Outcome {
 }
 
 pub fn refusal() -> Failure {
-    Failure::Usage("`--all` works with tools, call, resources, prompts, info, open and serve; name one server with `--server`".into())
+    Failure::Usage("only tools, call, resources, prompts, info, open and serve work on several servers, as with `--all` or a connection that was opened with it; name or open one server".into())
 }

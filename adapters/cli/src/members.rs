@@ -9,7 +9,7 @@ use crate::rules::{Rules, ToolRules};
 use crate::usage::Options;
 use crate::{advice, recordings};
 use sansmcp::config::Servers;
-use sansmcp::group::{self, EventKind, Group, Listings, Runtime};
+use sansmcp::group::{EventKind, Group, Listings, Runtime};
 use sansmcp::model::{Prompt, Resource, Tool};
 use sansmcp::smol::Async;
 use sansmcp::{Builder, Error, ErrorKind, Status};
@@ -209,15 +209,9 @@ impl<F: Runtime> Members<F> {
         survey
     }
 
-    /// A pattern may be meant for a server that has failed, so there is no warning then.
     pub async fn warn_of_unmatched_patterns(&self, options: &Options) {
         self.group.ready().await;
-        let has_listed = |member: &group::Member| {
-            member.listing_error.is_none() && !matches!(member.status, Status::Closed(_))
-        };
-        if self.entries.values().all(Result::is_ok) && self.group.members().iter().all(has_listed) {
-            Rules::new(options, None, None).on_whole_list();
-        }
+        Rules::new(options, None, None).on_whole_list();
     }
 
     fn failed(&self, server: String, error: &Error, options: &Options) -> Failed {

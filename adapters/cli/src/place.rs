@@ -120,7 +120,7 @@ impl Place {
                 Some(file) => Reach::Replay(Replay::open(file)?),
                 None => {
                     return usage(
-                        "name a server with `--server URL` or `--server NAME`, or start one by putting `--` before its program",
+                        "name a server with `--server URL`, `--server NAME` or `--all`, or start one by putting `--` before its program",
                     );
                 }
             },

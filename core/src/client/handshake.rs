@@ -570,6 +570,9 @@ fn refused(error: Error) -> Error {
         ErrorKind::Rpc => error
             .with_kind(ErrorKind::Negotiation)
             .context("cannot negotiate"),
+        _ if error.http_status() == Some(404) => {
+            error.context("cannot negotiate (check the URL's path, which is often `/mcp`)")
+        }
         _ => error.context("cannot negotiate"),
     }
 }

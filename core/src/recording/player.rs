@@ -198,7 +198,7 @@ impl Player {
         let advice = if nearest.contains(OPENING) {
             "; if only a secret differs, pass `[masked]` in its place"
         } else if key.contains("\"inputResponses\"") {
-            "; the answers to the server's questions must be the same as in the recording"
+            "; the answers to the server's questions must be those of the recording, and in its order"
         } else {
             ""
         };

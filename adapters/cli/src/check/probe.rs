@@ -2,7 +2,7 @@
 
 use super::finding::*;
 use super::interface::Interface;
-use crate::failure::{is_unknown_method, needs_sign_in};
+use crate::failure::{is_unknown_method, needs_answer, needs_sign_in};
 use sansmcp::blocking::{Blocking, Client};
 use sansmcp::model::{Filter, JsonObject, LogLevel, Reference};
 use sansmcp::{Call, Error, ErrorKind, Limits, Result};
@@ -225,7 +225,7 @@ impl Probe<'_> {
                     .add(TOOL_FAILED, place, result.text_for_model())
             }
             Ok(_) => {}
-            Err(error) if needs_sign_in(&error) || error.kind() == ErrorKind::Unanswered => {
+            Err(error) if needs_sign_in(&error) || needs_answer(&error) => {
                 return Err(error);
             }
             Err(error) if error.kind() == ErrorKind::InvalidData => {

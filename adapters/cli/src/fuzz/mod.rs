@@ -181,8 +181,10 @@ impl<'s, 'a> Campaign<'s, 'a> {
             .subject
             .call(&self.tool.name, arguments, self.output.as_ref())?;
         self.tried.calls += 1;
-        self.tried.tool_errors +=
-            usize::from(self.subject.has_tool_failed && self.is_valid(arguments));
+        if self.subject.has_tool_failed && self.is_valid(arguments) {
+            self.tried
+                .count_tool_error(self.tool, arguments, self.subject);
+        }
         self.tried.refusals += usize::from(self.subject.was_refused && self.is_valid(arguments));
         self.hangs += usize::from(symptom.as_ref().is_some_and(|symptom| symptom.is_slow));
         Ok(symptom)

@@ -28,9 +28,12 @@ pub struct Tried {
     name: String,
     pub calls: usize,
     /// The valid calls whose result had `isError`. Some SDKs report a tool's uncaught exception in that way.
-    pub tool_errors: usize,
+    tool_errors: usize,
     /// The valid calls that got an error instead of a result, so that the tool may never have run.
     pub refusals: usize,
+    /// The command line of the first call that counts in `tool_errors`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_error_command: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -54,7 +57,14 @@ impl Tried {
             calls: 0,
             tool_errors: 0,
             refusals: 0,
+            tool_error_command: None,
         }
+    }
+
+    pub fn count_tool_error(&mut self, tool: &Tool, arguments: &Value, subject: &Subject<'_>) {
+        self.tool_errors += 1;
+        self.tool_error_command
+            .get_or_insert_with(|| command(tool, None, arguments, subject));
     }
 
     fn render(&self) -> String {
@@ -66,8 +76,16 @@ impl Tried {
                 self.calls
             ),
         };
-        note(self.tool_errors, "returned isError")
-            + &note(self.refusals, "gave a JSON-RPC error or needed a form")
+        let example = self
+            .tool_error_command
+            .iter()
+            .map(|line| format!("  {}\n", output::line(line)));
+        [
+            note(self.tool_errors, "returned isError"),
+            example.collect(),
+            note(self.refusals, "gave a JSON-RPC error or needed a form"),
+        ]
+        .concat()
     }
 }
 
@@ -101,7 +119,7 @@ fn as_a_call(tool: &Tool, arguments: &Value) -> Option<Vec<String>> {
     })
 }
 
-fn command(tool: &Tool, kind: Kind, arguments: &Value, subject: &Subject<'_>) -> String {
+fn command(tool: &Tool, kind: Option<Kind>, arguments: &Value, subject: &Subject<'_>) -> String {
     let mut words = as_a_call(tool, arguments).unwrap_or_else(|| {
         let params = json!({"name": tool.name, "arguments": arguments});
         vec![
@@ -111,12 +129,12 @@ fn command(tool: &Tool, kind: Kind, arguments: &Value, subject: &Subject<'_>) ->
         ]
     });
     let timeout = format!("--timeout={}", subject.timeout.as_secs_f64());
-    words.extend(match kind {
+    words.extend(kind.and_then(|kind| match kind {
         Kind::Hang => Some(timeout),
         Kind::BrokenFrame => Some("--strict".into()),
         Kind::OutputMismatch => Some("--validate".into()),
         Kind::Crash | Kind::InternalError => None,
-    });
+    }));
     let words = Vec::from_iter(words.iter().map(|word| quoted(word)));
     format!(
         "sansmcp {} {}",
@@ -131,7 +149,7 @@ impl Finding {
             name: symptom.kind,
             tool: tool.name.clone(),
             message: secrets::mask(&symptom.message),
-            command: command(tool, symptom.kind, &arguments, subject),
+            command: command(tool, Some(symptom.kind), &arguments, subject),
             arguments,
             valid: true,
             repeats: true,

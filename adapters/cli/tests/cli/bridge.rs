@@ -53,6 +53,13 @@ fn patterns_choose_tools_by_either_name() {
     assert_fails!(client.call_tool("b__echo", ()).wait(), Rpc, "no tool");
     let ran = shell.run("tools --deny b__die --deny c__die");
     assert_eq!(ran.stderr, "warning: `--deny c__die` matches no tool\n");
+    shell.write(
+        ".cursor/mcp.json",
+        &json!({"mcpServers": {"a": lab, "b": {"command": "no-such-program"}}}).to_string(),
+    );
+    shell
+        .run("tools --deny dei")
+        .fails(4, &["`--deny dei` matches no tool"]);
 }
 
 #[test]

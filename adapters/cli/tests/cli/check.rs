@@ -342,3 +342,10 @@ fn a_saved_interface_has_no_secret_and_still_compares() {
         "{saved}"
     );
 }
+
+#[test]
+fn a_call_that_needs_a_form_is_no_fault_of_the_servers() {
+    Shell::with_lab()
+        .run("check --call form")
+        .fails(2, &["--answer"]);
+}

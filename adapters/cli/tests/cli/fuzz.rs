@@ -92,6 +92,14 @@ fn a_sound_server_has_no_finding() {
 }
 
 #[test]
+fn the_first_tool_error_has_a_line_that_repeats_it() {
+    let shell = faulty("sound");
+    let report = shell.run("fuzz empty --json").json();
+    let line = &report["tools"][0]["toolErrorCommand"];
+    assert_eq!(repeat(&shell, &serde_json::json!({"command": line})), 1);
+}
+
+#[test]
 fn a_tool_that_never_ran_is_pointed_out() {
     let shell = Shell::with_lab();
     assert!(shell.run("fuzz form").text().contains("needed a form"));

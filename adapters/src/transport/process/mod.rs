@@ -97,7 +97,13 @@ fn explain(program: &Program, error: io::Error) -> Error {
             "no such directory",
         )),
         (_, io::ErrorKind::NotFound) => {
-            permanent(transport_error(what, "the program was not found").with_source(error))
+            let why = match program.name().to_string_lossy().contains(' ') {
+                true => {
+                    "the program was not found; if that is a whole command line, pass its arguments separately"
+                }
+                false => "the program was not found",
+            };
+            permanent(transport_error(what, why).with_source(error))
         }
         (_, io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidInput) => {
             permanent(caused_by(what, error))
