@@ -209,7 +209,7 @@ impl Place {
 
     fn named(options: &Options, name: &str) -> Result<Entry, Failure> {
         let servers = servers(options)?;
-        let hint = name.contains([':', '/', ' ']).then(|| {
+        let hint = name.contains([':', '/', ' ', '.']).then(|| {
             "A URL begins with http:// or https://. To start a program, put it after `--`.".into()
         });
         let entry = servers

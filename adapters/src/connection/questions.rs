@@ -199,7 +199,7 @@ fn to_answer(outcome: Result<AnswerOutcome, String>) -> Result<Answer, RpcError>
             Err(error) => error.to_string(),
         },
         Err(panic) => {
-            log::error!("a handler panicked: {panic}");
+            log::error!("the client's handler panicked: {panic}");
             "the handler panicked".into()
         }
     };

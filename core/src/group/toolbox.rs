@@ -5,7 +5,7 @@ use super::table::Table;
 use super::tool::{CALL, GroupTool, SEARCH, ToolCall, object};
 use crate::model::{CallToolResult, Json, JsonObject, Tool};
 use crate::prelude::*;
-use crate::schema::{Schema, unlisted};
+use crate::schema::{Schema, is_slip, unlisted};
 use crate::text::excerpt;
 use alloc::collections::BTreeSet;
 use alloc::sync::Arc;
@@ -172,8 +172,9 @@ impl Toolbox {
 
     fn checked(&self, name: &str, mut arguments: JsonObject) -> Result<Route<'_>, String> {
         let Some(found) = self.for_model.get(name) else {
-            let similar =
-                Vec::from_iter(self.search(name).iter().take(3).map(|tool| &*tool.name)).join(", ");
+            let mut found = self.search(name);
+            found.sort_by_key(|tool| !is_slip(name, &tool.name));
+            let similar = Vec::from_iter(found.iter().take(3).map(|tool| &*tool.name)).join(", ");
             let hint = if similar.is_empty() {
                 similar
             } else {

@@ -20,7 +20,7 @@ pub struct Unlisted {
     pub key: String,
     /// The listed names that are most like it, as [`nearest`] gives them.
     pub hint: String,
-    /// The schema forbids it, or it may stand for a listed member.
+    /// The schema forbids it, it may stand for a listed member, or it is a flag that would be ignored.
     pub is_refused: bool,
 }
 
@@ -146,7 +146,11 @@ impl Search {
             }
             true
         } else {
+            // A flag such as `dry_run` is there to change what the tool does, and the server would ignore it.
+            let is_flag = object[name].is_boolean()
+                || matches!(object[name].as_str(), Some("true" | "false"));
             shape.is_closed()
+                || (is_flag && shape.keyword("properties").is_some())
                 || left_out.next().is_some()
                 || listed.iter().any(|listed| plain(name) == plain(listed))
         };
@@ -196,6 +200,19 @@ mod tests {
             found(&options, json!({"path": 1, "dryRun": false, "trace": 1})),
             [("trace".into(), false)]
         );
+    }
+
+    #[test]
+    fn an_unknown_flag_is_refused_even_if_no_member_is_left_out() {
+        for flag in [json!(true), json!("true")] {
+            let arguments = json!({"dry_run": flag});
+            let refused = [("dry_run".into(), true)];
+            assert_eq!(
+                found(&json!({"properties": {}}), arguments.clone()),
+                refused
+            );
+            assert_eq!(found(&json!({"type": "object"}), arguments), []);
+        }
     }
 
     #[test]

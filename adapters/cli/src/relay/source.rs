@@ -26,7 +26,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 /// What to do about an open connection whose server is gone.
-pub const REOPEN: &str = "The server's state is gone, so nothing was run. Close the connection with `sansmcp close`, and open it again.";
+pub const REOPEN: &str = "The server's state is gone, so nothing was run. Close the connection with `sansmcp close NAME`, and open it again.";
 
 /// What to connect to, and how to offer it.
 pub struct Source {
