@@ -18,7 +18,10 @@ use std::path::Path;
 fn find(rules: &Rules, tools: Vec<Tool>, name: &str) -> Result<Tool, Failure> {
     // In a group, a pattern may be for a server that this call does not start.
     if rules.name_in_group().is_none() {
-        rules.retain_allowed(&mut tools.clone());
+        tools
+            .iter()
+            .for_each(|tool| drop(rules.check_tool(&tool.name)));
+        rules.on_whole_list();
     }
     let mut toolbox = Toolbox::new();
     toolbox.set(rules.name_in_group().unwrap_or_default(), tools);

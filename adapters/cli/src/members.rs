@@ -211,7 +211,10 @@ impl<F: Runtime> Members<F> {
 
     pub async fn warn_of_unmatched_patterns(&self, options: &Options) {
         self.group.ready().await;
-        Rules::new(options, None, None).on_whole_list();
+        // A group that was closed meanwhile has no members, and may never have listed its tools.
+        if !self.group.members().is_empty() {
+            Rules::new(options, None, None).on_whole_list();
+        }
     }
 
     fn failed(&self, server: String, error: &Error, options: &Options) -> Failed {

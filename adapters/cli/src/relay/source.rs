@@ -192,11 +192,9 @@ impl Source {
             drop(members.group.close().await);
             return Err(failure);
         }
-        if !members.entries.is_empty() {
-            let members = members.clone();
-            let options = self.options.clone();
-            smol::spawn(async move { members.warn_of_unmatched_patterns(&options).await }).detach();
-        }
+        let watched = members.clone();
+        let options = self.options.clone();
+        smol::spawn(async move { watched.warn_of_unmatched_patterns(&options).await }).detach();
         let members = self.members.get_or_init(|| members);
         Ok(Upstream::Several(Several::new(
             members.group.clone(),
