@@ -191,7 +191,7 @@ impl<F: Runtime> Members<F> {
         match topic {
             Topic::Servers => {}
             Topic::Tools => {
-                self.warn_of_unmatched_patterns(options).await;
+                self.warn_of_unmatched_patterns(options);
                 for found in crate::tools::all(&self.group.toolbox()) {
                     let tools = survey.tools.entry(found.server.clone()).or_default();
                     tools.push(found.tool.clone());
@@ -209,8 +209,8 @@ impl<F: Runtime> Members<F> {
         survey
     }
 
-    pub async fn warn_of_unmatched_patterns(&self, options: &Options) {
-        self.group.ready().await;
+    /// Call it once the group is ready.
+    pub fn warn_of_unmatched_patterns(&self, options: &Options) {
         // A group that was closed meanwhile has no members, and may never have listed its tools.
         if !self.group.members().is_empty() {
             Rules::new(options, None, None).on_whole_list();

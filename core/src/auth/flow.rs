@@ -2,8 +2,7 @@
 
 use super::challenge::Challenge;
 use super::config::Grant;
-use super::discovery::unless_no_sign_in;
-use super::discovery::{Authority, Resource, find_authority, find_resource};
+use super::discovery::{Authority, Resource, find_authority, find_resource, unless_no_sign_in};
 use super::guard::{denied, is_plain, is_same_issuer};
 use super::host::Host;
 use super::options::Options;

@@ -5,8 +5,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::model::*;
 use crate::prelude::*;
 use crate::secrets::Secrets;
-use crate::text::Printable;
-use crate::text::excerpt;
+use crate::text::{Printable, excerpt};
 use core::fmt;
 
 /// Names one call, across its pages, input rounds and retries. Later calls compare greater.

@@ -194,7 +194,11 @@ impl Source {
         }
         let watched = members.clone();
         let options = self.options.clone();
-        smol::spawn(async move { watched.warn_of_unmatched_patterns(&options).await }).detach();
+        smol::spawn(async move {
+            watched.group.ready().await;
+            watched.warn_of_unmatched_patterns(&options);
+        })
+        .detach();
         let members = self.members.get_or_init(|| members);
         Ok(Upstream::Several(Several::new(
             members.group.clone(),

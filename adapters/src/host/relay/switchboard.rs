@@ -261,17 +261,12 @@ impl Switchboard {
         };
         if let Err(refusal) = &answer
             && refusal.code == RpcError::METHOD_NOT_FOUND
-            && link.audience == Audience::Command
             && is_legacy()
         {
             let warning = format!("refused a request from the server: {}", refusal.message);
-            link.notify(
-                WARNING,
-                &object([("message", raw(self.platform.mask(&warning)))]),
-            );
+            self.warn_commands(&[link], &warning);
         }
-        let answer = answer?;
-        Ok(read_answer(&question, &answer)?)
+        Ok(read_answer(&question, &answer?)?)
     }
 
     fn log(&self, server: &str, mut message: LogMessage) {
@@ -304,8 +299,13 @@ impl Switchboard {
     /// A warning that is of no job is for all.
     fn warn(&self, ticket: Option<&Ticket>, message: &str) {
         self.platform.warn(message);
-        let params = object([("message", raw(self.platform.mask(message)))]);
         let links = ticket.map_or_else(|| self.links(), |ticket| vec![ticket.link.clone()]);
+        self.warn_commands(&links, message);
+    }
+
+    /// Sends a warning to those of `links` that are commands.
+    fn warn_commands(&self, links: &[Arc<Link>], message: &str) {
+        let params = object([("message", raw(self.platform.mask(message)))]);
         for link in links
             .iter()
             .filter(|link| link.audience == Audience::Command)

@@ -492,12 +492,12 @@ impl Calls {
             entry.timer = None;
             let has_passed = |due: Option<Instant>| due.is_some_and(|due| due <= now);
             let next = match entry.stage {
-                Stage::Queued if has_passed(entry.call.deadline().due()) => {
+                stage if has_passed(entry.call.deadline().due()) => {
                     let error = entry.call.timeout_error(&self.limits);
-                    Next::GiveUp(error.context("the client was still connecting"))
-                }
-                _ if has_passed(entry.call.deadline().due()) => {
-                    Next::GiveUp(entry.call.timeout_error(&self.limits))
+                    Next::GiveUp(match stage {
+                        Stage::Queued => error.context("the client was still connecting"),
+                        _ => error,
+                    })
                 }
                 _ if !has_passed(entry.due()) => {
                     self.arm(id);
